@@ -1,0 +1,24 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+# Without bytecode, every import of TensorFlow takes three times as long.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: run test lint
+
+run: $(VENV)/installed
+	$(BIN)/python -m expframe +experiment=seq2seq_w2v $(ARGS)
+
+test: $(VENV)/installed
+	$(BIN)/python -B -m pytest $(ARGS)
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check --no-cache .
+	$(BIN)/ruff format --no-cache --check .
+	$(BIN)/mypy
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@

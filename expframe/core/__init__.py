@@ -1,0 +1,1 @@
+"""Errors, messages, and the protocols that users implement."""

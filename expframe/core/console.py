@@ -1,0 +1,62 @@
+"""What users read while a command works: messages on standard output, warnings and progress on standard error."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+_SECONDS_BETWEEN_LINES = 10.0
+
+
+class Report(Protocol):
+    """Tells a progress display how much is done."""
+
+    def __call__(self, done: float, note: str = "") -> None: ...
+
+
+def say(message: str) -> None:
+    print(message, flush=True)
+
+
+def warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(title: str, total: float | None) -> Iterator[Report]:
+    """A bar on a terminal; elsewhere a plain line every few seconds, and so nothing for quick work."""
+    with (_bar if sys.stderr.isatty() else _lines)(title, total) as report:
+        yield report
+
+
+@contextmanager
+def _bar(title: str, total: float | None) -> Iterator[Report]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=20),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.fields[note]}", markup=False),
+    )
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        task = bar.add_task(title, total=total, note="")
+        yield lambda done, note="": bar.update(task, completed=done, note=note)
+
+
+@contextmanager
+def _lines(title: str, total: float | None) -> Iterator[Report]:
+    last = time.monotonic()
+
+    def report(done: float, note: str = "") -> None:
+        nonlocal last
+        if time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
+            last = time.monotonic()
+            amount = f"{done / total:.0%}" if total else f"{done:,.0f}"
+            print(f"{title}: {amount}  {note}".rstrip(), file=sys.stderr, flush=True)
+
+    yield report

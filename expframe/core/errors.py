@@ -1,0 +1,34 @@
+"""The exceptions that reach users, and help in wording them."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+_MOST_LISTED = 20
+
+
+class UserError(Exception):
+    """A mistake in a command, a config or an input file. The message names the cause and the way out."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Training stopped on a signal, after it saved."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__(signal_number)
+        self.signal_number = signal_number
+
+
+def listing(names: Iterable[object]) -> str:
+    """Names joined by commas, cut short when there are many."""
+    shown = [str(name) for name in names]
+    more = f" and {len(shown) - _MOST_LISTED:,} more" if len(shown) > _MOST_LISTED else ""
+    return ", ".join(shown[:_MOST_LISTED]) + more if shown else "none"
+
+
+def suggest(name: str, candidates: Iterable[str], prefix: str = "") -> str:
+    """A sentence that offers the candidate nearest to `name`, or else all of them."""
+    known = list(candidates)
+    by_lower = {candidate.lower(): candidate for candidate in known}
+    if close := get_close_matches(name.lower(), by_lower, n=1):
+        return f"Did you mean {prefix}{by_lower[close[0]]}?"
+    return f"The choices are: {listing(known)}."
