@@ -1,0 +1,117 @@
+"""Keeps parsed vectors on disk, under a name that changes whenever their source does."""
+
+import hashlib
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from expframe.core.console import warn
+from expframe.core.errors import UserError
+from expframe.files.cache import cache_root, cached_folder
+from expframe.files.inputs import locate
+from expframe.vectors.reading import Summary, read
+from expframe.vectors.selection import Selection
+
+# Raise this when a reader's result for some file changes, or the files below do.
+_VERSION = 1
+_SAMPLES = 16
+_SAMPLE_BYTES = 1 << 16
+
+MATRIX = "matrix.f32"
+_WORDS = "words.txt"
+_SUMMARY = "summary.json"
+
+
+@contextmanager
+def parsed(location: str, selection: Selection, encoding: str) -> Iterator[tuple[Path, list[str], Summary]]:
+    """A folder with the selected rows in its MATRIX file, their words, and the rest that is known of the source."""
+    path = locate(location)
+    state = _state(location, path)
+    origin = _digest(str(path.resolve()))
+    key = f"{origin}-{state}-{_digest(_VERSION, encoding, selection.key())}"
+
+    def fill(folder: Path) -> None:
+        _discard_outdated(origin, state)
+        _write(folder, location, selection, encoding)
+        if _state(location, path) != state:
+            raise UserError(f"{location} changed while it was being read. Try again once it is complete.")
+
+    with ExitStack() as stack:
+        try:
+            folder = cached_folder("vectors", key, fill)
+            try:
+                content = _read_back(folder)
+            except (OSError, ValueError, TypeError):
+                # Cleaners of old files and interrupted deletions leave parts of a folder behind.
+                shutil.rmtree(folder, ignore_errors=True)
+                content = _read_back(cached_folder("vectors", key, fill))
+        except OSError as error:
+            trouble = f"The cache in {cache_root()} cannot be written: {error.strerror or error}."
+            advice = "Set EXPFRAME_CACHE to a folder that you can write to and that has room."
+            try:
+                folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+                fill(folder)
+            except OSError:
+                raise UserError(f"{trouble} {advice}") from error
+            content = _read_back(folder)
+            warn(f"{trouble} {location} will be parsed again next time. {advice}")
+        yield folder, *content
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:20]
+
+
+def _state(location: str, path: Path) -> str:
+    """Changes when the file does, without reading all of it.
+
+    The change time shows an edit even when size and modification time were put back. Samples of the content cover
+    for clocks that are too coarse to show one, and take in the whole of a file of up to 1 MiB.
+    """
+    if not path.is_file():
+        kind = "a folder" if path.is_dir() else "a pipe or a device"
+        raise UserError(f"{location} is {kind}, where a file of vectors is needed.")
+    content = hashlib.sha256()
+    try:
+        status = path.stat()
+        with path.open("rb") as file:
+            for index in range(_SAMPLES):
+                file.seek(max(0, status.st_size - _SAMPLE_BYTES) * index // (_SAMPLES - 1))
+                content.update(file.read(_SAMPLE_BYTES))
+    except OSError as error:
+        raise UserError(f"{location} cannot be read: {(error.strerror or str(error)).lower()}.") from error
+    return _digest(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, content.hexdigest())
+
+
+def _discard_outdated(origin: str, state: str) -> None:
+    """Removes what was parsed from earlier contents of the same path: it can be gigabytes, and is of no more use."""
+    for entry in (cache_root() / "vectors").glob(f"{origin}-*"):
+        if not entry.suffix and not entry.name.startswith(f"{origin}-{state}-"):
+            shutil.rmtree(entry, ignore_errors=True)
+
+
+def _write(folder: Path, location: str, selection: Selection, encoding: str) -> None:
+    with (folder / MATRIX).open("wb") as matrix_file, (folder / _WORDS).open("wb") as words_file:
+
+        def keep(words: list[str], matrix: NDArray[np.float32]) -> None:
+            words_file.write("\n".join([*words, ""]).encode(errors="backslashreplace"))
+            matrix_file.write(np.ascontiguousarray(matrix, "<f4").data)
+
+        summary = read(location, selection, encoding, keep)
+    (folder / _SUMMARY).write_text(json.dumps(asdict(summary)), encoding="ascii")
+
+
+def _read_back(folder: Path) -> tuple[list[str], Summary]:
+    summary = Summary(**json.loads((folder / _SUMMARY).read_bytes()))
+    words = (folder / _WORDS).read_bytes().decode().split("\n")
+    words.pop()
+    if (folder / MATRIX).stat().st_size != 4 * len(words) * summary.width:
+        raise ValueError(f"{folder} is incomplete")
+    return words, summary

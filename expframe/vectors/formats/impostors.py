@@ -1,0 +1,65 @@
+"""Says what a file is, when it is not the vectors that the user took it for."""
+
+import re
+
+from expframe.core.errors import UserError
+from expframe.vectors.formats.lines import quoted
+from expframe.vectors.source import Source
+
+_PICKLE = (
+    "a Python pickle, which is never loaded because loading one can run any code. If you trust it, convert it "
+    "yourself; for gensim's files: KeyedVectors.load(PATH).save_word2vec_format('vectors.txt'), or the same on "
+    "Word2Vec.load(PATH).wv."
+)
+_UNPACK = "Unpack it, and name the file of vectors inside."
+_FASTTEXT = "a fastText model. Name the .vec file that comes with it."
+
+_SIGNATURES = (
+    (rb"\s*\Z", "empty. The download may have failed."),
+    (
+        rb"version https://git-lfs\.",
+        "a Git LFS pointer, not the vectors. Fetch them with `git lfs pull`, or download the file itself.",
+    ),
+    (rb"\x80[\x02-\x05]|PK\x03\x04.{26,300}?data\.pkl", _PICKLE),
+    (rb"PK\x03\x04|PK\x05\x06", f"a zip archive. {_UNPACK}"),
+    (rb".{257}ustar(\x00| {2}\x00)", f"a tar archive. {_UNPACK}"),
+    (rb"BZh[1-9]1AY&SY", f"compressed with bzip2. {_UNPACK}"),
+    (rb"\xfd7zXZ\x00", f"compressed with xz. {_UNPACK}"),
+    (rb"\x28\xb5\x2f\xfd", f"compressed with Zstandard. {_UNPACK}"),
+    (rb"\x1f\x8b\x08", f"compressed with gzip twice. {_UNPACK}"),
+    (rb"\x93NUMPY", "a NumPy array, which has no words. Save it with them as word2vec text."),
+    (rb"\xba\x16\x4f\x2f", _FASTTEXT),
+)
+# A word could start like these, so they count only once no format has taken the file.
+_RESEMBLANCES = (
+    (
+        rb"(?i)\s*(<(!doctype|!--|\?xml|html|head|body|meta|script|title|error|h1)|\{\s*\"(error|message|detail))",
+        "a web page or a server's error message, not the vectors. The download failed: check the address, and "
+        "fetch the file again.",
+    ),
+    (rb"\(dp\d|\(lp\d|\}q\x00|\]q\x00|c[\w.]+\n\w+\n[pq]", _PICKLE),
+    # Before it had a magic number, a model started with its settings: small 32-bit integers.
+    (rb"(..\x00\x00){8}", _FASTTEXT),
+    (rb"(\x00[^\x00]){4}|([^\x00]\x00){4}", "probably in UTF-16. Name its encoding: utf-16-le or utf-16-be."),
+)
+
+
+def refuse_known(source: Source) -> None:
+    if error := _identify(source, _SIGNATURES):
+        raise error
+
+
+def unknown(source: Source) -> UserError:
+    """The error for a file that no format has taken."""
+    line = source.head.lstrip()[:200].splitlines()[0]
+    return _identify(source, _RESEMBLANCES) or UserError(
+        f"{source.location} is not a word2vec or GloVe file: it starts with {quoted(line)}. Each line should be a "
+        "word and then its values, separated by spaces or tabs, unquoted and with decimal points."
+    )
+
+
+def _identify(source: Source, patterns: tuple[tuple[bytes, str], ...]) -> UserError | None:
+    for pattern, description in patterns:
+        if re.match(pattern, source.head, re.DOTALL):
+            return UserError(f"{source.location}: the file is {description}")
+    return None
