@@ -11,13 +11,13 @@ from expframe.core.console import progress
 from expframe.core.errors import UserError
 from expframe.files.inputs import locate, open_input, stored_position
 from expframe.vectors.formats import reader_for
-from expframe.vectors.formats.reader import Reader, Records
+from expframe.vectors.formats.reader import Block, Reader, Records
 from expframe.vectors.selection import Selection
 from expframe.vectors.source import Source
 from expframe.vectors.spelling import Decoder
 
 # Records are gathered up to this size before they are parsed, since each call of the parser has a fixed cost.
-BATCH_BYTES = 8 << 20
+BATCH_BYTES = 4 << 20
 
 Keep = Callable[[list[str], NDArray[np.float32]], None]
 
@@ -59,32 +59,38 @@ class _Sieve:
         self._first_repeat = ""
 
     def run(self, on_block: Callable[[], None]) -> Iterator[tuple[list[str], NDArray[np.float32]]]:
-        batch, last = Records.empty(), Records.empty()
+        batch, last = Records.empty(), None
         # The batch's first `certain` records are kept for their place; the others still have to match.
         certain = size = 0
-        for records in self._reader.scan():
-            leading = self._selection.leading(self.total, len(records))
-            chosen = records if leading == len(records) else records.pick(self._candidates(records, leading))
+        for block in self._reader.scan():
+            count = len(block.numbers)
+            leading = self._selection.leading(self.total, count)
+            chosen = block.pick(range(count) if leading == count else self._candidates(block, leading))
             batch.extend(chosen)
             certain += leading
-            size += sum(map(len, chosen.bodies))
-            self.total += len(records)
-            last = records.pick([-1])
+            size += sum(map(len, chosen.pieces))
+            self.total += count
+            last = block
             on_block()
             if size >= BATCH_BYTES:
                 yield self._parse(batch, certain)
                 batch, certain, size = Records.empty(), 0, 0
-        yield self._parse(batch, certain)
+        if batch:
+            yield self._parse(batch, certain)
         # A download that was cut short shows in the last record, wanted or not.
-        self._reader.parse(last)
+        if last is not None:
+            self._reader.parse(last.pick([len(last.numbers) - 1]))
 
-    def _candidates(self, records: Records, leading: int) -> list[int]:
-        found = self._selection.candidates(self._decoder.decode(records.starts, records.numbers))
+    def _candidates(self, block: Block, leading: int) -> list[int]:
+        found = self._selection.candidates(self._decoder.decode(block.starts, block.numbers))
         return [*range(leading), *(index for index in found if index >= leading)]
 
     def _parse(self, batch: Records, certain: int) -> tuple[list[str], NDArray[np.float32]]:
         spellings, matrix = self._reader.parse(batch)
-        words = self._decoder.decode(spellings, batch.numbers)
+        words = self._decoder.decode(b"\n".join(spellings), batch.numbers).split("\n")
+        if certain == len(words) == len(fresh := set(words)) and fresh.isdisjoint(self._seen):
+            self._seen |= fresh
+            return words, matrix
         matches = [certain + index for index in self._selection.matches(words[certain:])]
         kept = []
         for index in [*range(certain), *matches]:

@@ -5,10 +5,10 @@ import json
 import re
 from collections.abc import Collection
 from functools import cached_property
-from itertools import compress
 from unicodedata import normalize
 
 from expframe.core.errors import UserError
+from expframe.vectors.word_filter import WordFilter
 
 _AFTER_FIRST_PART = re.compile(r"[ \t].*")
 
@@ -35,26 +35,22 @@ class Selection:
         described = json.dumps([self._first, self._fold_case, sorted(self._wanted)])
         return hashlib.sha256(described.encode()).hexdigest()[:32]
 
-    def leading(self, passed: int, count: int) -> int:
-        """How many of the next `count` vectors are kept whatever their words, when `passed` came before them."""
-        return count if self.is_everything else min(count, max(0, self._first - passed))
+    def leading(self, passed: int, coming: int) -> int:
+        """How many of the `coming` vectors are kept whatever their words, when `passed` came before them."""
+        return coming if self.is_everything else min(coming, max(0, self._first - passed))
 
-    def candidates(self, starts: list[str]) -> list[int]:
-        """The indices of the words that may be wanted, judged by no more than their parts before any space."""
-        return self._among(starts, self._wanted_starts)
+    def candidates(self, starts: str) -> list[int]:
+        """The indices of the words that may be wanted, given their parts before any space, joined by newlines."""
+        return self._wanted_starts.among(self._comparable(starts))
 
     def matches(self, words: list[str]) -> list[int]:
         """The indices of the words that are wanted."""
-        return self._among(words, self._wanted)
+        return [index for index, word in enumerate(words) if self._comparable(word) in self._wanted]
 
     @cached_property
-    def _wanted_starts(self) -> frozenset[str]:
+    def _wanted_starts(self) -> WordFilter:
         # An indented line starts with nothing, and could hold any word.
-        return self._wanted | {_AFTER_FIRST_PART.sub("", word) for word in self._wanted} | {""}
-
-    def _among(self, words: list[str], wanted: frozenset[str]) -> list[int]:
-        comparable = self._comparable("\n".join(words)).split("\n")
-        return list(compress(range(len(words)), map(wanted.__contains__, comparable)))
+        return WordFilter({_AFTER_FIRST_PART.sub("", word) for word in self._wanted} | {""})
 
     def _comparable(self, text: str) -> str:
         text = normalize("NFC", text)

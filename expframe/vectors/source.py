@@ -10,7 +10,7 @@ from expframe.core.errors import UserError
 from expframe.vectors.limits import LONGEST_LINE
 
 # Small enough to stay in the processor's cache while it is hashed and split.
-BLOCK_BYTES = 1 << 19
+BLOCK_BYTES = 1 << 20
 # Enough for a header and the longest line.
 HEAD_BYTES = LONGEST_LINE + 1_024
 

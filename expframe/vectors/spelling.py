@@ -1,7 +1,7 @@
 """Turns the bytes of words into text, and keeps count of those that do not fit the encoding."""
 
 import codecs
-from collections.abc import Sequence
+from collections.abc import Collection
 from contextlib import suppress
 
 from expframe.core.errors import UserError
@@ -26,22 +26,22 @@ class Decoder:
         self._misfits: set[int] = set()
         self._example = ""
 
-    def decode(self, words: Sequence[bytes], numbers: Sequence[int]) -> list[str]:
-        """`numbers` are the words' places in the file."""
+    def decode(self, words: bytes, numbers: Collection[int]) -> str:
+        """Decodes words that are joined by newlines. `numbers` are their places in the file."""
         with suppress(UnicodeDecodeError):
-            decoded = b"\n".join(words).decode(self._encoding).split("\n")
-            if len(decoded) == len(words):
-                return decoded
-        return [self._decode_one(word, number) for word, number in zip(words, numbers, strict=True)]
+            text = words.decode(self._encoding)
+            if text.count("\n") == len(numbers) - 1:
+                return text
+        return "\n".join(map(self._decode_one, words.split(b"\n"), numbers))
 
     def _decode_one(self, word: bytes, number: int) -> str:
         try:
             text = word.decode(self._encoding)
         except UnicodeDecodeError:
             text = word.decode(self._encoding, "backslashreplace")
-            self._misfits.add(number)
+            self._misfits.add(int(number))
             self._example = self._example or text
-        # An encoding with escapes can spell a line end, which separates the words in the cache.
+        # An encoding with escapes can spell a line end, which would split the word in two.
         return text.replace("\n", "\\n")
 
     def oddities(self) -> list[str]:

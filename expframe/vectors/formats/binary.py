@@ -1,7 +1,8 @@
 """word2vec's binary format: a header, then each word, a space, little-endian float32 values, and perhaps a newline."""
 
+import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,19 +14,41 @@ from expframe.vectors.formats.reader import Records
 from expframe.vectors.limits import LONGEST_WORD
 from expframe.vectors.source import Source
 
+_SAMPLED_BYTES = 1 << 16
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
 
 
 def recognise(source: Source) -> "BinaryReader | None":
     header = find_header(source)
-    if header is None or usual_width(sample_lines(source, header.end)):
-        return None
-    # Text with unreadable numbers must get the text reader's complaint, and not have its letters taken for floats.
-    body = source.head[header.end : header.end + (1 << 16)]
-    if not _CONTROL.search(body) and "\ufffd" not in body.decode(errors="replace")[: (1 << 14) - 1]:
+    if header is None or _is_text(source, header):
         return None
     header.check(source)
     return BinaryReader(source, header)
+
+
+def _is_text(source: Source, header: Header) -> bool:
+    width = usual_width(sample_lines(source, header.end))
+    if width == header.width:
+        return True
+    # Faulty text must get the text reader's complaint, and not have its letters taken for floats.
+    body = source.head[header.end : header.end + _SAMPLED_BYTES]
+    is_utf8 = "\ufffd" not in codecs.getincrementaldecoder("utf-8")("replace").decode(body)
+    return not _CONTROL.search(body) and (is_utf8 or width > 1)
+
+
+class _Block:
+    def __init__(self, words: list[bytes], bodies: list[bytes], first_number: int) -> None:
+        self.starts = b"\n".join(words)
+        self.numbers = np.arange(first_number, first_number + len(words))
+        self._words = words
+        self._bodies = bodies
+
+    def pick(self, indices: Sequence[int]) -> Records:
+        return Records(
+            [self._words[index] for index in indices],
+            self.numbers[np.asarray(indices, np.intp)].tolist(),
+            [self._bodies[index] for index in indices],
+        )
 
 
 class BinaryReader:
@@ -37,7 +60,7 @@ class BinaryReader:
         self._source = source
         self._start = header.end
 
-    def scan(self) -> Iterator[Records]:
+    def scan(self) -> Iterator[_Block]:
         size = 4 * self.width
         rest, number = b"", 1
         for block in self._source.blocks(self._start):
@@ -52,7 +75,7 @@ class BinaryReader:
             if len(rest) > 2 * LONGEST_WORD + size:
                 raise self._lost(number + len(words))
             if words:
-                yield Records(words, bodies, list(range(number, number + len(words))))
+                yield _Block(words, bodies, number)
             number += len(words)
         if rest.strip():
             raise UserError(
@@ -75,7 +98,7 @@ class BinaryReader:
         )
 
     def parse(self, records: Records) -> tuple[list[bytes], NDArray[np.float32]]:
-        matrix = np.frombuffer(b"".join(records.bodies), "<f4").reshape(len(records), self.width)
+        matrix = np.frombuffer(b"".join(records.pieces), "<f4").reshape(len(records), self.width)
         finite = np.isfinite(matrix).all(axis=1)
         if not finite.all():
             raise UserError(

@@ -71,9 +71,10 @@ def parse_line(line: bytes, width: int) -> tuple[bytes, NDArray[np.float32], boo
             f"has {_counted(len(fields) - 1)}, not {width:,}. The file may have been cut short or damaged: "
             "fetch it again, or remove the line."
         )
-    word, values = fields[0].lstrip(b" \t"), _values(fields[1:])
+    gap = line[len(fields[0]) : line.index(fields[1], len(fields[0]))]
+    word, values = (fields[0] + gap[:-1]).strip(b" \t"), _values(fields[1:])
     parts = word.split()
-    set_off_by_tab = b"\t" not in word and line[len(fields[0]) :].startswith(b"\t")
+    set_off_by_tab = b"\t" not in word and b"\t" in gap
     if len(parts) < 2 or set_off_by_tab or not _NUMBER.fullmatch(parts[-1]):
         return word, values, False
     # "route 66" is a word if the values are not written like its number.

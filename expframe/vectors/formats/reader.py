@@ -14,29 +14,33 @@ class Records:
 
     # Each one's word, or at least its part before any space or tab. Never holds a line end.
     starts: list[bytes]
-    # Whatever the format needs to parse it.
-    bodies: list[bytes]
-    # Its place in the file, in the reader's unit and counted from 1.
+    # Each one's place in the file, in the reader's unit and counted from 1.
     numbers: list[int]
+    # What the format needs to parse them all, cut anywhere: a run of records need not be taken apart.
+    pieces: list[bytes | memoryview]
 
     @classmethod
     def empty(cls) -> "Records":
         return cls([], [], [])
 
     def __len__(self) -> int:
-        return len(self.bodies)
-
-    def pick(self, indices: Sequence[int]) -> "Records":
-        return Records(
-            [self.starts[index] for index in indices],
-            [self.bodies[index] for index in indices],
-            [self.numbers[index] for index in indices],
-        )
+        return len(self.numbers)
 
     def extend(self, more: "Records") -> None:
         self.starts += more.starts
-        self.bodies += more.bodies
+        self.pieces += more.pieces
         self.numbers += more.numbers
+
+
+class Block(Protocol):
+    """A stretch of a file, scanned just far enough to choose among its records."""
+
+    # The records' starts, joined by newlines.
+    starts: bytes
+    numbers: NDArray[np.intp]
+
+    def pick(self, indices: Sequence[int]) -> Records:
+        """The records at some indices, which ascend."""
 
 
 class Reader(Protocol):
@@ -48,8 +52,8 @@ class Reader(Protocol):
     # The number of vectors that the file claims to have, if it does.
     declared: int | None
 
-    def scan(self) -> Iterator[Records]:
-        """Every record, in groups of bounded size, none of them empty."""
+    def scan(self) -> Iterator[Block]:
+        """Every record, in blocks of bounded size, none of them empty."""
 
     def parse(self, records: Records) -> tuple[list[bytes], NDArray[np.float32]]:
         """The whole words, and their finite values: [len(records), width]."""
