@@ -1,0 +1,22 @@
+# @package _global_
+# English to German on Multi30k, from GloVe. Needs data.root and model.source_embedding.init.vectors.
+defaults:
+  - override /data: multi30k
+  - override /model: seq2seq_lstm
+
+model:
+  source_embedding:
+    init:
+      vectors: ???
+optimizer:
+  lr: 0.003
+  # An epoch is 454 steps.
+  schedule: {warmup_steps: 100, decay: linear, start: 2500, horizon: 6810}
+train:
+  epochs: 15
+  monitor: bleu
+metrics:
+  bleu: {_target_: expframe.metrics.BLEU, tokenize: none}
+  chrf: {_target_: expframe.metrics.ChrF}
+decode:
+  beam_size: 5

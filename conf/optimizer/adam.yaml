@@ -1,0 +1,3 @@
+name: adam
+lr: 0.001
+clip_norm: 5.0

@@ -1,0 +1,5 @@
+import sys
+
+from expframe.cli import main
+
+sys.exit(main())

@@ -1,0 +1,56 @@
+"""Reads the arguments, runs what they ask for, and turns its outcome into an exit status."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from omegaconf import OmegaConf
+
+from expframe.cli.help import help_text
+from expframe.cli.sweep import sweep
+from expframe.core.errors import UserError
+from expframe.modes.dispatch import execute
+from expframe.modes.job import resolve
+
+_USER_ERROR = 2
+_SIGNALLED = 128
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. Settings are written key=value; see --help.")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        _run(sys.argv[1:] if arguments is None else arguments)
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return _USER_ERROR
+    except KeyboardInterrupt as interrupt:
+        return _SIGNALLED + getattr(interrupt, "signal_number", signal.SIGINT)
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python would complain once more when it flushes on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    return 0
+
+
+def _run(arguments: Sequence[str]) -> None:
+    parser = _Parser(add_help=False, allow_abbrev=False)
+    parser.add_argument("overrides", nargs="*")
+    parser.add_argument("-h", "--help", action="store_true")
+    parser.add_argument("-m", "--multirun", action="store_true")
+    parser.add_argument("-c", "--cfg", choices=["job"])
+    options = parser.parse_intermixed_args(arguments)
+    if options.help or not arguments:
+        print(help_text())
+    elif options.cfg:
+        print(OmegaConf.to_yaml(resolve(options.overrides).stored), end="")
+    elif options.multirun:
+        sweep(options.overrides)
+    else:
+        execute(resolve(options.overrides))

@@ -1,0 +1,52 @@
+from dataclasses import dataclass
+
+from expframe.components.base import Component, Scope
+from expframe.components.cells import CellKind, make_cell, swap_batch_and_time, unroll
+from expframe.components.wires import Features
+from expframe.config.structure import Count, Fraction
+from expframe.core.tensorflow import Tensor, tf
+
+
+@dataclass(frozen=True)
+class RNN(Component):
+    """Recurrent layers over [batch, time, n].
+
+    `output` is [batch, time, width], zero past each length, and `final` is [batch, width], each direction's last
+    output. The width is `units`, or twice that when bidirectional.
+    """
+
+    cell: CellKind = "lstm"
+    """The kind of cell."""
+    units: Count = 128
+    """The size of a cell, in each direction."""
+    layers: Count = 1
+    """How many are stacked."""
+    bidirectional: bool = False
+    """Read in both directions, and join the two after each layer."""
+    dropout: Fraction = 0.0
+    """On the input of each layer."""
+
+    def build(self, scope: Scope, x: Features) -> dict[str, Features]:
+        width, mask = x.width, tf.cast(x.mask, tf.float32)[..., None]
+        values = swap_batch_and_time(x.values)
+        for layer in range(self.layers):
+            inputs = scope.dropout(values, self.dropout)
+            reads = [self._read(scope, f"layer{layer}/forward", inputs, width)]
+            values = reads[0]
+            if self.bidirectional:
+                reads.append(self._read(scope, f"layer{layer}/backward", _reverse(inputs, x.lengths), width))
+                values = tf.concat([values, _reverse(reads[1], x.lengths)], -1)
+            width = self.units * len(reads)
+        last = tf.one_hot(tf.subtract(x.lengths, 1), tf.shape(values)[0], axis=0)[..., None]
+        return {
+            "output": x.with_values(swap_batch_and_time(values) * mask),
+            "final": Features(tf.reduce_sum(tf.concat(reads, -1) * last, 0)),
+        }
+
+    def _read(self, scope: Scope, name: str, inputs: Tensor, width: int) -> Tensor:
+        cell = make_cell(self.cell, scope, name, width, self.units)
+        return unroll(cell, inputs, tuple(tf.zeros([tf.shape(inputs)[1], self.units]) for _ in cell.state_parts))
+
+
+def _reverse(values: Tensor, lengths: Tensor) -> Tensor:
+    return tf.reverse_sequence(values, lengths, seq_axis=0, batch_axis=1)

@@ -1,0 +1,72 @@
+"""What passes between components, and from them to the builder."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from expframe.core.tensorflow import Tensor, tf
+from expframe.data.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """A batch of values: [batch, time, ...] with `lengths`, and [batch, ...] without."""
+
+    values: Tensor
+    lengths: Tensor | None = None
+    vocabulary: Vocabulary | None = None
+    """What the values are rows of, when they are token ids."""
+
+    @property
+    def width(self) -> int:
+        """The size of the last axis."""
+        if self.vocabulary is not None:
+            raise ValueError(f"it was given the token ids of {self.vocabulary.name}. Put an Embedding in between.")
+        if not self.values.dtype.is_floating or (self.values.shape.rank or 0) < 2 or self.values.shape[-1] is None:
+            raise ValueError(f"it needs vectors of a known width, not {self.values.dtype.name} {self.values.shape}.")
+        return self.values.shape[-1]
+
+    @property
+    def mask(self) -> Tensor:
+        """[batch, time], true at real positions."""
+        if self.lengths is None:
+            raise ValueError(f"it needs a sequence, and was given one value of {self.values.shape[1:]} an example.")
+        return tf.sequence_mask(self.lengths, tf.shape(self.values)[1])
+
+    def with_values(self, values: Tensor) -> "Features":
+        """Other values at the same positions."""
+        return replace(self, values=values, vocabulary=None)
+
+
+class Table:
+    """A matrix with a row for each token, which any component can look up or project onto."""
+
+    def __init__(self, shards: Sequence[Tensor], vocabulary: Vocabulary | None) -> None:
+        self._shards = list(shards)
+        self.vocabulary = vocabulary
+        self.width: int = shards[0].shape[1]
+
+    def lookup(self, ids: Tensor) -> Tensor:
+        """[...] -> [..., width]. Training updates only the rows that were looked up."""
+        return tf.cast(tf.nn.embedding_lookup(self._shards, ids), tf.float32)
+
+    def matrix(self) -> Tensor:
+        """[rows, width], as tied output weights need it. Training then updates every row."""
+        return tf.cast(tf.concat([shard.read_value() for shard in self._shards], 0), tf.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Loss:
+    """A head's loss on a batch, as a sum and a count, so that batches of any size average rightly."""
+
+    total: Tensor
+    count: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """A head's answers, in the form that its answer field has in the graph."""
+
+    values: Tensor
+    lengths: Tensor | None = None
+    scores: Tensor | None = None
+    """[batch]: the log-probability of each answer."""

@@ -1,0 +1,121 @@
+"""The schema of a whole config."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from expframe.config.data import DataConfig
+from expframe.config.model import ComponentConfig
+from expframe.config.optimizer import OptimizerConfig
+from expframe.config.structure import Bounds, Count, Natural, NonNegative, Plugin
+from expframe.core.errors import suggest
+
+LOSS = "loss"
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    steps: Natural | None = None
+    """Stop after this many steps in all. It takes precedence over `epochs`."""
+    epochs: Natural | None = 10
+    """Stop after this many passes over the data in all."""
+    batch_size: Count = 64
+    """Examples in a step."""
+    eval_every: Count | None = None
+    """Steps between evaluations on the dev set. By default, an epoch."""
+    monitor: str = LOSS
+    """The dev figure that chooses the best checkpoint and steers training: `loss`, or a name in `metrics`."""
+    patience: Count | None = None
+    """Stop for good after this many evaluations in a row without a new best. By default, never."""
+    checkpoint_every: Count = 500
+    """Steps between checkpoints. One is also written at the start, at each new best and on stopping."""
+    keep_last: Count = 3
+    """How many of the newest checkpoints to keep, besides the best."""
+
+    def __post_init__(self) -> None:
+        if self.steps is None and self.epochs is None:
+            raise ValueError("give `steps` or `epochs`.")
+
+
+@dataclass(frozen=True)
+class DecodeConfig:
+    """How text is generated for the test set and in prediction. Evaluation during training uses these defaults."""
+
+    beam_size: Count = 1
+    """Hypotheses kept for each sentence; 1 is greedy search."""
+    length_penalty: NonNegative = 1.0
+    """Hypotheses are ranked by log-probability over length to this power."""
+    max_length: Count | None = None
+    """The most tokens in an output. By default, twice the input's and ten more."""
+    batch_size: Count = 64
+    """Examples decoded together."""
+
+
+@dataclass(frozen=True)
+class LoggingConfig:
+    every: Count = 50
+    """Steps between records of the training loss."""
+    tensorboard: bool = True
+    """Write TensorBoard events too."""
+    samples: Natural = 3
+    """How many predictions to show at the end."""
+
+
+@dataclass(frozen=True)
+class Config:
+    mode: Literal["train", "evaluate", "predict"] = "train"
+    """What to do."""
+    name: str = "experiment"
+    """The folder under `runs_root` that holds this experiment's runs. By default, the name of its file."""
+    seed: Annotated[int, Bounds(at_least=0, below=2**32)] = 0
+    """Fixes first values, batch order and dropout."""
+    runs_root: str = "outputs"
+    """The folder that holds all runs."""
+    run_dir: str | None = None
+    """The run's folder, in place of the one that the overrides name."""
+    restart: bool = False
+    """Move the existing run aside and begin anew."""
+    fork_from: str | None = None
+    """Begin a new run from this run's last weights, optimizer state and step."""
+    input: str | None = None
+    """The file to read. By default, standard input."""
+    output: str | None = None
+    """The file to write. By default, standard output."""
+    data: DataConfig = field(default_factory=DataConfig)
+    model: dict[str, ComponentConfig] = field(default_factory=dict)
+    """The components, by name."""
+    optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
+    train: TrainConfig = field(default_factory=TrainConfig)
+    metrics: dict[str, Plugin] = field(default_factory=dict)
+    """Scores of predictions against answers, by name."""
+    hooks: dict[str, Plugin] = field(default_factory=dict)
+    """Session hooks of your own, by name."""
+    decode: DecodeConfig = field(default_factory=DecodeConfig)
+    logging: LoggingConfig = field(default_factory=LoggingConfig)
+
+    def __post_init__(self) -> None:
+        for name in self.model:
+            if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) or name in ("data", "expframe", "global_step"):
+                raise ValueError(
+                    f"model.{name}: a component's name is made of letters, digits and _, "
+                    "and is none of data, expframe and global_step."
+                )
+        if taken := self.metrics.keys() & {LOSS, "step", "split"}:
+            raise ValueError(f"metrics.{min(taken)}: that name is taken. Choose another.")
+        if self.train.monitor not in (known := [LOSS, *self.metrics]):
+            raise ValueError(
+                f"train.monitor: there is no metric {self.train.monitor}. {suggest(self.train.monitor, known)}"
+            )
+        promised = {f"metrics.{name}": (plugin, "__call__") for name, plugin in self.metrics.items()}
+        promised |= {f"hooks.{name}": (plugin, "after_run") for name, plugin in self.hooks.items()}
+        promised |= {f"model.{name}": (plugin, "build") for name, plugin in self.model.items()}
+        promised |= {"data.reader": (self.data.reader, "read")} if self.data.reader else {}
+        for key, (plugin, method) in promised.items():
+            if method not in dir(plugin.cls):
+                raise ValueError(f"{key}: {plugin.target} cannot serve here, as it has no method {method}.")
+
+    @property
+    def higher_is_better(self) -> bool:
+        """Which way the monitored figure improves."""
+        monitor = self.train.monitor
+        return monitor != LOSS and getattr(self.metrics[monitor].create(), "higher_is_better", True)

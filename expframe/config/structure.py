@@ -1,0 +1,237 @@
+"""Turns plain YAML values into typed objects, and back. A class's signature is its schema."""
+
+import inspect
+import math
+import sys
+import types
+from collections import abc
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from importlib import import_module, invalidate_caches
+from pathlib import Path
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+
+from expframe.core.errors import UserError, suggest
+
+TARGET = "_target_"
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """Limits on a number, for use in `Annotated`."""
+
+    at_least: float = -math.inf
+    above: float = -math.inf
+    below: float = math.inf
+
+    def check(self, value: float, key: str) -> None:
+        for holds, rule in (
+            (value >= self.at_least, f"at least {self.at_least:.15g}"),
+            (value > self.above, f"above {self.above:.15g}"),
+            (value < self.below, f"below {self.below:.15g}"),
+        ):
+            if not holds:
+                raise UserError(f"{key} must be {rule}, not {value}.")
+
+
+Count = Annotated[int, Bounds(at_least=1)]
+Natural = Annotated[int, Bounds(at_least=0)]
+Positive = Annotated[float, Bounds(above=0)]
+NonNegative = Annotated[float, Bounds(at_least=0)]
+Fraction = Annotated[float, Bounds(at_least=0, below=1)]
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """A class named by `_target_`, with its checked arguments. A subclass's own fields share their mapping."""
+
+    target: str
+    cls: type
+    arguments: Mapping[str, Any]
+
+    def create(self) -> Any:
+        return self.cls(**self.arguments)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One parameter of a class, as YAML sees it."""
+
+    parameter: str
+    hint: Any
+    default: Any
+
+
+def settings_of(cls: type) -> dict[str, Setting]:
+    """The settings that a class takes, by key. A parameter named `except_` has the key `except`."""
+    if cls.__init__ is object.__init__:  # type: ignore[misc]
+        return {}
+    try:
+        hints = get_type_hints(cls if is_dataclass(cls) else cls.__init__, include_extras=True)  # type: ignore[misc]
+    except NameError:  # An annotation that only type checkers can resolve.
+        hints = {}
+    factories = {f.name: f.default_factory for f in fields(cls)} if is_dataclass(cls) else {}
+    own = {f.name for f in fields(Plugin)} if issubclass(cls, Plugin) else set()
+    return {
+        name.removesuffix("_"): Setting(
+            name, hints.get(name, Any), make() if callable(make := factories.get(name)) else parameter.default
+        )
+        for name, parameter in inspect.signature(cls).parameters.items()
+        if name not in own and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+    }
+
+
+def structure(hint: Any, value: Any, key: str = "") -> Any:
+    """`value` as the type that `hint` describes. Errors name `key`."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin in (Union, types.UnionType):
+        hint = next((option for option in arguments if _fits(option, value)), None)
+        if hint is None:
+            raise _mismatch(arguments, value, key)
+        return structure(hint, value, key)
+    if not _fits(hint, value):
+        raise _mismatch([hint], value, key)
+    if origin is Annotated:
+        value = structure(arguments[0], value, key)
+        for bounds in arguments[1:]:
+            if isinstance(bounds, Bounds):
+                bounds.check(value, key)
+        return value
+    if origin in (dict, abc.Mapping):
+        # Null removes an entry, so that a command can drop a component or a metric.
+        return {str(k): structure(arguments[1], v, f"{key}.{k}") for k, v in value.items() if v is not None}
+    if origin in (list, tuple, abc.Sequence):
+        items = [structure(arguments[0], item, f"{key}[{index}]") for index, item in enumerate(value)]
+        return items if origin is list else tuple(items)
+    if isinstance(hint, type) and issubclass(hint, Plugin):
+        return _plugin(hint, value, key)
+    if isinstance(hint, type) and is_dataclass(hint):
+        _refuse_unknown(value, list(settings_of(hint)), key, "")
+        return _construct(hint, _arguments(hint, value, key), key)
+    return hint(value) if hint in (float, str, Path) else value
+
+
+def plain(value: Any) -> Any:
+    """The YAML form of a structured value, with every default spelt out."""
+    if is_dataclass(value) and not isinstance(value, type):
+        own = {key: plain(getattr(value, setting.parameter)) for key, setting in settings_of(type(value)).items()}
+        if not isinstance(value, Plugin):
+            return own
+        given = {
+            key: plain(value.arguments.get(setting.parameter, setting.default))
+            for key, setting in settings_of(value.cls).items()
+        }
+        return {TARGET: value.target, **own, **{key: item for key, item in given.items() if _is_plain(item)}}
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return str(value) if isinstance(value, Path) else value
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
+    return value is None or type(value) in (str, int, float, bool)
+
+
+def _fits(hint: Any, value: Any) -> bool:
+    """Whether `value` is of the right sort for `hint`, without looking inside it."""
+    origin = get_origin(hint)
+    if origin is Annotated:
+        return _fits(get_args(hint)[0], value)
+    if origin is Literal:
+        return any(type(value) is type(choice) and value == choice for choice in get_args(hint))
+    if (origin or hint) in (dict, abc.Mapping) or is_dataclass(hint):
+        return isinstance(value, dict)
+    if (origin or hint) in (list, tuple, abc.Sequence):
+        return isinstance(value, list)
+    if hint is float:
+        return type(value) in (int, float) and math.isfinite(value)
+    if hint in (str, Path):
+        return type(value) in (str, int)  # A file or a run may be called 2024.
+    return type(value) is hint if hint in (int, bool, type(None)) else True
+
+
+def describe(hint: Any) -> str:
+    """A type in the words of YAML's users."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin is Annotated:
+        return describe(arguments[0])
+    if origin in (Union, types.UnionType):
+        return " or ".join(dict.fromkeys(map(describe, arguments)))
+    if origin is Literal:
+        return " or ".join(map(str, arguments))
+    if (origin or hint) in (list, tuple, abc.Sequence):
+        return "a list"
+    words = {int: "a whole number", float: "a number", bool: "true or false", str: "text", Path: "a path"}
+    return {**words, type(None): "null", Any: "anything"}.get(hint, "a mapping")
+
+
+def _mismatch(hints: abc.Sequence[Any], value: Any, key: str) -> UserError:
+    message = f"{key} must be {' or '.join(dict.fromkeys(map(describe, hints)))}, not {value!r}."
+    choices = [str(choice) for hint in hints if get_origin(hint) is Literal for choice in get_args(hint)]
+    offer = suggest(str(value), choices)
+    return UserError(f"{message} {offer}" if offer.startswith("Did") else message)
+
+
+def _refuse_unknown(given: Mapping[str, Any], known: list[str], key: str, owner: str) -> None:
+    prefix = f"{key}." if key else ""
+    for name in given:
+        if name not in known:
+            raise UserError(f"{prefix}{name} is not a setting{owner}. {suggest(str(name), known, prefix)}")
+
+
+def _arguments(cls: type, given: Mapping[str, Any], key: str) -> dict[str, Any]:
+    arguments = {}
+    for name, setting in settings_of(cls).items():
+        path = f"{key}.{name}" if key else name
+        if name not in given:
+            if setting.default is inspect.Parameter.empty:
+                raise UserError(f"{path} is needed: give it {describe(setting.hint)}.")
+        elif given[name] is None and isinstance(setting.default, dict):
+            arguments[setting.parameter] = {}
+        elif given[name] is not None or not is_dataclass(setting.default):
+            arguments[setting.parameter] = structure(setting.hint, given[name], path)
+    return arguments
+
+
+def _construct(cls: type, arguments: Mapping[str, Any], key: str) -> Any:
+    try:
+        return cls(**arguments)
+    except ValueError as error:
+        raise UserError(f"{key}: {error}" if key else str(error)) from error
+
+
+def _plugin(kind: type[Plugin], given: Mapping[str, Any], key: str) -> Plugin:
+    if not isinstance(target := given.get(TARGET), str):
+        raise UserError(f"{key} needs a {TARGET} that names its class, such as my_module.MyClass.")
+    cls = _import(target, f"{key}.{TARGET}")
+    if clashes := settings_of(cls).keys() & settings_of(kind).keys():
+        raise UserError(f"{key}: {target} has a setting called {min(clashes)}, which expframe uses. Rename it.")
+    _refuse_unknown(given, [TARGET, *settings_of(cls), *settings_of(kind)], key, f" of {cls.__name__}")
+    arguments = _arguments(cls, given, key)
+    _construct(cls, arguments, key)
+    return _construct(kind, {"target": target, "cls": cls, "arguments": arguments, **_arguments(kind, given, key)}, key)
+
+
+def _import(target: str, key: str) -> type:
+    module_name, _, name = target.rpartition(".")
+    if not module_name or target.startswith("."):
+        raise UserError(f"{key} must be module.Class, such as expframe.components.{name}, not {target!r}.")
+    # Only `python -m` puts the working folder on the path; the `expframe` script does not.
+    original = sys.path
+    sys.path = [*original, str(Path.cwd())]
+    invalidate_caches()
+    try:
+        module = import_module(module_name)
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"{key}: {target} cannot be imported: there is no module {error.name} here or among the installed ones."
+        ) from error
+    finally:
+        sys.path = original
+    if not isinstance(cls := getattr(module, name, None), type):
+        classes = [other for other, item in vars(module).items() if isinstance(item, type)]
+        raise UserError(f"{key}: {module_name} has no class {name}. {suggest(name, classes, module_name + '.')}")
+    return cls

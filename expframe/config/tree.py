@@ -1,0 +1,46 @@
+"""Nested plain mappings, addressed by dotted keys."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+Tree = dict[str, Any]
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """The leaves by dotted key. An empty mapping has none."""
+    leaves: dict[str, Any] = {}
+    for name, value in tree.items():
+        leaves |= flatten(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {f"{prefix}{name}": value}
+    return leaves
+
+
+def lookup(tree: Any, key: str) -> Any:
+    """The value at a key, or None."""
+    for name in key.split("."):
+        tree = tree.get(name) if isinstance(tree, Mapping) else None
+    return tree
+
+
+def put(tree: Tree, key: str, value: Any) -> None:
+    """Sets a key, replacing whatever stands at it or in its way."""
+    *parents, last = key.split(".")
+    for name in parents:
+        if not isinstance(tree.get(name), dict):
+            tree[name] = {}
+        tree = tree[name]
+    tree[last] = value
+
+
+def map_leaves(tree: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(tree, Mapping):
+        return {name: map_leaves(value, change) for name, value in tree.items()}
+    return change(tree)
+
+
+def within(key: str, patterns: Iterable[str]) -> bool:
+    """Whether a key is one of the patterns or lies under one. `*` stands for any one name."""
+    names = key.split(".")
+    return any(
+        len(parts) <= len(names) and all(part in ("*", name) for part, name in zip(parts, names, strict=False))
+        for parts in (pattern.split(".") for pattern in patterns)
+    )

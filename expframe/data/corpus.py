@@ -1,0 +1,72 @@
+"""The training and dev examples of a run."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from expframe.config.data import DataConfig
+from expframe.core.console import say
+from expframe.core.errors import UserError
+from expframe.data.examples import Examples, read_split
+from expframe.data.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Corpus:
+    data: DataConfig
+    train: Examples
+    dev: Examples
+
+    @classmethod
+    def read(cls, data: DataConfig) -> "Corpus":
+        if not data.train:
+            wanted = " ".join(f"data.train.{name}=FILE" for name in data.fields)
+            raise UserError(f"there is no training data. Add {wanted} to the command.")
+        train = _usable(read_split(data, "train"), data.max_length)
+        if data.dev:
+            return cls(data, train, read_split(data, "dev"))
+        if len(train) < 2:
+            raise UserError("data.train holds one example, too few to split off a dev set. Name one in data.dev.")
+        size = max(1, min(data.dev_size, len(train) // 10))
+        # NumPy promises this generator's stream for ever, so a later version splits off the same examples.
+        order = np.random.RandomState(data.split_seed).permutation(len(train))
+        return cls(data, train.select(np.sort(order[size:])), train.select(np.sort(order[:size])))
+
+    def digests(self) -> dict[str, str]:
+        return {"train": self.train.digest(), "dev": self.dev.digest()}
+
+    def counts(self, owner: str) -> Counter[str]:
+        """How often training holds each token, over the fields that use `owner`'s vocabulary."""
+        counts: Counter[str] = Counter()
+        for name, field in self.data.fields.items():
+            if owner == (field.vocab.same_as or name):
+                counts.update(self.train.columns[name].counts(self.train.rows))
+        return counts
+
+    def vocabularies(self) -> dict[str, Vocabulary]:
+        """A new vocabulary for each field that has its own."""
+        built = {}
+        for name, field in self.data.fields.items():
+            if not field.vocab.same_as:
+                built[name] = Vocabulary.from_counts(name, self.counts(name), field.vocab)
+                if len(built[name]) == len(built[name].specials):
+                    raise UserError(
+                        f"no token of field {name} occurs {field.vocab.min_count} times, so its vocabulary is empty. "
+                        f"Add data.fields.{name}.vocab.min_count=1, or give more data."
+                    )
+        return built
+
+
+def _usable(examples: Examples, max_length: int) -> Examples:
+    empty, overlong = np.zeros((2, len(examples)), bool)
+    for lengths in examples.lengths.values():
+        empty |= lengths == 0
+        overlong |= lengths > max_length
+    dropped = empty | overlong
+    reasons = f"{empty.sum():,} empty, {(overlong & ~empty).sum():,} longer than data.max_length={max_length}"
+    if dropped.all():
+        raise UserError(f"data.train holds no usable example: {reasons}.")
+    if dropped.any():
+        say(f"Dropped {dropped.sum():,} of {len(examples):,} training examples: {reasons}")
+    return examples.select(~dropped)

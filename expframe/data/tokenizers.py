@@ -1,0 +1,61 @@
+"""Splits text into tokens, and joins them again."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import regex
+
+from expframe.config.data import FieldConfig
+
+JOINER = "￭"
+"""Marks the side on which a punctuation mark touched its neighbour."""
+
+_LITERAL_JOINER = "<joiner>"
+_PIECES = regex.compile(r"([\p{L}\p{M}\p{N}_]+)|(.)")
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    """Splits at white space."""
+
+    lowercase: bool = False
+
+    def split(self, text: str) -> list[str]:
+        return unicodedata.normalize("NFC", text.lower() if self.lowercase else text).split()
+
+    def join(self, tokens: Sequence[str]) -> str:
+        return " ".join(tokens)
+
+    def word(self, token: str) -> str:
+        """The token as a vector file would spell it."""
+        return token
+
+
+class PunctuationTokenizer(Tokenizer):
+    """Also splits off each punctuation mark. The marks carry the joiners, so that words match their vectors."""
+
+    def split(self, text: str) -> list[str]:
+        tokens = []
+        for chunk in super().split(text):
+            if chunk.isalpha():
+                tokens.append(chunk)
+                continue
+            pieces = _PIECES.findall(chunk)
+            for index, (word, mark) in enumerate(pieces):
+                before_word = index + 1 < len(pieces) and bool(pieces[index + 1][0])
+                mark = _LITERAL_JOINER if mark == JOINER else mark
+                tokens.append(word or JOINER * (index > 0) + mark + JOINER * before_word)
+        return tokens
+
+    def join(self, tokens: Sequence[str]) -> str:
+        text = " ".join(tokens).replace(f" {JOINER}", JOINER).replace(f"{JOINER} ", JOINER)
+        return " ".join("".join(map(self.word, chunk.split(JOINER))) for chunk in text.split(" "))
+
+    def word(self, token: str) -> str:
+        bare = token.strip(JOINER)
+        return JOINER if bare == _LITERAL_JOINER else bare
+
+
+def tokenizer_for(field: FieldConfig) -> Tokenizer:
+    return {"whitespace": Tokenizer, "punctuation": PunctuationTokenizer}[field.tokenizer](field.lowercase)

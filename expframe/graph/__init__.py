@@ -1,0 +1,1 @@
+"""From components to a graph: wiring, variables, freezing, optimizers and checkpoints."""

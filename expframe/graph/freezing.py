@@ -1,0 +1,41 @@
+"""When each variable learns."""
+
+import math
+from collections.abc import Sequence
+
+from expframe.config.model import FreezeConfig
+from expframe.core.errors import UserError, listing
+
+NEVER = math.inf
+
+
+def thaw_step(freeze: bool | FreezeConfig, variable: str) -> float:
+    """How many steps pass before a variable's first update."""
+    if isinstance(freeze, bool):
+        return NEVER if freeze else 0
+    if not freeze.covers(variable):
+        return 0
+    return NEVER if freeze.until_step is None else freeze.until_step
+
+
+def wake_step(freeze: bool | FreezeConfig) -> float:
+    """How many steps a component runs as in prediction: for as long as it is frozen as a whole."""
+    return 0 if isinstance(freeze, FreezeConfig) and freeze.pattern is not None else thaw_step(freeze, "")
+
+
+def check_pattern(component: str, freeze: bool | FreezeConfig, variables: Sequence[str]) -> None:
+    if isinstance(freeze, bool) or freeze.pattern is None:
+        return
+    if not any(freeze.covers(name) == (freeze.only is not None) for name in variables):
+        raise UserError(
+            f"model.{component}.freeze: {freeze.pattern} matches the whole of no variable's name. "
+            f"They are: {listing(variables)}."
+        )
+
+
+def describe(freeze: bool | FreezeConfig, variables: Sequence[str], pretrained: bool) -> str:
+    steps = [step for name in variables if (step := thaw_step(freeze, name))]
+    if not steps:
+        return "fine-tuned" if pretrained else "trained"
+    part = "frozen" if len(steps) == len(variables) else f"{len(steps)} of {len(variables)} variables frozen"
+    return part if steps[0] == NEVER else f"{part} until step {steps[0]:,}"

@@ -1,0 +1,101 @@
+"""Variables of any size. The graph holds only their shapes: every value is fed or restored."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from expframe.components.initializers import Initializer
+from expframe.core.errors import UserError
+from expframe.core.tensorflow import Tensor, tf, v1
+from expframe.pretrained.source import Blocks, VariableSpec
+
+
+@dataclass(frozen=True, eq=False)
+class Shard:
+    """Consecutive rows of a variable, or all of it."""
+
+    variable: Tensor
+    start: int
+    shape: tuple[int, ...]
+
+
+class Variable:
+    def __init__(self, spec: VariableSpec, initializer: Initializer, partitions: int = 1) -> None:
+        self.spec = spec
+        self._initializer = initializer
+        # Variables may be asked for inside a loop or a condition, and must live outside it.
+        with tf.init_scope(), v1.name_scope(None):
+            self.shards = list(self._split(partitions))
+            self._value = v1.placeholder(spec.dtype)
+            self._rows = v1.placeholder(tf.int64, [None])
+            self._writes = [
+                tf.raw_ops.ResourceScatterUpdate(
+                    resource=shard.variable.handle, indices=self._rows, updates=self._value
+                )
+                if spec.is_table
+                else shard.variable.assign(self._value, read_value=False)
+                for shard in self.shards
+            ]
+
+    def _split(self, partitions: int) -> Iterator[Shard]:
+        spec = self.spec
+        if partitions == 1:
+            yield Shard(_zeros(spec.name, spec.shape, spec.dtype), 0, spec.shape)
+            return
+        # The first shards take the odd rows, as tf.nn.embedding_lookup expects.
+        size, odd = divmod(spec.shape[0], partitions)
+        bounds = [index * size + min(index, odd) for index in range(partitions + 1)]
+        for index, (start, stop) in enumerate(pairwise(bounds)):
+            shape = (stop - start, *spec.shape[1:])
+            yield Shard(_zeros(f"{spec.name}/part_{index}", shape, spec.dtype), start, shape)
+
+    def companion(self, suffix: str, initializer: Initializer) -> "Variable":
+        """A variable of the same shape and partitions, for an optimizer's state."""
+        spec = replace(self.spec, local_name=f"{self.spec.local_name}/{suffix}")
+        return Variable(spec, initializer, len(self.shards))
+
+    def new_values(self, seed: int) -> Blocks:
+        spec, random = self.spec, self.spec.random(seed)
+        shapes = [(len(rows), *spec.shape[1:]) for rows in spec.row_ranges()] if spec.is_table else [spec.shape]
+        return (np.broadcast_to(self._initializer(random, shape), shape) for shape in shapes)
+
+    def allocate(self, session: v1.Session) -> None:
+        """Sets it to zeros."""
+        session.run([shard.variable.initializer for shard in self.shards])
+
+    def fill(self, session: v1.Session, blocks: Blocks) -> None:
+        if not self.spec.is_table:
+            parts = [self._cast(block) for block in blocks]
+            # A copy, because TensorFlow keeps the very buffer that it is fed.
+            session.run(self._writes[0], {self._value: np.concatenate(parts) if self.spec.shape else parts[0].copy()})
+            return
+        self.allocate(session)
+        first = 0
+        for block in map(self._cast, blocks):
+            for shard, write in zip(self.shards, self._writes, strict=True):
+                start, stop = max(first, shard.start), min(first + len(block), shard.start + shard.shape[0])
+                if start < stop:
+                    rows = np.arange(start - shard.start, stop - shard.start)
+                    session.run(write, {self._rows: rows, self._value: block[start - first : stop - first]})
+            first += len(block)
+
+    def read(self, session: v1.Session) -> np.ndarray:
+        parts = session.run([shard.variable for shard in self.shards])
+        return np.concatenate(parts) if self.spec.shape else np.array(parts[0])
+
+    def _cast(self, block: np.ndarray) -> np.ndarray:
+        try:
+            with np.errstate(over="raise"):
+                return np.asarray(block, self.spec.dtype)
+        except FloatingPointError:
+            raise UserError(
+                f"{self.spec.name} is {self.spec.dtype}, which cannot hold its first value {np.abs(block).max():g}."
+            ) from None
+
+
+def _zeros(name: str, shape: tuple[int, ...], dtype: str) -> Tensor:
+    # tf.zeros would be folded into a constant, and fail above 2 GiB.
+    empty = tf.raw_ops.Empty(shape=tf.constant(shape, tf.int32), dtype=dtype, init=True)
+    return v1.Variable(empty, name=name, use_resource=True)

@@ -1,0 +1,32 @@
+from collections.abc import Mapping
+from typing import Any
+
+from expframe.core.console import say
+from expframe.core.tensorflow import v1
+from expframe.data.examples import Examples
+from expframe.graph.inference import Inference
+from expframe.hooks.base import Hook
+
+
+def show(figures: Mapping[str, float]) -> str:
+    return "  ".join(f"{name} {value:.4g}" for name, value in figures.items())
+
+
+class Evaluation(Hook):
+    """Scores the dev set on the cadence."""
+
+    def __init__(self, inference: Inference, dev: Examples) -> None:
+        self._inference = inference
+        self._dev = dev
+
+    def after_run(self, run_context: Any, run_values: Any) -> None:
+        if self.step % self._training.eval_every == 0:
+            self._training.evaluation = self.evaluate(run_context.session)
+
+    def evaluate(self, session: v1.Session) -> dict[str, float]:
+        training = self._training
+        figures = self._inference.evaluate(session, self._dev)
+        training.record("dev", figures)
+        mark = "  (best)" if training.beats_the_best(figures) else ""
+        say(f"step {self.step:,}  epoch {self.step / training.steps_per_epoch:.3g}  dev {show(figures)}{mark}")
+        return figures

@@ -1,0 +1,29 @@
+"""Corpus-level translation scores, from sacrebleu."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import sacrebleu
+
+
+@dataclass(frozen=True)
+class BLEU:
+    """Corpus BLEU, from 0 to 100."""
+
+    tokenize: Literal["13a", "intl", "zh", "char", "none"] = "13a"
+    """sacrebleu's tokenizer; `none` for text that is tokenised already."""
+    lowercase: bool = False
+    """Ignore case."""
+
+    def __call__(self, predictions: Sequence[str], references: Sequence[str]) -> float:
+        scorer = sacrebleu.BLEU(tokenize=self.tokenize, lowercase=self.lowercase, force=True)
+        return scorer.corpus_score(predictions, [references]).score
+
+
+@dataclass(frozen=True)
+class ChrF:
+    """The F-score of character n-grams, from 0 to 100."""
+
+    def __call__(self, predictions: Sequence[str], references: Sequence[str]) -> float:
+        return sacrebleu.CHRF().corpus_score(predictions, [references]).score

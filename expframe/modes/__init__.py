@@ -1,0 +1,1 @@
+"""What each `mode` does, and the Python calls over them."""

@@ -1,0 +1,10 @@
+"""Runs a job in its mode."""
+
+from importlib import import_module
+
+from expframe.modes.job import Job
+
+
+def execute(job: Job) -> None:
+    # Imported by name, so that a mode that needs no TensorFlow does not wait for it.
+    import_module(f"expframe.modes.{job.written.mode}").run(job)

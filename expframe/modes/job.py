@@ -1,0 +1,128 @@
+"""From a command's arguments to its config and its run folder."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from expframe import demo
+from expframe.config.compose import EXPERIMENT, Composer
+from expframe.config.data import SPLITS
+from expframe.config.identity import COMMAND_KEYS, DATA_LOCATIONS, NEUTRAL_KEYS, differences, slug
+from expframe.config.overrides import Override, parse
+from expframe.config.schema import Config
+from expframe.config.structure import plain, structure
+from expframe.config.tree import Tree, flatten, put, within
+from expframe.core.errors import UserError, listing
+from expframe.files.inputs import is_local
+from expframe.runs.folder import RunFolder
+
+_FREE_AFTER_TRAINING = (*NEUTRAL_KEYS, *DATA_LOCATIONS, "data.encoding", "data.reader", "metrics", "train.monitor")
+
+
+@dataclass(frozen=True)
+class Job:
+    overrides: Sequence[Override]
+    written: Config
+    """With demo inputs still named `demo:`."""
+    folder: RunFolder
+
+    @cached_property
+    def config(self) -> Config:
+        """With every input a real file."""
+        return structure(Config, demo.materialise(plain(self.written)))
+
+    @cached_property
+    def stored(self) -> Tree:
+        """The config as the run keeps it, valid from any working folder."""
+        data = self.written.data
+        if data.root:
+            data = replace(data, root=str(Path(data.root).expanduser().absolute()))
+        else:
+            data = replace(data, train=data.files("train"), dev=data.files("dev"), test=data.files("test"))
+        return {key: value for key, value in plain(replace(self.written, data=data)).items() if key not in COMMAND_KEYS}
+
+    def command(self, *extra: str, without: Sequence[str] = ()) -> str:
+        """This job as a shell command, with some overrides added or left out."""
+        dropped = {*without, *(override.key for override in parse(extra))}
+        return command(*(it.text for it in self.overrides if it.key not in dropped), *extra)
+
+
+def command(*arguments: str) -> str:
+    return shlex.join(["python", "-m", "expframe", *arguments])
+
+
+def stored_config(folder: RunFolder) -> Tree:
+    """A run's config under today's schema: a key that was added since has its default."""
+    folder.manifest()  # A run of a newer format is refused as such, and not for a key that is unknown here.
+    return plain(structure(Config, folder.config()))
+
+
+def resolve(arguments: Sequence[str]) -> Job:
+    overrides = parse(arguments)
+    given = {override.key: override.value for override in overrides}
+    if given.get("mode", "train") == "train":
+        return _training_job(overrides)
+    if given.get("run_dir"):
+        structure(Config, {"mode": given["mode"]})
+        return _reading_job(overrides, RunFolder(str(given["run_dir"])), [o for o in overrides if o.key != EXPERIMENT])
+    # The command that trained the run names it.
+    folder = _training_job(overrides).folder
+    return _reading_job(overrides, folder, [it for it in overrides if within(it.key, NEUTRAL_KEYS)])
+
+
+def _training_job(overrides: Sequence[Override]) -> Job:
+    given = {override.key: override.value for override in overrides}
+    base = None if EXPERIMENT in given else _base(overrides)
+    config = _config(overrides, base.config() if base else None)
+    if not config.model or not config.data.fields:
+        experiments = listing(Composer().options(EXPERIMENT))
+        raise UserError(f"there is no model or no data. Add +experiment=NAME, out of: {experiments}; or run_dir=RUN.")
+    return Job(overrides, config, RunFolder(config.run_dir or Path(config.runs_root, config.name, slug(overrides))))
+
+
+def _base(overrides: Sequence[Override]) -> RunFolder | None:
+    """The run whose stored config a command without an experiment starts from."""
+    given = {override.key: str(override.value) for override in overrides if override.value is not None}
+    if "run_dir" in given and (RunFolder(given["run_dir"]).path / "config.yaml").is_file():
+        base = RunFolder(given["run_dir"])
+    elif "fork_from" in given:
+        base = RunFolder(given["fork_from"])
+        # A fork that has begun no longer needs the run that it came from.
+        begun = Path(given.get("runs_root", Config.runs_root)).glob(f"*/{slug(overrides)}/config.yaml")
+        base = base if base.is_run else next((RunFolder(file.parent) for file in begun), base)
+    elif "run_dir" in given and "model" not in given:
+        base = RunFolder(given["run_dir"])
+    else:
+        return None
+    if not base.is_run:
+        base.require_trained()
+    base.manifest()
+    return base
+
+
+def _reading_job(overrides: Sequence[Override], folder: RunFolder, applied: Sequence[Override]) -> Job:
+    folder.require_trained()
+    stored = stored_config(folder)
+    job = Job(overrides, _config(applied, stored), folder)
+    if changed := differences(stored, job.stored, _FREE_AFTER_TRAINING):
+        raise UserError(
+            f"{folder} is trained, and mode={job.written.mode} cannot change that:\n  " + "\n  ".join(changed)
+        )
+    return job
+
+
+def _config(overrides: Sequence[Override], stored: Tree | None) -> Config:
+    tree = Composer().compose(overrides, stored)
+    typed = flatten({override.key: override.value for override in overrides})
+    if stored and "data.root" not in typed:
+        # What is typed now is relative to the working folder, and not to the root that the run remembers.
+        for key, value in typed.items():
+            if within(key, [f"data.{it}.*" for it in SPLITS]) and is_local(str(value)) and Path(str(value)).exists():
+                put(tree, key, str(Path(str(value)).absolute()))
+    config = structure(Config, tree)
+    paths = [it for split in SPLITS for it in getattr(config.data, split).values() if is_local(it)]
+    if typed.get("data.root") and all(Path(path).is_absolute() for path in paths):
+        raise UserError("data.root would have no effect, as no path in data.train, data.dev or data.test is relative.")
+    return config

@@ -1,0 +1,1 @@
+"""Where first values come from."""

@@ -1,0 +1,69 @@
+"""The files in a run's checkpoints/ folder. A checkpoint exists from the moment that its index does."""
+
+import re
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from expframe.files.atomic import sync, temporary_beside, write_text
+
+_FILE = re.compile(r"step-(\d+)\.(index|data-\d+-of-\d+)")
+
+
+class CheckpointFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def prefix(self, step: int) -> Path:
+        return self.path / f"step-{step}"
+
+    def steps(self) -> list[int]:
+        """Oldest first."""
+        return sorted(step for step, file in self._files() if file.suffix == ".index")
+
+    @contextmanager
+    def writing(self, step: int) -> Iterator[Path]:
+        """A prefix to write at. The files take their real names, index last, once they are all on disk."""
+        staging = temporary_beside(self.prefix(step))
+        staging.mkdir(parents=True)
+        try:
+            prefix = staging / self.prefix(step).name
+            yield prefix
+            for file in sorted(staging.glob(f"{prefix.name}.*"), key=lambda file: file.suffix == ".index"):
+                sync(file)
+                file.replace(self.path / file.name)
+                sync(self.path)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+    def keep_only(self, steps: Collection[int | None]) -> None:
+        """Deletes all other checkpoints, and lists these for TensorFlow's own tools. We never read that list."""
+        names = [self.prefix(step).name for step in self.steps() if step in steps]
+        lines = [f'model_checkpoint_path: "{names[-1]}"', *(f'all_model_checkpoint_paths: "{name}"' for name in names)]
+        write_text(self.path / "checkpoint", "\n".join(lines) + "\n")
+        for step, file in sorted(self._files(), key=lambda entry: entry[1].suffix != ".index"):
+            if step not in steps:
+                file.unlink()
+
+    def set_aside(self, step: int) -> Path:
+        """Moves a damaged checkpoint out of the way, and returns where to."""
+        aside = unused(self.path / "damaged" / self.prefix(step).name)
+        aside.mkdir(parents=True)
+        for owner, file in self._files():
+            if owner == step:
+                file.rename(aside / file.name)
+        return aside
+
+    def _files(self) -> list[tuple[int, Path]]:
+        found = ((_FILE.fullmatch(file.name), file) for file in self.path.glob("step-*"))
+        return [(int(match[1]), file) for match, file in found if match]
+
+
+def unused(path: Path) -> Path:
+    """`path`, with a number after it if it is taken."""
+    candidate, number = path, 1
+    while candidate.exists():
+        number += 1
+        candidate = path.with_name(f"{path.name}-{number}")
+    return candidate
