@@ -74,6 +74,8 @@ def test_an_odd_word_is_kept_as_it_is_wherever_it_stands(write, word, place):
         ("ash", "has 0 values, not 2"),
         ("ash 0.5 1.5 2.5", "has 3 values, not 2"),
         ("ash 1 2 3", "has 3 values, not 2"),
+        ("ash 0.5 1.5fir 2.5 3.5", "holds more than one vector"),
+        ("ash 0.5 1.5\rfir 2.5 3.5", "holds more than one vector"),
         ("ash nan 1.0", "has a value that is not finite"),
         ("ash 1.0 -inf", "has a value that is not finite"),
         ("ash 1e39 1.0", "has a value that is not finite in float32: '1e39'"),
@@ -88,6 +90,10 @@ def test_a_faulty_line_is_named_wherever_it_stands(write, line, complaint, place
     with pytest.raises(UserError) as caught:
         load(path)
     assert f"{path}: line {place + 1} {complaint}" in str(caught.value)
+
+
+def test_a_carriage_return_in_the_only_word_is_no_line_end(write):
+    assert load(write("a\r 1.0 2.0\n")).words == ["a\r"]
 
 
 def test_line_numbers_count_the_header_and_blank_lines(write):

@@ -74,6 +74,9 @@ def parse_line(line: bytes, width: int) -> tuple[bytes, NDArray[np.float32], boo
     gap = line[len(fields[0]) : line.index(fields[1], len(fields[0]))]
     word, values = (fields[0] + gap[:-1]).strip(b" \t"), _values(fields[1:])
     parts = word.split()
+    # Joining two files runs two lines together if the first file has no last newline.
+    if 1 < width < len(parts) and all(map(_NUMBER.fullmatch, parts[1:width])) and not _NUMBER.fullmatch(parts[-1]):
+        raise BadLine(f"holds more than one vector. Put a newline before {quoted(parts[-1])} or the word in it.")
     set_off_by_tab = b"\t" not in word and b"\t" in gap
     if len(parts) < 2 or set_off_by_tab or not _NUMBER.fullmatch(parts[-1]):
         return word, values, False

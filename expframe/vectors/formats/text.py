@@ -53,7 +53,9 @@ class TextReader:
         self._source = source
         self._start = header.end if header else 0
         # Carriage returns end lines only in a file without newlines; elsewhere a word may hold one.
-        self._line_end = b"\n" if b"\n" in source.head.rstrip() or b"\r" not in source.head.strip() else b"\r"
+        first, _, others = source.head.strip().partition(b"\r")
+        by_returns = others and len(first.split()) > 1 and b"\n" not in first and b"\n" not in others
+        self._line_end = b"\r" if by_returns else b"\n"
         self._doubtful: dict[int, bytes] = {}
 
     def scan(self) -> Iterator[LineBlock]:
