@@ -11,9 +11,9 @@ model:
 optimizer:
   lr: 0.003
   # An epoch is 454 steps.
-  schedule: {warmup_steps: 100, decay: linear, start: 2500, horizon: 6810}
+  schedule: {warmup_steps: 100, decay: linear, start: 2000, horizon: 4540}
 train:
-  epochs: 15
+  epochs: 10
   monitor: bleu
 metrics:
   bleu: {_target_: expframe.metrics.BLEU, tokenize: none}

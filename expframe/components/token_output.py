@@ -1,5 +1,8 @@
 """The output layer of a decoder: from vectors to tokens."""
 
+from collections.abc import Callable
+from typing import Any
+
 from expframe.components.base import Scope
 from expframe.components.cells import matmul
 from expframe.components.initializers import zeros
@@ -29,22 +32,49 @@ class TokenOutput:
 
     def logits(self, vectors: Tensor) -> Tensor:
         """[n, width] -> [n, tokens]."""
-        return self._logits(self._adapted(vectors))
+        return _logits(self._adapted(vectors), self._kernel, self._bias)
 
     def loss(self, vectors: Tensor, labels: Features, smoothing: float) -> Loss:
         """Cross-entropy of [batch, time, width]. Padding is left out before the costly product."""
         real = tf.where(labels.mask)
         vectors, ids = self._adapted(tf.gather_nd(vectors, real)), tf.gather_nd(labels.values, real)
-        total = tf.reduce_sum(tf.nn.sparse_softmax_cross_entropy_with_logits(ids, self._logits(vectors)))
-        if smoothing:
-            # Smoothing adds the label's logit less the mean logit, and neither needs the [n, tokens] matrix.
-            kernel = tf.gather_nd(self._kernel, ids[:, None]) - tf.reduce_mean(self._kernel, 0)
-            bias = tf.gather_nd(self._bias, ids[:, None]) - tf.reduce_mean(self._bias)
-            total += smoothing * (tf.reduce_sum(vectors * kernel) + tf.reduce_sum(bias))
-        return Loss(total, tf.size(ids))
+        return Loss(cross_entropy(vectors, self._kernel, self._bias, ids, smoothing), tf.size(ids))
 
     def _adapted(self, vectors: Tensor) -> Tensor:
         return vectors if self._adapter is None else matmul(vectors, self._adapter)
 
-    def _logits(self, adapted: Tensor) -> Tensor:
-        return tf.nn.bias_add(tf.matmul(adapted, self._kernel, transpose_b=True), self._bias)
+
+def cross_entropy(vectors: Tensor, kernel: Tensor, bias: Tensor, ids: Tensor, smoothing: float) -> Tensor:
+    """The sum over rows of the log-normaliser less the logit that the smoothed label expects.
+
+    The second term is linear, so only the first needs the [n, tokens] matrix, which is most of a small model's work.
+    """
+
+    def expected(parameter: Tensor) -> Tensor:
+        chosen = tf.gather_nd(parameter, ids[:, None])
+        return (1 - smoothing) * chosen + smoothing * tf.reduce_mean(parameter, 0) if smoothing else chosen
+
+    linear = tf.reduce_sum(vectors * expected(kernel), 1) + expected(bias)
+    return _log_normalisers(vectors, kernel, bias) - tf.reduce_sum(linear)
+
+
+@tf.custom_gradient
+def _log_normalisers(vectors: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Callable[[Tensor], Any]]:
+    """The sum of each row's logsumexp of logits, through the softmax op, which is several times faster."""
+    logits = _logits(vectors, kernel, bias)
+    peak = tf.reduce_max(logits, 1)
+    with tf.control_dependencies([peak]):  # So that the softmax can overwrite the logits.
+        probabilities = tf.nn.softmax(logits)
+
+    def gradient(scale: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return (
+            scale * (probabilities @ kernel),
+            tf.matmul(probabilities, scale * vectors, transpose_a=True),
+            scale * tf.reduce_sum(probabilities, 0),
+        )
+
+    return tf.reduce_sum(peak - tf.math.log(tf.reduce_max(probabilities, 1))), gradient
+
+
+def _logits(vectors: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
+    return tf.nn.bias_add(tf.matmul(vectors, kernel, transpose_b=True), bias)
