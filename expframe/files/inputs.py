@@ -1,40 +1,80 @@
-"""Opens the files that users name, whatever they are compressed with."""
+"""Opens the files that users name, wherever they are and whatever they are packed in."""
 
-import gzip
 import hashlib
-import os
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from difflib import get_close_matches
 from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 from expframe.core.errors import UserError
+from expframe.files.containers import unpack
+from expframe.files.digests import mismatch, sha256_of
+from expframe.files.downloads import download
+from expframe.files.locations import Location, display_name, is_local, parse
+
+__all__ = [
+    "Content",
+    "check_exists",
+    "checksum",
+    "display_name",
+    "is_local",
+    "locate",
+    "open_content",
+    "open_input",
+    "unreadable",
+]
 
 
-def is_local(location: str) -> bool:
-    """Whether a location is a path on this machine, which a folder can be put before."""
-    return "://" not in location and not location.startswith("demo:")
+@dataclass(frozen=True)
+class Content:
+    """What a location names, and the file that it comes out of. They are one stream if there are no layers."""
+
+    stream: BufferedReader
+    stored: BufferedReader
+    # Such as ["gzip", "tar"], outermost first.
+    layers: list[str]
+
+
+def check_exists(location: str, *, models: bool = True) -> None:
+    """Refuses a malformed location or a missing local file, and fetches nothing.
+
+    Without `models`, ORG/NAME is a path like any other, and an `hf:` name is refused.
+    """
+    parsed = parse(location)
+    if not parsed.is_url and not (models and parsed.model):
+        _existing(parsed)
 
 
 def locate(location: str) -> Path:
-    """The file or folder on this machine that a location names."""
-    # Unlike Path.expanduser, this leaves a name such as ~draft.txt alone when there is no such user.
-    path = Path(os.path.expanduser(location))  # noqa: PTH111
-    try:
-        path.stat()
-    except (FileNotFoundError, NotADirectoryError, ValueError):
-        raise UserError(f"{location} does not exist.{_hint(location, path)}") from None
-    except OSError as error:
-        raise _unreadable(location, error) from error
+    """The file or folder on this machine that a location names, downloaded if need be. For a member, its archive."""
+    parsed = parse(location)
+    if parsed.is_url:
+        return download(parsed)
+    path = _existing(parsed)
+    if parsed.sha256:
+        if not path.is_file():
+            raise UserError(f"{parsed.source} is not a regular file, so its sha256 cannot be checked.")
+        if (found := _digest(location, path)) != parsed.sha256:
+            raise mismatch(parsed, found)
     return path
 
 
-def _hint(location: str, path: Path) -> str:
-    if "://" in location:
-        return " Download it, and name the file on this machine."
+def _existing(location: Location) -> Path:
+    if location.source.startswith("hf:"):
+        raise UserError(f"{location.source} is a Hugging Face model, which can give word vectors and nothing else.")
+    try:
+        location.path.stat()
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        raise UserError(f"{location.source} does not exist.{_hint(location.path)}") from None
+    except OSError as error:
+        raise unreadable(location.source, error) from error
+    return location.path
+
+
+def _hint(path: Path) -> str:
     try:
         if path.is_symlink():
             return f" It is a link to {path.readlink()}, which is missing."
@@ -44,45 +84,48 @@ def _hint(location: str, path: Path) -> str:
     return f" Did you mean {path.with_name(close[0])}?" if close else ""
 
 
-def _open_stored(location: str) -> BufferedReader:
+def _locate_file(location: str) -> Path:
     path = locate(location)
     if path.is_dir():
         raise UserError(f"{location} is a folder, where a file is needed.")
-    try:
-        return path.open("rb")
-    except OSError as error:
-        raise _unreadable(location, error) from error
+    return path
 
 
-def _unreadable(location: str, error: OSError) -> UserError:
+def unreadable(location: str, error: OSError) -> UserError:
     return UserError(f"{location} cannot be read: {(error.strerror or str(error)).lower()}.")
 
 
 @contextmanager
-def open_input(location: str) -> Iterator[BinaryIO]:
-    """The bytes at a location, decompressed if their first ones call for it."""
-    with _open_stored(location) as file:
-        if not file.peek(2).startswith(b"\x1f\x8b"):
-            yield file
-            return
+def open_content(location: str) -> Iterator[Content]:
+    with ExitStack() as stack:
         try:
-            with gzip.GzipFile(fileobj=file) as unpacked:
-                yield cast(BinaryIO, unpacked)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise UserError(
-                f"{location} cannot be decompressed: {error}. The download may have been cut short."
-            ) from error
+            stored = stack.enter_context(_locate_file(location).open("rb"))
+            stream, layers = unpack(stored, parse(location), stack)
+        except OSError as error:
+            raise unreadable(location, error) from error
+        yield Content(stream, stored, layers)
 
 
-def stored_position(stream: BinaryIO) -> int:
-    """How far a stream from `open_input` has got in the file as it is stored, for comparing with the file's size."""
-    return os.lseek(stream.fileno(), 0, os.SEEK_CUR)
+@contextmanager
+def open_input(location: str) -> Iterator[BinaryIO]:
+    """The bytes at a location, out of whatever compression and archives their first ones show."""
+    with open_content(location) as content:
+        yield content.stream
 
 
 def checksum(location: str) -> str:
-    """The SHA-256 of the file at a location, as it is stored."""
+    """The SHA-256 of the file at a location, as it is stored; or of the member's content, if one is chosen."""
+    if parse(location).member is None:
+        return _digest(location, _locate_file(location))
     digest = hashlib.sha256()
-    with _open_stored(location) as file:
-        while block := file.read(1 << 20):
+    with open_input(location) as stream:
+        while block := stream.read(1 << 20):
             digest.update(block)
     return digest.hexdigest()
+
+
+def _digest(location: str, path: Path) -> str:
+    try:
+        return sha256_of(path)
+    except OSError as error:
+        raise unreadable(location, error) from error

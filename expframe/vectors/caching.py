@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import os
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
@@ -15,27 +16,30 @@ from numpy.typing import NDArray
 from expframe.core.console import warn
 from expframe.core.errors import UserError
 from expframe.files.cache import cache_root, cached_folder
-from expframe.files.inputs import locate
-from expframe.vectors.reading import Summary, read
+from expframe.files.inputs import locate, unreadable
+from expframe.files.locations import parse
+from expframe.vectors.matrix import Layout, Matrix
+from expframe.vectors.reading import read
 from expframe.vectors.selection import Selection
+from expframe.vectors.summary import Summary
 
 # Raise this when a reader's result for some file changes, or the files below do.
-_VERSION = 1
+_VERSION = 2
+_SYNC_BYTES = 16 << 20
 _SAMPLES = 16
 _SAMPLE_BYTES = 1 << 16
 
-MATRIX = "matrix.f32"
+_MATRIX = "matrix.f32"
 _WORDS = "words.txt"
 _SUMMARY = "summary.json"
 
 
-@contextmanager
-def parsed(location: str, selection: Selection, encoding: str) -> Iterator[tuple[Path, list[str], Summary]]:
-    """A folder with the selected rows in its MATRIX file, their words, and the rest that is known of the source."""
+def parsed(location: str, selection: Selection | None, encoding: str) -> tuple[Matrix, list[str], Summary]:
+    """The selected rows, their words, and the rest that is known of the source. The arguments are those of `read`."""
     path = locate(location)
     state = _state(location, path)
     origin = _digest(str(path.resolve()))
-    key = f"{origin}-{state}-{_digest(_VERSION, encoding, selection.key())}"
+    key = f"{origin}-{state}-{_digest(_VERSION, encoding, parse(location).member, selection and selection.key())}"
 
     def fill(folder: Path) -> None:
         _discard_outdated(origin, state)
@@ -62,7 +66,7 @@ def parsed(location: str, selection: Selection, encoding: str) -> Iterator[tuple
                 raise UserError(f"{trouble} {advice}") from error
             content = _read_back(folder)
             warn(f"{trouble} {location} will be parsed again next time. {advice}")
-        yield folder, *content
+        return content
 
 
 def _digest(*parts: object) -> str:
@@ -75,9 +79,6 @@ def _state(location: str, path: Path) -> str:
     The change time shows an edit even when size and modification time were put back. Samples of the content cover
     for clocks that are too coarse to show one, and take in the whole of a file of up to 1 MiB.
     """
-    if not path.is_file():
-        kind = "a folder" if path.is_dir() else "a pipe or a device"
-        raise UserError(f"{location} is {kind}, where a file of vectors is needed.")
     content = hashlib.sha256()
     try:
         status = path.stat()
@@ -86,7 +87,7 @@ def _state(location: str, path: Path) -> str:
                 file.seek(max(0, status.st_size - _SAMPLE_BYTES) * index // (_SAMPLES - 1))
                 content.update(file.read(_SAMPLE_BYTES))
     except OSError as error:
-        raise UserError(f"{location} cannot be read: {(error.strerror or str(error)).lower()}.") from error
+        raise unreadable(location, error) from error
     return _digest(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, content.hexdigest())
 
 
@@ -97,21 +98,34 @@ def _discard_outdated(origin: str, state: str) -> None:
             shutil.rmtree(entry, ignore_errors=True)
 
 
-def _write(folder: Path, location: str, selection: Selection, encoding: str) -> None:
-    with (folder / MATRIX).open("wb") as matrix_file, (folder / _WORDS).open("wb") as words_file:
+def _write(folder: Path, location: str, selection: Selection | None, encoding: str) -> None:
+    syncs: list[Future[None]] = []
+    with (
+        (folder / _MATRIX).open("wb") as matrix_file,
+        (folder / _WORDS).open("wb") as words_file,
+        ThreadPoolExecutor(1) as background,
+    ):
 
         def keep(words: list[str], matrix: NDArray[np.float32]) -> None:
             words_file.write("\n".join([*words, ""]).encode(errors="backslashreplace"))
             matrix_file.write(np.ascontiguousarray(matrix, "<f4").data)
+            # The disk works while the parser does, which leaves little for the sync that completes the entry.
+            if matrix_file.tell() > _SYNC_BYTES * (len(syncs) + 1) and (not syncs or syncs[-1].done()):
+                syncs.append(background.submit(os.fsync, matrix_file.fileno()))
 
         summary = read(location, selection, encoding, keep)
+    # A failed write is reported to one sync only.
+    for sync in syncs:
+        sync.result()
     (folder / _SUMMARY).write_text(json.dumps(asdict(summary)), encoding="ascii")
 
 
-def _read_back(folder: Path) -> tuple[list[str], Summary]:
+def _read_back(folder: Path) -> tuple[Matrix, list[str], Summary]:
     summary = Summary(**json.loads((folder / _SUMMARY).read_bytes()))
     words = (folder / _WORDS).read_bytes().decode().split("\n")
     words.pop()
-    if (folder / MATRIX).stat().st_size != 4 * len(words) * summary.width:
+    layout = Layout(summary.total if summary.bare else len(words), summary.width, np.dtype("<f4"))
+    if (folder / _MATRIX).stat().st_size != layout.end:
         raise ValueError(f"{folder} is incomplete")
-    return words, summary
+    with (folder / _MATRIX).open("rb") as file:
+        return Matrix(file.name, file, layout, trusted=True), words, summary

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from expframe.core.errors import UserError
-from expframe.files.inputs import checksum, is_local, locate, open_input, stored_position
+from expframe.files.inputs import checksum, is_local, locate, open_content, open_input
 
 CONTENT = random.Random(0).randbytes(1 << 20)
 PACKED = gzip.compress(CONTENT, 1)
@@ -15,11 +15,11 @@ PACKED = gzip.compress(CONTENT, 1)
 @pytest.mark.parametrize(("name", "stored"), [("plain.gz", CONTENT), ("packed.txt", PACKED)], ids=["plain", "gzip"])
 def test_content_decides_whether_a_file_is_decompressed(name, stored):
     Path(name).write_bytes(stored)
-    with open_input(name) as stream:
-        start = stream.read(10)
-        assert 0 < stored_position(stream) < len(stored)
-        assert start + stream.read() == CONTENT
-        assert stored_position(stream) == len(stored)
+    with open_content(name) as content:
+        start = content.stream.read(10)
+        assert 0 < content.stored.tell() < len(stored)
+        assert start + content.stream.read() == CONTENT
+        assert content.stored.tell() == len(stored)
     assert checksum(name) == hashlib.sha256(stored).hexdigest()
 
 

@@ -1,15 +1,9 @@
 from itertools import count
-from tempfile import TemporaryDirectory
 
 import pytest
-from hypothesis.configuration import set_hypothesis_home_dir
 
-from expframe.vectors import reading, source
+from expframe.vectors import sieve, source
 from expframe.vectors.formats import columns
-
-# Hypothesis stores its Unicode tables in the working folder, from before any fixture has left the checkout.
-_HYPOTHESIS_HOME = TemporaryDirectory()
-set_hypothesis_home_dir(_HYPOTHESIS_HOME.name)
 
 
 @pytest.fixture
@@ -32,7 +26,7 @@ def tune(monkeypatch):
     def tune(*, columnar, block=1 << 20, batch=1 << 20):
         monkeypatch.setattr(columns, "FEWEST_VALUES", 0 if columnar else 1 << 60)
         monkeypatch.setattr(source, "BLOCK_BYTES", block)
-        monkeypatch.setattr(reading, "BATCH_BYTES", batch)
+        monkeypatch.setattr(sieve, "BATCH_BYTES", batch)
 
     return tune
 

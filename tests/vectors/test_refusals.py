@@ -1,10 +1,7 @@
-import bz2
 import gzip
 import io
-import lzma
 import os
 import pickle
-import tarfile
 import tracemalloc
 import zipfile
 
@@ -24,12 +21,6 @@ def zipped(name):
     return buffer.getvalue()
 
 
-def tarred():
-    member = tarfile.TarInfo("vectors.txt")
-    member.size = len(PLAIN)
-    return member.tobuf() + PLAIN.ljust(2048, b"\0")
-
-
 REFUSED = {
     "nothing": (b"", "the file is empty"),
     "white space": (b"\xef\xbb\xbf \r\n\n", "the file is empty"),
@@ -37,11 +28,8 @@ REFUSED = {
     "html": (b"\n<!DOCTYPE html>\n<title>Error 404</title>\n", "a web page"),
     "xml": (b'<?xml version="1.0"?>\n<Error/>', "server's error message"),
     "lfs": (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n", "a Git LFS pointer"),
-    "zip": (zipped("vectors.txt"), "a zip archive"),
     "torch": (zipped("archive/data.pkl"), "a Python pickle"),
-    "tar": (gzip.compress(tarred()), "a tar archive"),
-    "bzip2": (bz2.compress(PLAIN), "bzip2"),
-    "xz": (lzma.compress(PLAIN), "with xz"),
+    "zstd": (b"\x28\xb5\x2f\xfd" + PLAIN, "Zstandard"),
     "cut gzip": (gzip.compress(PLAIN)[:-10], "cannot be decompressed"),
     "prose": (b"a man rides a horse .\nhe is 42\nit is brown .\n", "not a word2vec or GloVe file"),
     "csv": (PLAIN.replace(b" ", b","), "it starts with 'oak,0.25,-1.5'"),

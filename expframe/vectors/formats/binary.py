@@ -52,6 +52,7 @@ class _Block:
 
 
 class BinaryReader:
+    format = "word2vec binary"
     unit = "vector"
 
     def __init__(self, source: Source, header: Header) -> None:

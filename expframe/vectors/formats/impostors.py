@@ -12,7 +12,6 @@ _PICKLE = (
     "Word2Vec.load(PATH).wv."
 )
 _UNPACK = "Unpack it, and name the file of vectors inside."
-_FASTTEXT = "a fastText model. Name the .vec file that comes with it."
 
 _SIGNATURES = (
     (rb"\s*\Z", "empty. The download may have failed."),
@@ -21,14 +20,9 @@ _SIGNATURES = (
         "a Git LFS pointer, not the vectors. Fetch them with `git lfs pull`, or download the file itself.",
     ),
     (rb"\x80[\x02-\x05]|PK\x03\x04.{26,300}?data\.pkl", _PICKLE),
-    (rb"PK\x03\x04|PK\x05\x06", f"a zip archive. {_UNPACK}"),
-    (rb".{257}ustar(\x00| {2}\x00)", f"a tar archive. {_UNPACK}"),
-    (rb"BZh[1-9]1AY&SY", f"compressed with bzip2. {_UNPACK}"),
-    (rb"\xfd7zXZ\x00", f"compressed with xz. {_UNPACK}"),
     (rb"\x28\xb5\x2f\xfd", f"compressed with Zstandard. {_UNPACK}"),
-    (rb"\x1f\x8b\x08", f"compressed with gzip twice. {_UNPACK}"),
-    (rb"\x93NUMPY", "a NumPy array, which has no words. Save it with them as word2vec text."),
-    (rb"\xba\x16\x4f\x2f", _FASTTEXT),
+    (rb"7z\xbc\xaf\x27\x1c|Rar!\x1a\x07", f"a 7z or RAR archive. {_UNPACK}"),
+    (rb".{4}\x00{4}\{\"", "a packed safetensors file. Unpack the model with its tokenizer, and name the folder."),
 )
 # A word could start like these, so they count only once no format has taken the file.
 _RESEMBLANCES = (
@@ -38,8 +32,6 @@ _RESEMBLANCES = (
         "fetch the file again.",
     ),
     (rb"\(dp\d|\(lp\d|\}q\x00|\]q\x00|c[\w.]+\n\w+\n[pq]", _PICKLE),
-    # Before it had a magic number, a model started with its settings: small 32-bit integers.
-    (rb"(..\x00\x00){8}", _FASTTEXT),
     (rb"(\x00[^\x00]){4}|([^\x00]\x00){4}", "probably in UTF-16. Name its encoding: utf-16-le or utf-16-be."),
 )
 

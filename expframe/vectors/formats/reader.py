@@ -46,6 +46,8 @@ class Block(Protocol):
 class Reader(Protocol):
     """One pass over one file."""
 
+    # The name of the format, for people.
+    format: str
     # What messages call a record: "line" or "vector".
     unit: str
     width: int
@@ -56,7 +58,7 @@ class Reader(Protocol):
         """Every record, in blocks of bounded size, none of them empty."""
 
     def parse(self, records: Records) -> tuple[list[bytes], NDArray[np.float32]]:
-        """The whole words, and their finite values: [len(records), width]."""
+        """The whole words, and their finite values: [len(records), width]. Called from several threads."""
 
     def oddities(self) -> list[str]:
         """Warnings about what has been parsed."""

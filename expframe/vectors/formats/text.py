@@ -48,6 +48,7 @@ class TextReader:
     unit = "line"
 
     def __init__(self, source: Source, width: int, header: Header | None) -> None:
+        self.format = "word2vec text" if header else "GloVe text"
         self.width = width
         self.declared = header.count if header else None
         self._source = source

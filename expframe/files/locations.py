@@ -1,0 +1,104 @@
+"""How users name an input: a path, a URL or a model's name, and then perhaps `#member=NAME&sha256=HEX`."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from urllib.parse import unquote, urlsplit
+
+from expframe.core.errors import UserError
+
+_FORM = "A location is PATH_OR_URL, and then perhaps #member=NAME, #sha256=HEX, or both joined by &."
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
+_MODEL = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*(@[\w./-]+)?", re.ASCII)
+# Dots in the names of models are nearly always those of versions and sizes, as in v1.5 and 0.5B.
+_EXTENSION = re.compile(r"\.([a-z]+\d?|w2v|7z)\Z", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Location:
+    # What comes before the fragment.
+    source: str
+    member: str | None = None
+    sha256: str | None = None
+
+    @property
+    def is_url(self) -> bool:
+        return bool(_SCHEME.match(self.source))
+
+    @property
+    def path(self) -> Path:
+        # Unlike Path.expanduser, this leaves a name such as ~draft.txt alone when there is no such user.
+        return Path(os.path.expanduser(self.source))  # noqa: PTH111
+
+    @property
+    def file_name(self) -> str:
+        if not self.is_url:
+            return PurePath(self.source).name or self.source
+        parts = urlsplit(self.source)
+        return unquote(parts.path.rstrip("/").rpartition("/")[2]) or parts.netloc
+
+    @property
+    def model(self) -> str | None:
+        """The Hugging Face model that is named with `hf:`, or by an ORG/NAME that is unlikely to be a mistyped path."""
+        if self.source.startswith("hf:"):
+            return self.source.removeprefix("hf:")
+        owner, slash, _ = self.source.partition("/")
+        is_name = slash and _MODEL.fullmatch(self.source) and not _EXTENSION.search(self.source)
+        return self.source if is_name and not os.path.lexists(owner) else None
+
+
+def parse(location: str) -> Location:
+    # A known key is looked for first, because the path or the member may hold a # too.
+    mark = re.search(r"#(member|sha256)=", location) or re.search(r"#\w+=[^/]*\Z", location)
+    if mark is None or os.path.lexists(Location(location).path):
+        parsed = Location(location)
+    else:
+        parsed = Location(location[: mark.start()], **_settings(location, location[mark.start() + 1 :]))
+    if not parsed.source:
+        raise UserError(f"{location!r} names no file. {_FORM}")
+    if parsed.is_url:
+        _check_url(parsed.source)
+    if parsed.source.startswith("hf:") and not _MODEL.fullmatch(parsed.model or ""):
+        raise UserError(f"{location} is not a model's name, such as hf:sentence-transformers/all-MiniLM-L6-v2.")
+    return parsed
+
+
+def _settings(location: str, fragment: str) -> dict[str, str]:
+    settings: dict[str, str] = {}
+    for setting in re.split(r"[&#](?=\w+=)", fragment):
+        key, _, value = setting.partition("=")
+        if key not in ("member", "sha256"):
+            raise UserError(f"{location}: {key} is not a setting of a location. {_FORM}")
+        if key in settings or not value:
+            raise UserError(f"{location}: {key} needs exactly one value. {_FORM}")
+        if key == "sha256" and not re.fullmatch(r"[0-9a-f]{64}", value := value.lower()):
+            raise UserError(f"{location}: a sha256 is 64 hexadecimal digits, as `sha256sum FILE` prints them.")
+        settings[key] = value
+    return settings
+
+
+def _check_url(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        host, _ = parts.hostname, parts.port
+    except ValueError as error:
+        raise UserError(f"{url} is not a valid URL: {error}.") from error
+    if parts.scheme not in ("http", "https") or parts.username is not None:
+        raise UserError(
+            f"{url}: only http and https URLs without a login can be fetched. "
+            "Download it, and name the file on this machine."
+        )
+    if not host:
+        raise UserError(f"{url} is not a valid URL: it names no host.")
+
+
+def is_local(location: str) -> bool:
+    """Whether a location is a path on this machine, which a folder can be put before."""
+    return not _SCHEME.match(location) and not location.startswith(("demo:", "hf:"))
+
+
+def display_name(location: str) -> str:
+    """A short name for messages: that of the member, the model or the file."""
+    parsed = parse(location)
+    return parsed.model or (parsed.member.rpartition("/")[2] if parsed.member else parsed.file_name)
