@@ -101,7 +101,8 @@ def _choose(names: list[str], member: str | None, location: Location) -> tuple[s
         return names[0], member
     passed = (location.member or "").removesuffix(member or "")
     if member is not None:
-        raise UserError(f"{location.source} has no member {location.member}. {suggest(wanted, names, passed)}")
+        namesake = next((name for name in names if name.endswith(f"/{wanted}")), wanted)
+        raise UserError(f"{location.source} has no member {location.member}. {suggest(namesake, names, passed)}")
     example = f"{location.source}#member={passed}{'/' if passed else ''}{names[0]}"
     raise UserError(f"{location.source} holds {len(names):,} files: {listing(names)}. Choose one, as in {example}")
 

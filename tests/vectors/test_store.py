@@ -50,6 +50,12 @@ def test_a_cut_last_line_is_noticed_although_it_is_not_wanted(write):
         load(write(CONTENT + "oak 0.2"), ["the"])
 
 
+@pytest.mark.usefixtures("any_parser")
+def test_the_first_fault_is_reported_although_batches_are_parsed_together(write):
+    with pytest.raises(UserError, match="line 8 has 'junk'"):
+        load(write(CONTENT + "oak 1.0 junk\nelm 0.2"))
+
+
 def test_the_checksum_follows_the_content_and_nothing_else(write):
     checksum = open_vectors(write(CONTENT)).checksum
     assert checksum == "xxh3_128:e1f49b78401cd1c5a492ccc491a6a44f"
