@@ -1,9 +1,16 @@
 import os
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import settings
+from hypothesis.configuration import set_hypothesis_home_dir
 
+from tests.support import Project
+
+# Hypothesis stores its Unicode tables in the working folder, from before any fixture has left the checkout.
+_HYPOTHESIS_HOME = TemporaryDirectory()
+set_hypothesis_home_dir(_HYPOTHESIS_HOME.name)
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=50)
 settings.load_profile("seeded")
 
@@ -13,6 +20,30 @@ def _private_folders(tmp_path, tmp_path_factory, monkeypatch):
     """Keeps every test out of the checkout and out of the user's cache."""
     monkeypatch.setenv("EXPFRAME_CACHE", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A working folder with a tiny corpus and vectors."""
+    return Project(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A run that has learned its corpus. Tests that write to it take a copy."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EXPFRAME_CACHE", str(tmp_path_factory.mktemp("cache")))
+        project = Project(tmp_path_factory.mktemp("trained"), pairs=2000)
+        patch.chdir(project.path)
+        return project.train(
+            "train.steps=400",
+            "train.eval_every=400",
+            "optimizer.lr=0.02",
+            "model.decoder.units=32",
+            "model.decoder.dropout=0",
+            "model.encoder.dropout=0",
+            *project.TEST,
+        )
 
 
 @pytest.fixture(scope="session")

@@ -61,6 +61,13 @@ class Loss:
     total: Tensor
     count: Tensor
 
+    def __post_init__(self) -> None:
+        for name in ("total", "count"):
+            value = tf.cast(getattr(self, name), tf.float32)
+            if not value.shape.is_compatible_with([]):
+                raise ValueError(f"the {name} of a Loss must be a scalar, not {value.shape}. Sum it over the batch.")
+            object.__setattr__(self, name, value)
+
 
 @dataclass(frozen=True, eq=False)
 class Prediction:

@@ -93,7 +93,7 @@ def _apply(tree: Tree, override: Override) -> None:
         put(tree, parent, {key: value for key, value in node.items() if key in settings_of(ComponentConfig)})
     section, *rest = override.key.split(".")
     if section in ("model", "metrics", "hooks") and len(rest) > 1 and rest[1] != TARGET:
-        known = tree.get(section) or {}
+        known = [name for name, entry in (tree.get(section) or {}).items() if entry is not None]
         if rest[0] not in known:
             raise UserError(
                 f"{override.key}: there is no {section}.{rest[0]}. {suggest(rest[0], known, section + '.')}"

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from expframe.core.errors import UserError, suggest
+from expframe.core.tensorflow_import import importing_tensorflow
 
 TARGET = "_target_"
 
@@ -183,7 +184,7 @@ def _refuse_unknown(given: Mapping[str, Any], known: list[str], key: str, owner:
 
 
 def _arguments(cls: type, given: Mapping[str, Any], key: str) -> dict[str, Any]:
-    arguments = {}
+    arguments: dict[str, Any] = {}
     for name, setting in settings_of(cls).items():
         path = f"{key}.{name}" if key else name
         if name not in given:
@@ -224,7 +225,8 @@ def _import(target: str, key: str) -> type:
     sys.path = [*original, str(Path.cwd())]
     invalidate_caches()
     try:
-        module = import_module(module_name)
+        with importing_tensorflow():
+            module = import_module(module_name)
     except ModuleNotFoundError as error:
         raise UserError(
             f"{key}: {target} cannot be imported: there is no module {error.name} here or among the installed ones."

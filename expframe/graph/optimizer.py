@@ -25,9 +25,8 @@ class TrainStep:
         """The optimizer's own variables. They all begin at zero."""
 
         losses = model.build("train", DecodeConfig()).of_kind(Loss).values()
-        counts = [tf.cast(loss.count, tf.float32) for loss in losses]
-        self.count = tf.add_n(counts)
-        self.loss = sum(loss.total / tf.maximum(count, 1.0) for loss, count in zip(losses, counts, strict=True))
+        self.count = sum(loss.count for loss in losses)
+        self.loss = sum(loss.total / tf.maximum(loss.count, 1.0) for loss in losses)
 
         gradients = self._gradients()
         self.norm = tf.sqrt(2 * sum(tf.nn.l2_loss(_values(it)) for shards in gradients.values() for it in shards))

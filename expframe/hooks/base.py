@@ -16,7 +16,8 @@ class Hook(v1.train.SessionRunHook):
 
     def _attach(self, training: Training, name: str) -> None:
         # Users' hooks may be frozen dataclasses.
-        vars(self).update(_training=training, _name=name)
+        object.__setattr__(self, "_training", training)
+        object.__setattr__(self, "_name", name)
 
     @property
     def state(self) -> dict[str, Any]:

@@ -105,9 +105,8 @@ class Trainer:
         try:
             self._steps()
             if training.signal is not None:
-                say(
-                    f"Stopped and saved at step {training.step:,}. To continue:\n  {self._job.command(without=['restart'])}"
-                )
+                again = self._job.command(without=["restart"])
+                say(f"Stopped and saved at step {training.step:,}. To continue:\n  {again}")
                 raise Interrupted(training.signal)
             self._conclude()
         except BaseException as error:

@@ -63,7 +63,7 @@ class WordVectors:
 
     def _coverage(self, vocabulary: Vocabulary, found: np.ndarray) -> dict[str, Any]:
         counts, specials = self._corpus.counts(vocabulary.name), set(vocabulary.specials.values())
-        missed = [token for row in np.flatnonzero(~found) if (token := vocabulary.tokens[row]) not in specials]
+        missed = [token for row in np.flatnonzero(~found).tolist() if (token := vocabulary.tokens[row]) not in specials]
         missed.sort(key=lambda token: -counts[token])
         words = len(vocabulary) - len(specials)
         if len(missed) == words:
@@ -114,7 +114,7 @@ def _blocks(table: VariableSpec, store: VectorStore, rows: np.ndarray, random: n
             continue
         block = np.empty((len(span), store.width), np.float32)
         block[found] = store.take(wanted[found])
-        block[~found] = random.normal(mean, spread, (np.sum(~found), store.width))
+        block[~found] = random.normal(mean, spread, (int(np.sum(~found)), store.width))
         yield block
 
 

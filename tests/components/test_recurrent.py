@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+from expframe.components import Loss, Prediction
+from expframe.config.schema import DecodeConfig
+from expframe.data.fields import Values
+from tests.support import built
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def lstm(weights, name, inputs):
+    c = h = np.zeros(8)
+    for x in inputs:
+        i, j, f, o = np.split(np.r_[x, h] @ weights[f"{name}/kernel"] + weights[f"{name}/bias"], 4)
+        c = sigmoid(f + 1) * c + sigmoid(i) * np.tanh(j)
+        yield (h := sigmoid(o) * np.tanh(c))
+
+
+def gru(weights, name, inputs):
+    h = np.zeros(8)
+    for x in inputs:
+        r, u = np.split(sigmoid(np.r_[x, h] @ weights[f"{name}/gates/kernel"] + weights[f"{name}/gates/bias"]), 2)
+        candidate = np.r_[x, r * h] @ weights[f"{name}/candidate/kernel"] + weights[f"{name}/candidate/bias"]
+        yield (h := u * h + (1 - u) * np.tanh(candidate))
+
+
+@pytest.mark.parametrize("cell", [lstm, gru])
+def test_stacked_bidirectional_layers_follow_the_equations_of_tensorflow_1(project, cell):
+    overrides = [*project.SEQ2SEQ, f"model.encoder.cell={cell.__name__}", "model.encoder.layers=2"]
+    with built(overrides) as (model, session, batch):
+        weights = {name: variable.read(session) for name, variable in model.variables.items()}
+        encoder = model.evaluation.outputs["encoder"]
+        outputs, finals = session.run([encoder["output"].values, encoder["final"].values], model.feed(batch))
+    for ids, length, output, final in zip(*batch["source"], outputs, finals, strict=True):
+        values = weights["source_embedding/table"][ids[:length]]
+        for layer in ("encoder/layer0", "encoder/layer1"):
+            forward = list(cell(weights, f"{layer}/forward", values))
+            backward = list(cell(weights, f"{layer}/backward", values[::-1]))
+            values = np.c_[forward, backward[::-1]]
+        np.testing.assert_allclose(output[:length], values, atol=1e-5)
+        np.testing.assert_allclose(final, np.r_[forward[-1], backward[-1]], atol=1e-5)
+        assert not output[length:].any()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "input_feeding=true layers=2 tie_output=true units=7",
+        "input_feeding=false layers=2 tie_output=false cell=gru",
+    ],
+)
+def test_a_decoder_scores_its_own_answer_alike_in_search_and_under_teacher_forcing(project, settings):
+    with built([*project.SEQ2SEQ, *(f"model.decoder.{it}" for it in settings.split())]) as (model, session, batch):
+        bias = model.variables["decoder/output/bias"]
+        bias.fill(session, [np.eye(bias.spec.shape[0])[3] * 0.5])  # So that answers end.
+        found = model.build("predict", DecodeConfig(beam_size=4, length_penalty=3)).of_kind(Prediction)["decoder"]
+        ids, lengths, scores = session.run([found.values, found.lengths, found.scores], model.feed(batch))
+        ended = lengths < 2 * batch["source"].lengths + 10
+        assert lengths[ended].any()
+        forced = {
+            "source": Values(*(part[ended] for part in batch["source"])),
+            "target": Values(ids[ended], lengths[ended]),
+        }
+        loss = session.run(model.evaluation.of_kind(Loss)["decoder"].total, model.feed(forced))
+    assert loss == pytest.approx(-scores[ended].sum(), rel=1e-4)

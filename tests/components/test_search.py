@@ -1,0 +1,54 @@
+from itertools import product
+
+import numpy as np
+import pytest
+
+from expframe.components.search import Search
+from expframe.core.tensorflow import tf, v1
+from expframe.data.vocabulary import SPECIALS, Vocabulary
+
+VOCABULARY = Vocabulary("text", [*SPECIALS.values(), "a", "b"], SPECIALS)
+START, END, WORDS = 2, 3, (1, 4, 5)
+# The logits that follow two tokens, for each of 12 sentences.
+LOGITS = np.random.default_rng(0).normal(0, 2, (12, 6, 6, 6)).astype(np.float32)
+
+
+def search(method, limits, *arguments, sentences=range(12)):
+    def step(state, ids):
+        sentence, before = state
+        return (sentence, ids), tf.gather_nd(LOGITS, tf.stack([sentence, before, ids], 1))
+
+    with tf.Graph().as_default(), v1.Session() as session:
+        state = (tf.constant(list(sentences)), tf.zeros([len(sentences)], tf.int32))
+        found = getattr(Search(step, state, tf.constant(limits), VOCABULARY), method)(*arguments)
+        values, lengths, scores = session.run([found.values, found.lengths, found.scores])
+    if method == "beam":
+        values, lengths, scores = values[:, 0], lengths[:, 0], scores[:, 0]
+    return [tuple(row[:length]) for row, length in zip(values, lengths, strict=True)], scores
+
+
+def log_probability(sentence, tokens, limit):
+    path = [0, START, *tokens, *([END] if len(tokens) < limit else [])]
+    rows = [LOGITS[sentence, path[at], path[at + 1]] for at in range(len(path) - 2)]
+    return sum(row[token] - np.logaddexp.reduce(row) for row, token in zip(rows, path[2:], strict=True))
+
+
+def test_beam_size_one_is_greedy_search():
+    limits = list(range(12))
+    greedy, beam = search("greedy", limits), search("beam", limits, 1, 1.0)
+    assert greedy[0] == beam[0]
+    np.testing.assert_array_equal(greedy[1], beam[1])
+    assert greedy[1] == pytest.approx([log_probability(i, greedy[0][i], i) for i in range(12)], abs=1e-4)
+
+
+@pytest.mark.parametrize("penalty", [0.0, 1.0])
+def test_a_beam_that_holds_every_hypothesis_finds_the_best(penalty):
+    candidates = [tokens for length in range(4) for tokens in product(WORDS, repeat=length)]
+    best = [max(candidates, key=lambda it: log_probability(i, it, 3) / (len(it) + 1) ** penalty) for i in range(12)]
+    assert search("beam", [3] * 12, 50, penalty)[0] == best
+    assert search("greedy", [3] * 12)[0] != best
+
+
+def test_a_sentence_is_searched_alike_alone_and_among_longer_ones():
+    together = search("beam", list(range(2, 14)), 3, 1.0)[0]
+    assert [search("beam", [i + 2], 3, 1.0, sentences=[i])[0][0] for i in range(4)] == together[:4]

@@ -1,0 +1,103 @@
+from pathlib import Path
+
+import pytest
+
+from expframe import UserError
+from expframe.config.compose import Composer
+from expframe.config.optimizer import ScheduleConfig
+from expframe.config.overrides import parse
+from expframe.config.schema import Config
+from expframe.config.structure import plain, structure
+
+
+def compose(*arguments):
+    return structure(Config, Composer().compose(parse(["+experiment=seq2seq_w2v", *arguments])))
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("model.encoder.unit=3", "model.encoder.unit is not a setting of RNN. Did you mean model.encoder.units?"),
+        ("model.encodr.units=3", "Did you mean model.encoder?"),
+        ("model.encodr=null", "Did you mean model.encoder?"),
+        ("trian.steps=3", "Did you mean train?"),
+        ("+train.step=3", "Did you mean train.steps?"),
+        ("model.encoder.init.vector=a", "Did you mean model.encoder.init.vectors?"),
+        ("train.steps=many", "train.steps must be a whole number or null, not 'many'"),
+        ("train.batch_size=true", "must be a whole number"),
+        ("train.batch_size=0", "train.batch_size must be at least 1"),
+        ("optimizer.lr=nan", "optimizer.lr must be a number"),
+        ("model.encoder.dropout=1", "must be below 1"),
+        ("model.encoder.cell=lstn", "Did you mean lstm?"),
+        ("train.monitor=blue", "Did you mean bleu?"),
+        ("optimizer=adamm", "Did you mean adam?"),
+        ("+experiment=seq2seq", "Did you mean seq2seq_w2v?"),
+        ("model.encoder._target_=expframe.components.Rnn", "Did you mean expframe.components.RNN?"),
+        ("model.encoder._target_=nowhere.Thing", "no module nowhere"),
+        ("model.encoder._target_=expframe.metrics.ChrF", "no method build"),
+        ("model.encoder.freeze={only: a, except: b}", "not both"),
+        ("model.encoder.freeze.only='('", "not a regular expression"),
+        ("optimizer.schedule.decay=linear", "horizon"),
+        ("data.encoding=utf-9", "no encoding"),
+        ("data.fields.source.vocab.same_as=targt", "Did you mean target?"),
+        ("seed=1,2", "Add -m"),
+        ("seed", "key=value"),
+        ("seed=${nothing}", "nothing"),
+    ],
+)
+def test_a_mistake_is_named_with_its_way_out(argument, message):
+    with pytest.raises(UserError) as raised:
+        compose(argument)
+    assert message in str(raised.value)
+
+
+def test_a_config_survives_being_stored():
+    config = compose("model.encoder.freeze={except: '.*bias', until_step: 3}")
+    assert plain(structure(Config, plain(config))) == plain(config)
+    assert plain(config)["model"]["encoder"]["freeze"] == {"until_step": 3, "only": None, "except": ".*bias"}
+
+
+def test_a_mapping_replaces_its_node_whatever_the_order():
+    encoder = compose("model.encoder.units=7", "model.encoder={_target_: expframe.components.RNN}").model["encoder"]
+    assert (encoder.arguments, encoder.inputs) == ({"units": 7}, {})
+
+
+def test_null_removes_a_component_or_a_metric():
+    config = compose("model.encoder=null", "metrics.chrf=null")
+    assert ("encoder" in config.model, list(config.metrics)) == (False, ["bleu"])
+
+
+def test_another_class_keeps_the_wires_and_drops_the_old_settings():
+    encoder = compose("model.encoder.dim=3", "model.encoder._target_=expframe.components.Embedding").model["encoder"]
+    assert (encoder.arguments, encoder.inputs) == ({"dim": 3}, {"x": "source_embedding"})
+
+
+def test_another_option_of_a_group_leaves_nothing_of_the_experiment_in_it():
+    config = compose("optimizer=sgd", "model=seq2seq_gru")
+    assert (config.optimizer.lr, config.optimizer.plateau.patience) == (1.0, None)
+    assert (config.model["decoder"].create().cell, config.model["source_embedding"].init.vectors) == ("gru", None)
+
+
+def test_own_training_data_drops_every_demo_input_aloud(capsys):
+    config = compose("data.train.source=a", "data.train.target=b")
+    assert (config.data.dev, config.data.test, config.model["source_embedding"].init.vectors) == ({}, {}, None)
+    assert "model.source_embedding.init.vectors" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["my corpus.txt", "données.txt", "a=b.txt", "~/a (1).txt", "2024"])
+def test_an_awkward_path_needs_no_quotes(name):
+    files = compose(f"data.test.source={name}").data.files("test")
+    assert files == {"source": str(Path(name).expanduser().absolute())}
+
+
+@pytest.mark.parametrize(
+    ("schedule", "factors"),
+    [
+        ({"warmup_steps": 4}, {0: 0.25, 3: 1, 99: 1}),
+        ({"decay": "linear", "start": 10, "horizon": 20, "floor": 0}, {9: 1, 15: 0.5, 20: 0, 99: 0}),
+        ({"decay": "cosine", "horizon": 30, "floor": 0.2}, {0: 1, 10: 0.8, 99: 0.2}),
+        ({"decay": "inverse_sqrt", "warmup_steps": 4}, {1: 0.5, 4: 1, 16: 0.5}),
+    ],
+)
+def test_schedules(schedule, factors):
+    assert {step: ScheduleConfig(**schedule).factor(step) for step in factors} == pytest.approx(factors)

@@ -1,0 +1,33 @@
+import hashlib
+import shutil
+from pathlib import Path
+
+import expframe
+from expframe.demo import demo_path
+from tests.support import WORDS, rows
+
+
+def test_the_demo_corpus_never_changes():
+    files = sorted(demo_path("demo:translation").iterdir())
+    assert hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16] == "9f60b1ffc4a27bce"
+
+
+def test_the_demo_ends_with_translations_a_score_and_the_command_for_ones_own_data(capsys):
+    small = ["model.encoder.units=8", "model.decoder.units=8", "model.target_embedding.dim=8"]
+    run = expframe.train(["+experiment=seq2seq_w2v", "train.steps=3", *small])
+    printed = capsys.readouterr().out
+    assert printed.count("  predicted  ") == 3
+    assert f"bleu {run.metrics['test']['bleu']:.4g}" in printed
+    assert "synthetic" in printed
+    assert "data.train.source=FILE data.train.target=FILE" in printed.splitlines()[-1]
+
+
+def test_multi30k_is_read_under_its_published_names(project):
+    Path("corpus").mkdir()
+    for ours, published in (("train", "train"), ("dev", "val"), ("test", "test_2016_flickr")):
+        shutil.copy(f"{ours}.src", f"corpus/{published}.lc.norm.tok.en")
+        shutil.copy(f"{ours}.tgt", f"corpus/{published}.lc.norm.tok.de")
+    vectors = "model.source_embedding.init.vectors=vectors.txt"
+    run = expframe.train(["+experiment=multi30k_glove", "data.root=corpus", vectors, "train.steps=1"])
+    assert rows(run, WORDS, step=0).tolist() == [vector.tolist() for vector in project.vectors.values()]
+    assert set(run.metrics["test"]) == {"loss", "bleu", "chrf"}

@@ -1,0 +1,60 @@
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from expframe.components import Component, Loss
+from expframe.core.tensorflow import tf
+from expframe.graph.optimizer import TrainStep
+from tests.support import built
+
+ROWS = [[4, 4, 5], [5, 6], [4]]
+
+
+@dataclass(frozen=True)
+class Quadratic(Component):
+    """Half the sum of squares of a matrix, a bias and some rows of a table: each gradient is the value itself."""
+
+    def build(self, scope, x):
+        table = scope.table("table", x.vocabulary, 3, partitions=3)
+        parts = [scope.variable("matrix", [2, 3]), scope.variable("bias", [3]), table.lookup(x.values)]
+        return Loss(sum(map(tf.nn.l2_loss, parts)), 1)
+
+
+def direction(name, gradient, state, count):
+    if name == "sgd":
+        return gradient, state
+    if name == "adagrad":
+        squares = state[0] + gradient**2
+        return gradient / (np.sqrt(squares) + 1e-8), np.array([squares, squares])
+    m, v = 0.9 * state[0] + 0.1 * gradient, 0.999 * state[1] + 0.001 * gradient**2
+    return (m / (1 - 0.9**count)) / (np.sqrt(v / (1 - 0.999**count)) + 1e-8), np.array([m, v])
+
+
+@pytest.mark.parametrize("name", ["sgd", "adagrad", "adam"])
+def test_updates_follow_their_rule_and_touch_only_the_rows_in_use(project, name):
+    overrides = [
+        *project.COUNTER,
+        f"model={{q: {{_target_: {__name__}.Quadratic, inputs: {{x: data.source}}, lr_scale: 0.5}}}}",
+        *f"optimizer.name={name} optimizer.clip_norm=2.0 optimizer.weight_decay=0.3".split(),
+    ]
+    with built(overrides) as (model, session, _):
+        step = TrainStep(model)
+        session.run(tf.compat.v1.train.get_global_step().initializer)
+        for variable in step.state:
+            variable.allocate(session)
+        expected = {key: it.read(session).astype(float) for key, it in model.variables.items()}
+        states = {key: np.zeros((2, *value.shape)) for key, value in expected.items()}
+        for count, ids in enumerate(ROWS, 1):
+            session.run(step.op, {model.inputs["source"].values: [ids], step.rate: 0.2})
+            uses = np.bincount(ids, minlength=len(expected["q/table"]))
+            gradients = expected | {"q/table": expected["q/table"] * uses[:, None]}
+            scale = min(1, 2 / np.sqrt(sum(np.sum(it**2) for it in gradients.values())))
+            for key, value in expected.items():
+                where = uses > 0 if key == "q/table" else slice(None)
+                change, states[key][:, where] = direction(
+                    name, scale * gradients[key][where], states[key][:, where], count
+                )
+                value[where] -= 0.1 * (change + (0 if key == "q/bias" else 0.3) * value[where])
+        for key, variable in model.variables.items():
+            np.testing.assert_allclose(variable.read(session), expected[key], atol=1e-5)

@@ -1,0 +1,148 @@
+"""A tiny project to train in, and ways to look into runs."""
+
+import os
+import random
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+import expframe
+from expframe.config.overrides import assignment
+
+CHECKOUT = Path(__file__).parent.parent
+WORDS = ["ant", "bee", "cat", "dog", "eel", "fox", "gnu", "hen"]
+
+
+def translate(sentence):
+    return sentence.upper()
+
+
+def sentences(count, seed):
+    chance = random.Random(seed)
+    return [" ".join(chance.choices(WORDS, k=chance.randint(1, 4))) for _ in range(count)]
+
+
+def write_lines(path, lines):
+    Path(path).write_bytes("".join(f"{line}\n" for line in lines).encode())
+
+
+def write_vectors(path, vectors):
+    write_lines(path, (" ".join([word, *map(str, vector)]) for word, vector in vectors.items()))
+
+
+class Project:
+    """80 training pairs make an epoch of 5 steps."""
+
+    TEST = ("data.test.source=test.src", "data.test.target=test.tgt")
+    SEQ2SEQ = (
+        "+experiment=seq2seq_w2v",
+        "data.train.source=train.src",
+        "data.train.target=train.tgt",
+        "data.dev.source=dev.src",
+        "data.dev.target=dev.tgt",
+        "model.source_embedding.init.vectors=vectors.txt",
+        "model.target_embedding.dim=12",
+        "model.encoder.units=8",
+        "model.decoder.units=12",
+        "train.batch_size=16",
+        "train.steps=4",
+        "logging.samples=0",
+    )
+    # A model with no loops builds in a moment, and serves wherever the model is not the point.
+    COUNTER = (
+        *(argument for argument in SEQ2SEQ if not argument.startswith("model.")),
+        "model={counter: {_target_: plugins.Counter, inputs: {x: data.source}}}",
+        "metrics=null",
+        "train.monitor=loss",
+        "optimizer=sgd",
+        "optimizer.clip_norm=null",
+    )
+
+    def __init__(self, path, pairs=80):
+        self.path = path
+        for split, count in (("train", pairs), ("dev", 10), ("test", 12)):
+            write_lines(path / f"{split}.src", sentences(count, split))
+            write_lines(path / f"{split}.tgt", map(translate, sentences(count, split)))
+        matrix = np.random.default_rng(0).normal(size=(len(WORDS), 6)).astype(np.float32)
+        self.vectors = dict(zip(WORDS, matrix, strict=True))
+        write_vectors(path / "vectors.txt", self.vectors)
+        shutil.copy(Path(__file__).with_name("plugins.py"), path)
+
+    def train(self, *overrides):
+        return expframe.train([*self.SEQ2SEQ, *overrides])
+
+    def count(self, *overrides):
+        return expframe.train([*self.COUNTER, *overrides])
+
+
+def at(run):
+    return assignment("run_dir", str(run.path))
+
+
+def checkpoint(run, step=None):
+    """Every tensor of a checkpoint, read as any TensorFlow program would."""
+    from expframe.core.tensorflow import tf
+
+    folder = Path(getattr(run, "path", run)) / "checkpoints"
+    reader = tf.train.load_checkpoint(str(folder if step is None else folder / f"step-{step}"))
+    return {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map()}
+
+
+def changed(before, after):
+    """The names of the tensors that differ in any bit."""
+    assert before.keys() == after.keys()
+    return {name for name in before if np.asarray(before[name]).tobytes() != np.asarray(after[name]).tobytes()}
+
+
+def vocabulary(run, field):
+    return (Path(getattr(run, "path", run)) / "vocab" / f"{field}.txt").read_text("utf-8").split("\n")[:-1]
+
+
+def rows(run, words, step=None, table="source_embedding/table", field="source"):
+    tokens = vocabulary(run, field)
+    return checkpoint(run, step)[table][[tokens.index(word) for word in words]]
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+@contextmanager
+def process(*arguments, program=("-m", "expframe")):
+    """The command line in a process of its own, for tests in which the process is the point."""
+    environment = os.environ | {"PYTHONPATH": str(CHECKOUT)}
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-B", *program, *arguments], env=environment, text=True, **pipes) as child:
+        try:
+            yield child
+        finally:
+            child.kill()
+
+
+def wait_for(path, child):
+    while not Path(path).exists():
+        assert child.poll() is None, child.communicate()
+        time.sleep(0.05)
+
+
+@contextmanager
+def built(overrides, widths=lambda *_: None):
+    """A project's model in a session, with new values and a batch of its dev set."""
+    from expframe.core.tensorflow import tf, v1
+    from expframe.data.corpus import Corpus
+    from expframe.data.fields import Encoder, fields_of
+    from expframe.graph.builder import Model
+    from expframe.modes.job import resolve
+
+    config = resolve(overrides).config
+    corpus = Corpus.read(config.data)
+    with tf.Graph().as_default(), v1.Session() as session:
+        model = Model(config, fields_of(config.data, corpus.vocabularies()), widths)
+        for variable in model.variables.values():
+            variable.fill(session, variable.new_values(config.seed))
+        yield model, session, Encoder(corpus.dev, model.fields).batch(np.arange(len(corpus.dev)))
