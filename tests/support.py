@@ -5,6 +5,7 @@ import random
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -131,18 +132,22 @@ def wait_for(path, child):
 
 
 @contextmanager
-def built(overrides, widths=lambda *_: None):
-    """A project's model in a session, with new values and a batch of its dev set."""
+def built(overrides):
+    """A project's model in a session, with its first values and a batch of its dev set."""
     from expframe.core.tensorflow import tf, v1
     from expframe.data.corpus import Corpus
-    from expframe.data.fields import Encoder, fields_of
+    from expframe.data.fields import Encoder
     from expframe.graph.builder import Model
     from expframe.modes.job import resolve
+    from expframe.pretrained.first_fields import first_fields
+    from expframe.pretrained.first_values import FirstValues
 
     config = resolve(overrides).config
     corpus = Corpus.read(config.data)
     with tf.Graph().as_default(), v1.Session() as session:
-        model = Model(config, fields_of(config.data, corpus.vocabularies()), widths)
-        for variable in model.variables.values():
-            variable.fill(session, variable.new_values(config.seed))
+        first = FirstValues(config, corpus, Path(tempfile.mkdtemp(dir=".")))
+        model = Model(config, first_fields(corpus, first), first)
+        first.bind(variable.spec for variable in model.variables.values())
+        for name, variable in model.variables.items():
+            variable.fill(session, first.values[name]() if name in first.values else variable.new_values(config.seed))
         yield model, session, Encoder(corpus.dev, model.fields).batch(np.arange(len(corpus.dev)))

@@ -1,5 +1,6 @@
 # @package _global_
-# English to German on Multi30k, from GloVe. Needs data.root and model.source_embedding.init.vectors.
+# English to German on Multi30k, from GloVe. It downloads both, unless data.root and
+# model.source_embedding.init.vectors name your copies.
 defaults:
   - override /data: multi30k
   - override /model: seq2seq_lstm
@@ -7,7 +8,7 @@ defaults:
 model:
   source_embedding:
     init:
-      vectors: ???
+      vectors: https://nlp.stanford.edu/data/glove.6B.zip#member=glove.6B.50d.txt
 optimizer:
   lr: 0.003
   # An epoch is 454 steps.

@@ -50,7 +50,7 @@ class AttentionDecoder(Component):
             state = network.step(state, network.project(embedding.lookup(ids)))
             return state, output.logits(state.attended)
 
-        limits = length_limits(memory.lengths, scope.decode)
+        limits = length_limits(memory.as_sequence().lengths, scope.decode)
         return Search(step, network.start, limits, vocabulary).best(scope.decode)
 
 

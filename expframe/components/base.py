@@ -1,6 +1,7 @@
 """What a component is, and what it is given."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path as Folder
 from typing import Any, Literal, Protocol
 
 from expframe.components.initializers import Initializer, glorot
@@ -26,21 +27,48 @@ class Scope(Protocol):
     def vocabulary(self, field: str) -> Vocabulary:
         """The vocabulary of a data field."""
 
+    @property
+    def training(self) -> Tensor:
+        """A scalar that is true on the `train` path, except while the component is frozen as a whole."""
+
     def variable(
-        self, name: str, shape: Sequence[int], initializer: Initializer = glorot, *, rows: Vocabulary | None = None
+        self,
+        name: str,
+        shape: Sequence[int],
+        initializer: Initializer = glorot,
+        *,
+        rows: Vocabulary | None = None,
+        dtype: str = "float32",
+        trainable: bool = True,
     ) -> Tensor:
-        """The value of a float32 variable. `rows` says that its first axis runs over a vocabulary."""
+        """The value of a variable. `rows` says that its first axis runs over a vocabulary."""
+
+    def resource(self, name: str) -> Tensor:
+        """The `tf.Variable` behind a variable that has been asked for, for ops that need a handle to read from."""
+
+    def learns(self, name: str) -> bool:
+        """False if `freeze` keeps a variable of this name as it is for ever."""
+
+    def assign(self, name: str, value: Tensor) -> None:
+        """Sets a variable that is not trainable, such as a moving mean, after each step in which it is not frozen."""
 
     def table(
         self,
         name: str,
-        vocabulary: Vocabulary,
+        rows: Vocabulary | int | None,
         width: int | None = None,
         *,
         dtype: str = "float32",
         partitions: int | None = None,
     ) -> Table:
-        """A variable of any size with a row for each token. Without a width, it takes its pretrained source's."""
+        """A matrix of any size that is updated row by row. A size that is None is its pretrained source's."""
+
+    def stored(self, write: Callable[[Folder], Mapping[str, Any]]) -> Folder:
+        """A folder that is kept with the run, for a component that brings a pretrained part of its own.
+
+        On a first run `write` fills it, and returns what run.json should say of the source: a `summary`, and perhaps
+        a `path` and a `checksum`. A restore never calls it, nor any initializer.
+        """
 
     def dropout(self, values: Tensor, rate: float) -> Tensor:
         """Dropout that is a function of the seed and step, and is off outside training and while frozen.

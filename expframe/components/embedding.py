@@ -4,6 +4,7 @@ from typing import Literal
 from expframe.components.base import Component, Scope
 from expframe.components.wires import Features, Table
 from expframe.config.structure import Count
+from expframe.data.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
@@ -14,14 +15,33 @@ class Embedding(Component):
     """The width of a vector. `auto` is that of the pretrained ones, or 256 without any."""
     vocabulary: str | None = None
     """The field whose tokens are the rows, when `ids` is not wired."""
+    rows: Count | Literal["auto"] = "auto"
+    """The number of rows, where `ids` is an array of whole numbers. `auto` is that of the pretrained table."""
+    dtype: Literal["float32", "float16"] = "float32"
+    """How the table is stored. float16 halves a frozen one; lookups give float32 either way."""
+    partitions: Count | Literal["auto"] = "auto"
+    """How many variables hold the table. `auto` makes them 256 MiB at most. A run may change it."""
 
     def build(self, scope: Scope, ids: Features | None = None) -> dict[str, Features | Table]:
+        table = scope.table(
+            "table",
+            self._rows(scope, ids),
+            None if self.dim == "auto" else self.dim,
+            dtype=self.dtype,
+            partitions=None if self.partitions == "auto" else self.partitions,
+        )
+        return {"output": ids.with_values(table.lookup(ids.values)), "table": table} if ids else {"table": table}
+
+    def _rows(self, scope: Scope, ids: Features | None) -> Vocabulary | int | None:
         vocabulary = scope.vocabulary(self.vocabulary) if self.vocabulary else ids.vocabulary if ids else None
-        if vocabulary is None:
+        if ids is None and vocabulary is None:
             raise ValueError("wire `ids` to a text field, or name one in `vocabulary`.")
-        table = scope.table("table", vocabulary, None if self.dim == "auto" else self.dim)
-        if ids is None:
-            return {"table": table}
-        if ids.vocabulary is not vocabulary:
+        if ids and not ids.values.dtype.is_integer:
+            raise ValueError(f"`ids` must be tokens or whole numbers, and is {ids.values.dtype.name}.")
+        if ids and ids.vocabulary is not vocabulary:
             raise ValueError(f"`ids` are not tokens of the vocabulary of {self.vocabulary}. Remove `vocabulary`.")
-        return {"output": ids.with_values(table.lookup(ids.values)), "table": table}
+        if self.rows == "auto":
+            return vocabulary
+        if vocabulary is not None:
+            raise ValueError(f"the vocabulary of {vocabulary.name} gives the number of rows. Remove `rows`.")
+        return self.rows

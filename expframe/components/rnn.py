@@ -2,6 +2,7 @@ from dataclasses import dataclass
 
 from expframe.components.base import Component, Scope
 from expframe.components.cells import CellKind, make_cell, swap_batch_and_time, unroll
+from expframe.components.initializers import zeros
 from expframe.components.wires import Features
 from expframe.config.structure import Count, Fraction
 from expframe.core.tensorflow import Tensor, tf
@@ -25,9 +26,12 @@ class RNN(Component):
     """Read in both directions, and join the two after each layer."""
     dropout: Fraction = 0.0
     """On the input of each layer."""
+    initial_state: bool = False
+    """Begin from variables (`layer0/forward/initial_h`, and `initial_c` in an LSTM), and not from zeros."""
 
     def build(self, scope: Scope, x: Features) -> dict[str, Features]:
-        width, mask = x.width, tf.cast(x.mask, tf.float32)[..., None]
+        width, x = x.width, x.as_sequence()
+        mask = tf.cast(x.mask, tf.float32)[..., None]
         values = swap_batch_and_time(x.values)
         for layer in range(self.layers):
             inputs = scope.dropout(values, self.dropout)
@@ -45,7 +49,11 @@ class RNN(Component):
 
     def _read(self, scope: Scope, name: str, inputs: Tensor, width: int) -> Tensor:
         cell = make_cell(self.cell, scope, name, width, self.units)
-        return unroll(cell, inputs, tuple(tf.zeros([tf.shape(inputs)[1], self.units]) for _ in cell.state_parts))
+        state = tuple(tf.zeros([tf.shape(inputs)[1], self.units]) for _ in cell.state_parts)
+        if self.initial_state:
+            first = (scope.variable(f"{name}/initial_{part}", [self.units], zeros) for part in cell.state_parts)
+            state = tuple(map(tf.add, state, first))
+        return unroll(cell, inputs, state)
 
 
 def _reverse(values: Tensor, lengths: Tensor) -> Tensor:

@@ -22,15 +22,24 @@ class Features:
         if self.vocabulary is not None:
             raise ValueError(f"it was given the token ids of {self.vocabulary.name}. Put an Embedding in between.")
         if not self.values.dtype.is_floating or (self.values.shape.rank or 0) < 2 or self.values.shape[-1] is None:
-            raise ValueError(f"it needs vectors of a known width, not {self.values.dtype.name} {self.values.shape}.")
+            hint = " For an array of whole numbers, set the field's dtype=float32." * self.values.dtype.is_integer
+            raise ValueError(
+                f"it needs vectors of a known width, not {self.values.dtype.name} {self.values.shape}.{hint}"
+            )
         return self.values.shape[-1]
 
     @property
     def mask(self) -> Tensor:
         """[batch, time], true at real positions."""
-        if self.lengths is None:
+        return tf.sequence_mask(self.as_sequence().lengths, tf.shape(self.values)[1])
+
+    def as_sequence(self) -> "Features":
+        """With lengths. An array of [batch, time, n] that has none is taken to be real throughout."""
+        if self.lengths is not None:
+            return self
+        if self.values.shape.rank != 3:
             raise ValueError(f"it needs a sequence, and was given one value of {self.values.shape[1:]} an example.")
-        return tf.sequence_mask(self.lengths, tf.shape(self.values)[1])
+        return replace(self, lengths=tf.fill(tf.shape(self.values)[:1], tf.shape(self.values)[1]))
 
     def with_values(self, values: Tensor) -> "Features":
         """Other values at the same positions."""

@@ -81,7 +81,7 @@ class Composer:
 
 def _shallow_first(override: Override) -> tuple[int, bool]:
     """Whole nodes, then classes, then settings, so that the order of the arguments makes no difference."""
-    return override.key.count("."), not override.key.endswith(TARGET)
+    return override.key.count("."), not override.key.endswith((TARGET, "from_run"))
 
 
 def _apply(tree: Tree, override: Override) -> None:
@@ -92,7 +92,7 @@ def _apply(tree: Tree, override: Override) -> None:
     if name == TARGET and isinstance(node, dict) and node.get(TARGET) != override.value:
         put(tree, parent, {key: value for key, value in node.items() if key in settings_of(ComponentConfig)})
     section, *rest = override.key.split(".")
-    if section in ("model", "metrics", "hooks") and len(rest) > 1 and rest[1] != TARGET:
+    if section in ("model", "metrics", "hooks") and len(rest) > 1 and rest[1] not in (TARGET, "from_run"):
         known = [name for name, entry in (tree.get(section) or {}).items() if entry is not None]
         if rest[0] not in known:
             raise UserError(

@@ -10,7 +10,18 @@ from typing import Any
 from expframe.config.overrides import Override
 from expframe.config.tree import flatten, within
 
-COMMAND_KEYS = ("mode", "runs_root", "run_dir", "restart", "input", "output")
+COMMAND_KEYS = (
+    "mode",
+    "runs_root",
+    "run_dir",
+    "restart",
+    "input",
+    "output",
+    "component",
+    "binary",
+    "word",
+    "word_list",
+)
 """Keys that describe one command, and are not stored with a run."""
 
 NEUTRAL_KEYS = (
@@ -27,7 +38,7 @@ NEUTRAL_KEYS = (
 )
 """Keys that change nothing that is learned or chosen."""
 
-DATA_LOCATIONS = ("data.root", "data.train", "data.dev")
+DATA_LOCATIONS = ("data.root", "data.sha256", "data.train", "data.dev")
 """Keys that name a run, but that may change under it: a corpus is known by its content, and can be moved."""
 
 _LONGEST_SLUG = 80

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from expframe.config.structure import Natural, Plugin, Positive
+from expframe.config.structure import Natural, NonNegative, Plugin, Positive
 
 
 def check_regex(pattern: str) -> None:
@@ -14,15 +14,44 @@ def check_regex(pattern: str) -> None:
 
 
 @dataclass(frozen=True)
+class RunPart:
+    path: str
+    """The run's folder."""
+    name: str | None = None
+    """What the part is called in that run, if not what it is called here."""
+
+    @classmethod
+    def of(cls, value: "str | RunPart") -> "RunPart":
+        return cls(value) if isinstance(value, str) else value
+
+
+@dataclass(frozen=True)
 class InitConfig:
     vectors: str | None = None
-    """A word-vector file that fills the component's table."""
+    """A word-vector file, a URL or a Hugging Face model that fills the component's table."""
+    word_list: str | None = None
+    """The words of a source's rows, one a line, where the source does not name them itself."""
     encoding: str = "utf-8"
-    """The encoding of the words in that file."""
+    """The encoding of the words in those files."""
+    arrays: dict[str, str] = field(default_factory=dict)
+    """An .npy file for each of these variables."""
+    checkpoint: str | None = None
+    """Any TensorFlow checkpoint, or a run, whose best checkpoint is taken."""
+    scope: str | None = None
+    """What the checkpoint's names begin with. By default the component's name, or nothing if none begins so."""
+    rename: dict[str, str] = field(default_factory=dict)
+    """From regular expressions over our variables' names to their names in `scope`. The first match counts."""
+    allow_missing: bool | str = False
+    """Let variables that the checkpoint lacks begin anew: all, or those that match this regular expression."""
+
+    def __post_init__(self) -> None:
+        for pattern in (*self.rename, self.allow_missing):
+            check_regex(str(pattern))
 
     def locations(self) -> dict[str, str]:
-        """The files that it names, by key."""
-        return {"vectors": self.vectors} if self.vectors else {}
+        """The files that it names, by key. A checkpoint is a prefix, and no file."""
+        named = {"vectors": self.vectors, "word_list": self.word_list}
+        return {key: it for key, it in named.items() if it} | {f"arrays.{key}": it for key, it in self.arrays.items()}
 
 
 @dataclass(frozen=True)
@@ -56,3 +85,16 @@ class ComponentConfig(Plugin):
     """Keep the variables as they are: all, some, or for a time."""
     lr_scale: Positive = 1.0
     """A factor on the learning rate."""
+    loss_weight: NonNegative = 1.0
+    """A factor on a head's loss."""
+    from_run: str | RunPart | None = None
+    """Take the class, settings, wires and best weights of that run's component of this name."""
+
+    def __post_init__(self) -> None:
+        init = self.init
+        if self.from_run and (init.checkpoint or init.scope is not None):
+            raise ValueError("`from_run` gives the checkpoint and its scope, so `init` cannot.")
+        if not (self.from_run or init.checkpoint) and (init.scope is not None or init.rename or init.allow_missing):
+            raise ValueError("init.scope, init.rename and init.allow_missing need init.checkpoint.")
+        if init.word_list and not (init.vectors or init.arrays or init.checkpoint):
+            raise ValueError("init.word_list needs init.vectors, init.arrays or init.checkpoint.")

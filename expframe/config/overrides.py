@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
+import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override as HydraOverride
 from hydra.core.override_parser.types import Quote, QuotedString, Transformer
 from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
 from expframe.core.errors import UserError
 
@@ -26,15 +30,17 @@ def parse(arguments: Sequence[str]) -> list[Override]:
     """The overrides of one job. Of two for one key, the later counts."""
     overrides: dict[str, Override] = {}
     for text in arguments:
-        parsed = _parse(text)
-        key = parsed.key_or_group
-        if parsed.is_sweep_override():
+        if (parsed := _parse(text)) is None:
+            key, value = _parse_leniently(text)
+        elif parsed.is_sweep_override():
             raise UserError(
                 f"{text} names several values. Add -m to run each, or quote one value that holds a comma: "
-                f"\"{key}='{text.partition('=')[2]}'\""
+                f"\"{parsed.key_or_group}='{text.partition('=')[2]}'\""
             )
+        else:
+            key, value = parsed.key_or_group, None if parsed.is_delete() else parsed.value()
         overrides.pop(key, None)
-        overrides[key] = Override(key, None if parsed.is_delete() else parsed.value(), text)
+        overrides[key] = Override(key, value, text)
     return list(overrides.values())
 
 
@@ -42,8 +48,7 @@ def expand(arguments: Sequence[str]) -> list[list[str]]:
     """The arguments of each job in a sweep."""
     choices = []
     for text in arguments:
-        parsed = _parse(text)
-        if not parsed.is_sweep_override():
+        if (parsed := _parse(text)) is None or not parsed.is_sweep_override():
             choices.append([text])
         elif parsed.is_choice_sweep() or parsed.is_range_sweep():
             key = parsed.get_key_element()
@@ -59,18 +64,24 @@ def assignment(key: str, text: str) -> str:
     return f"{key}={text if bare else QuotedString(text, Quote.single).with_quotes()}"
 
 
-def _parse(text: str) -> HydraOverride:
-    parser = OverridesParser.create()
+def _parse(text: str) -> HydraOverride | None:
     try:
-        return parser.parse_overrides([text])[0]
-    except HydraException as error:
-        key, equals, value = text.partition("=")
-        if not equals or not re.fullmatch(r"\+{0,2}[\w./-]+", key, re.ASCII):
-            raise UserError(f"{text!r} is not of the form key=value, such as train.steps=1000.") from error
-        if value.startswith(("{", "[", "'", '"')) or "," in value:
-            raise UserError(
-                f"{text!r} cannot be parsed. Check its brackets, and quote each value in it that holds "
-                "commas, accents or signs, as in \"key={path: 'a,b.txt'}\"."
-            ) from error
-    # Hydra's grammar has no room for accents, `=` or brackets, which paths and regular expressions are full of.
-    return parser.parse_overrides([assignment(key, value)])[0]
+        return OverridesParser.create().parse_overrides([text])[0]
+    except HydraException:
+        return None
+
+
+def _parse_leniently(text: str) -> tuple[str, Any]:
+    """Hydra's grammar has no room for accents, `=`, `#` or quoted keys, which paths and patterns are full of."""
+    key, equals, value = text.partition("=")
+    if not equals or not re.fullmatch(r"\+{0,2}[\w./-]+", key, re.ASCII):
+        raise UserError(f"{text!r} is not of the form key=value, such as train.steps=1000.")
+    if not value.startswith(("{", "[", "'", '"')) and "," not in value:
+        return key.lstrip("+"), value
+    if value.startswith("{"):
+        with suppress(yaml.YAMLError, OmegaConfBaseException):
+            return key.lstrip("+"), OmegaConf.to_container(OmegaConf.create(value))
+    raise UserError(
+        f"{text!r} cannot be parsed. Check its brackets, and quote each value in it that holds "
+        "commas, accents or signs, as in \"key='a,b.txt'\"."
+    )

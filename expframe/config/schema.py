@@ -62,8 +62,14 @@ class LoggingConfig:
 
 
 @dataclass(frozen=True)
+class MetricConfig(Plugin):
+    head: str | None = None
+    """The head whose predictions it scores. By default, the one that predicts."""
+
+
+@dataclass(frozen=True)
 class Config:
-    mode: Literal["train", "evaluate", "predict"] = "train"
+    mode: Literal["train", "evaluate", "predict", "export", "inspect"] = "train"
     """What to do."""
     name: str = "experiment"
     """The folder under `runs_root` that holds this experiment's runs. By default, the name of its file."""
@@ -81,12 +87,22 @@ class Config:
     """The file to read. By default, standard input."""
     output: str | None = None
     """The file to write. By default, standard output."""
+    component: str | None = None
+    """In export: the component whose table to write as word vectors."""
+    binary: bool | Literal["auto"] = "auto"
+    """In export: write word2vec's binary format. `auto` does when `output` ends in .bin."""
+    word: str | None = None
+    """In inspection: the word whose neighbours to show."""
+    word_list: str | None = None
+    """In inspection: the words of an .npy's rows."""
+    head: str | None = None
+    """The head that predicts, where there are several."""
     data: DataConfig = field(default_factory=DataConfig)
     model: dict[str, ComponentConfig] = field(default_factory=dict)
     """The components, by name."""
     optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
     train: TrainConfig = field(default_factory=TrainConfig)
-    metrics: dict[str, Plugin] = field(default_factory=dict)
+    metrics: dict[str, MetricConfig] = field(default_factory=dict)
     """Scores of predictions against answers, by name."""
     hooks: dict[str, Plugin] = field(default_factory=dict)
     """Session hooks of your own, by name."""
@@ -106,7 +122,15 @@ class Config:
             raise ValueError(
                 f"train.monitor: there is no metric {self.train.monitor}. {suggest(self.train.monitor, known)}"
             )
-        promised = {f"metrics.{name}": (plugin, "__call__") for name, plugin in self.metrics.items()}
+        for key, head in {
+            "head": self.head,
+            **{f"metrics.{n}.head": it.head for n, it in self.metrics.items()},
+        }.items():
+            if head not in (None, *self.model):
+                raise ValueError(f"{key}: there is no component {head}. {suggest(str(head), self.model)}")
+        promised: dict[str, tuple[Plugin, str]] = {
+            f"metrics.{name}": (plugin, "__call__") for name, plugin in self.metrics.items()
+        }
         promised |= {f"hooks.{name}": (plugin, "after_run") for name, plugin in self.hooks.items()}
         promised |= {f"model.{name}": (plugin, "build") for name, plugin in self.model.items()}
         promised |= {"data.reader": (self.data.reader, "read")} if self.data.reader else {}

@@ -15,6 +15,8 @@ class Split:
     """The entries of `data.<name>`: `path`, or a file for each field."""
     columns: Mapping[str, str | int]
     """The fields to yield, each with its `column` setting, or its own name without one."""
+    kinds: Mapping[str, str]
+    """The `kind` of each of those fields."""
     encoding: str
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from expframe.config.data import DataConfig
 from expframe.core.console import say
 from expframe.core.errors import UserError
+from expframe.data.columns import TokenColumn
 from expframe.data.examples import Examples, read_split
-from expframe.data.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
@@ -39,23 +39,10 @@ class Corpus:
     def counts(self, owner: str) -> Counter[str]:
         """How often training holds each token, over the fields that use `owner`'s vocabulary."""
         counts: Counter[str] = Counter()
-        for name, field in self.data.fields.items():
-            if owner == (field.vocab.same_as or name):
-                counts.update(self.train.columns[name].counts(self.train.rows))
+        for name, column in self.train.columns.items():
+            if owner == (self.data.fields[name].vocab.same_as or name) and isinstance(column, TokenColumn):
+                counts.update(column.counts(self.train.rows))
         return counts
-
-    def vocabularies(self) -> dict[str, Vocabulary]:
-        """A new vocabulary for each field that has its own."""
-        built = {}
-        for name, field in self.data.fields.items():
-            if not field.vocab.same_as:
-                built[name] = Vocabulary.from_counts(name, self.counts(name), field.vocab)
-                if len(built[name]) == len(built[name].specials):
-                    raise UserError(
-                        f"no token of field {name} occurs {field.vocab.min_count} times, so its vocabulary is empty. "
-                        f"Add data.fields.{name}.vocab.min_count=1, or give more data."
-                    )
-        return built
 
 
 def _usable(examples: Examples, max_length: int) -> Examples:

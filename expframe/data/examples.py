@@ -12,17 +12,16 @@ from expframe.config.data import SPLITS, DataConfig
 from expframe.core.console import progress
 from expframe.core.errors import UserError, listing
 from expframe.core.protocols import Split
-from expframe.data.columns import TokenColumn, TokenColumnBuilder
+from expframe.data.columns import Column, TokenColumn, builder_for
 from expframe.data.readers import FileReader
-from expframe.data.tokenizers import tokenizer_for
-from expframe.files.inputs import locate
+from expframe.files.inputs import check_exists
 
 
 @dataclass(frozen=True, eq=False)
 class Examples:
     """Some rows of a set of columns."""
 
-    columns: Mapping[str, TokenColumn]
+    columns: Mapping[str, Column]
     rows: np.ndarray
 
     def __len__(self) -> int:
@@ -34,7 +33,9 @@ class Examples:
     @cached_property
     def lengths(self) -> dict[str, np.ndarray]:
         """The number of tokens in each example, by field."""
-        return {name: column.lengths[self.rows] for name, column in self.columns.items()}
+        return {
+            name: column.lengths[self.rows] for name, column in self.columns.items() if isinstance(column, TokenColumn)
+        }
 
     def digest(self) -> str:
         """Identifies the content, whatever the files' names, compression and line ends."""
@@ -44,7 +45,7 @@ class Examples:
 
 def collect(records: Iterable[Mapping[str, Any]], data: DataConfig, names: Sequence[str], origin: str) -> Examples:
     """Gathers the named fields of each record. Errors name `origin`."""
-    builders = {name: TokenColumnBuilder(tokenizer_for(data.fields[name])) for name in names}
+    builders = {name: builder_for(data.fields[name]) for name in names}
     number = 0
     with progress(f"Reading {origin}", None) as report:
         for number, record in enumerate(records, 1):
@@ -61,15 +62,22 @@ def collect(records: Iterable[Mapping[str, Any]], data: DataConfig, names: Seque
     return Examples({name: builder.finish() for name, builder in builders.items()}, np.arange(number))
 
 
-def split_of(data: DataConfig, name: str, files: Mapping[str, str], fields: Iterable[str]) -> Split:
-    return Split(name, files, {field: data.fields[field].column or field for field in fields}, data.encoding)
+def read_records(
+    data: DataConfig, name: str, files: Mapping[str, str], fields: Sequence[str]
+) -> Iterable[Mapping[str, Any]]:
+    reader = data.reader.create() if data.reader else FileReader(data.format, data.header)
+    return reader.read(_split(data, name, files, fields))
+
+
+def _split(data: DataConfig, name: str, files: Mapping[str, str], fields: Sequence[str]) -> Split:
+    columns = {field: data.fields[field].column or field for field in fields}
+    return Split(name, files, columns, {field: data.fields[field].kind for field in fields}, data.encoding)
 
 
 def read_split(data: DataConfig, name: str) -> Examples:
     """Every example of `train`, `dev` or `test`."""
     check_files(data, [name])
-    reader = data.reader.create() if data.reader else FileReader()
-    records = reader.read(split_of(data, name, data.files(name), data.fields))
+    records = read_records(data, name, data.files(name), list(data.fields))
     examples = collect(records, data, list(data.fields), f"data.{name}")
     if not len(examples):
         raise UserError(f"data.{name} holds no examples: {listing(data.files(name).values())}.")
@@ -80,9 +88,9 @@ def check_files(data: DataConfig, splits: Sequence[str] = SPLITS) -> None:
     """Refuses missing files at once. What a user's reader makes of its entries is its own affair."""
     for name in splits if data.reader is None else ():
         if files := data.files(name):
-            FileReader.check(split_of(data, name, files, data.fields))
+            FileReader.check(_split(data, name, files, list(data.fields)))
         for entry, location in files.items():
             try:
-                locate(location)
+                check_exists(location, models=False)
             except UserError as error:
                 raise UserError(f"data.{name}.{entry}: {error}") from error

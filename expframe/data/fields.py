@@ -1,16 +1,18 @@
 """Fields as the graph sees them: how examples become arrays, and arrays become answers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from expframe.config.data import DataConfig, FieldConfig
-from expframe.data.columns import TokenColumn
+from expframe.config.data import FieldConfig
+from expframe.core.errors import UserError
+from expframe.data.columns import ArrayColumn, TokenColumn
 from expframe.data.examples import Examples
 from expframe.data.tokenizers import tokenizer_for
-from expframe.data.vocabulary import Vocabulary
+from expframe.data.vocabulary import Vocabulary, are_whole_numbers
 
 
 class Values(NamedTuple):
@@ -21,42 +23,129 @@ class Values(NamedTuple):
 
 
 Batch = dict[str, Values]
+Encode = Callable[[np.ndarray], Values]
+"""From the rows of some examples to their batch."""
 
 
 @dataclass(frozen=True)
-class Field:
+class TokenField:
+    """Text or tags, as ids [batch, time] with lengths; or a label, as ids [batch]."""
+
     name: str
     config: FieldConfig
     vocabulary: Vocabulary
+    dtype = "int32"
+
+    @property
+    def is_sequence(self) -> bool:
+        return self.config.kind != "label"
+
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        return (None,) if self.is_sequence else ()
+
+    def encoder(self, examples: Examples) -> Encode:
+        column, vocabulary = self._column(examples), self.vocabulary
+        recode = vocabulary.lookup(column.types)
+        pad = vocabulary.special("pad") if "pad" in vocabulary.specials else vocabulary.unknown
+
+        def encode(rows: np.ndarray) -> Values:
+            ids = column.padded(rows, recode, pad)
+            return Values(ids, column.lengths[rows]) if self.is_sequence else Values(ids[:, 0])
+
+        return encode
 
     def decode(self, batch: Values) -> list[Any]:
         """Predictions in the form that users write answers in."""
-        assert batch.lengths is not None
-        join, tokens = tokenizer_for(self.config).join, self.vocabulary.tokens
-        return [join([tokens[i] for i in ids[:n]]) for ids, n in zip(batch.values, batch.lengths, strict=True)]
+        rows = batch.values.reshape(len(batch.values), -1)
+        lengths = [rows.shape[1]] * len(rows) if batch.lengths is None else batch.lengths
+        return [self._value([self.vocabulary.tokens[i] for i in ids[:n]]) for ids, n in zip(rows, lengths, strict=True)]
 
     def originals(self, examples: Examples) -> list[Any]:
         """The values as they were read: no word becomes unknown."""
-        join, column = tokenizer_for(self.config).join, examples.columns[self.name]
-        return [join(column.tokens(row)) for row in examples.rows]
+        return [self._value(self._column(examples).tokens(row)) for row in examples.rows]
+
+    def _value(self, tokens: list[str]) -> Any:
+        if self.config.kind == "text":
+            return tokenizer_for(self.config).join(tokens)
+        classes = [int(it) if self._numbered and are_whole_numbers([it]) else it for it in tokens]
+        return classes if self.is_sequence else next(iter(classes), "")
+
+    @cached_property
+    def _numbered(self) -> bool:
+        return are_whole_numbers(self.vocabulary.tokens)
+
+    def _column(self, examples: Examples) -> TokenColumn:
+        return cast(TokenColumn, examples.columns[self.name])
 
 
-def fields_of(data: DataConfig, vocabularies: Mapping[str, Vocabulary]) -> dict[str, Field]:
-    return {name: Field(name, it, vocabularies[it.vocab.same_as or name]) for name, it in data.fields.items()}
+@dataclass(frozen=True)
+class ArrayField:
+    """An array, as [batch, *shape]; or a number, as [batch, 1]."""
+
+    name: str
+    config: FieldConfig
+    shape: tuple[int, ...]
+    dtype: str
+    vocabulary = None
+
+    @classmethod
+    def like(cls, name: str, config: FieldConfig, examples: Examples) -> "ArrayField":
+        values = _array(examples, name)
+        whole = config.kind == "array" and values.dtype.kind in "iu" and values.dtype.itemsize > 1
+        return cls(
+            name,
+            config,
+            values.shape[1:],
+            ("int32" if whole else "float32") if config.dtype == "auto" else config.dtype,
+        )
+
+    @property
+    def is_sequence(self) -> bool:
+        return self.config.length is not None
+
+    def encoder(self, examples: Examples) -> Encode:
+        values, key = _array(examples, self.name), f"data.fields.{self.name}"
+        if len(values) and values.shape[1:] != self.shape:
+            raise UserError(f"{key} has shape {list(self.shape)} in training, and {list(values.shape[1:])} here.")
+        if self.dtype == "int32" and (values != values.astype(np.int32)).any():
+            raise UserError(f"{key} is int32, which cannot hold all its values. Train with {key}.dtype=float32.")
+        if self.config.length is None:
+            return lambda rows: Values(values[rows].astype(self.dtype))
+        lengths = _array(examples, self.config.length)[:, 0]
+        if not np.isin(lengths, np.arange(self.shape[0] + 1)).all():
+            raise UserError(f"{key}.length: {self.config.length} must hold whole numbers from 0 to {self.shape[0]}.")
+        return lambda rows: Values(values[rows].astype(self.dtype), lengths[rows].astype(np.int32))
+
+    def decode(self, batch: Values) -> list[Any]:
+        return batch.values.ravel().tolist() if self.config.kind == "number" else list(batch.values)
+
+    def originals(self, examples: Examples) -> list[Any]:
+        return self.decode(Values(_array(examples, self.name)[examples.rows]))
+
+
+def _array(examples: Examples, name: str) -> np.ndarray:
+    return cast(ArrayColumn, examples.columns[name]).values
+
+
+Field = TokenField | ArrayField
+
+
+def as_line(value: Any) -> str:
+    """A prediction as a line of text."""
+    if isinstance(value, str):
+        return value
+    # Float32's shortest form, where Python's float would show seventeen digits.
+    items = value if isinstance(value, list) else np.ravel(np.float32(value) if isinstance(value, float) else value)
+    return " ".join(map(str, items))
 
 
 class Encoder:
     """Makes batches of some examples."""
 
     def __init__(self, examples: Examples, fields: Mapping[str, Field]) -> None:
-        self._examples = examples
-        self._fields = fields
-        self._recodes = {name: fields[name].vocabulary.lookup(it.types) for name, it in examples.columns.items()}
+        self._rows = examples.rows
+        self._encoders = {name: fields[name].encoder(examples) for name in examples.columns}
 
     def batch(self, indices: np.ndarray) -> Batch:
-        rows = self._examples.rows[indices]
-        return {name: self._values(name, column, rows) for name, column in self._examples.columns.items()}
-
-    def _values(self, name: str, column: TokenColumn, rows: np.ndarray) -> Values:
-        pad = self._fields[name].vocabulary.special("pad")
-        return Values(column.padded(rows, self._recodes[name], pad), column.lengths[rows])
+        return {name: encode(self._rows[indices]) for name, encode in self._encoders.items()}

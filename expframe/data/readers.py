@@ -1,6 +1,7 @@
 """The built-in reader."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
@@ -9,8 +10,12 @@ from expframe.core.protocols import Split
 from expframe.data.lines import read_lines
 
 
+@dataclass(frozen=True)
 class FileReader:
     """Reads a file for each field, an example a line."""
+
+    format: str = "auto"
+    header: bool | str = "auto"
 
     def read(self, split: Split) -> Iterator[Mapping[str, Any]]:
         streams = {name: read_lines(split.files[name], split.encoding) for name in split.columns}

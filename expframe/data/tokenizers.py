@@ -57,5 +57,13 @@ class PunctuationTokenizer(Tokenizer):
         return JOINER if bare == _LITERAL_JOINER else bare
 
 
+class LabelTokenizer(Tokenizer):
+    """Takes the whole text as one token."""
+
+    def split(self, text: str) -> list[str]:
+        return [" ".join(words)] if (words := super().split(text)) else []
+
+
 def tokenizer_for(field: FieldConfig) -> Tokenizer:
-    return {"whitespace": Tokenizer, "punctuation": PunctuationTokenizer}[field.tokenizer](field.lowercase)
+    kinds = {"whitespace": Tokenizer, "punctuation": PunctuationTokenizer, "tags": Tokenizer, "label": LabelTokenizer}
+    return kinds[field.tokenizer if field.kind == "text" else field.kind](field.lowercase)

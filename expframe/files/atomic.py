@@ -1,6 +1,7 @@
 """Writes that a kill or a full disk leaves either whole or absent."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -44,3 +45,12 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as file:
         file.write(text.encode())
+
+
+def copy_folder(source: Path, target: Path) -> None:
+    """Makes `target` a copy of `source`, on disk. If `source` is absent or empty, there is no `target` afterwards."""
+    shutil.rmtree(target, ignore_errors=True)
+    if source.is_dir() and any(source.iterdir()):
+        shutil.copytree(source, target, copy_function=shutil.copyfile)
+        for path in (*target.rglob("*"), target, target.parent):
+            sync(path)

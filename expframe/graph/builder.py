@@ -7,12 +7,13 @@ from typing import Any
 from expframe.components.base import Path
 from expframe.components.wires import Features, Loss, Prediction
 from expframe.config.schema import Config, DecodeConfig
-from expframe.core.errors import UserError
+from expframe.core.errors import UserError, listing
 from expframe.core.tensorflow import Tensor, tf, v1
 from expframe.data.fields import Batch, Field
 from expframe.graph.freezing import check_pattern
-from expframe.graph.scope import ComponentScope, Shared, TableWidths
+from expframe.graph.scope import ComponentScope, Shared
 from expframe.graph.wiring import DATA, LENGTH, Wire, answer_field, wiring
+from expframe.pretrained.origins import Origins
 
 Outputs = dict[str, Any]
 
@@ -32,21 +33,26 @@ class Built:
 class Model:
     """One set of variables and inputs in the default graph, and any number of paths over them."""
 
-    def __init__(self, config: Config, fields: Mapping[str, Field], widths: TableWidths) -> None:
+    def __init__(self, config: Config, fields: Mapping[str, Field], origins: Origins) -> None:
         self.config = config
         self.fields = fields
         self.wires = wiring(config)
         self.step = v1.placeholder(tf.int64, [], "step")
         self.inputs = {name: _placeholders(field) for name, field in fields.items()}
-        self._shared = Shared(config, fields, widths, self.step)
+        self._shared = Shared(config, fields, origins, self.step)
         self.variables = self._shared.variables
+        self.assignments = self._shared.assignments
         self._main: dict[str, str] = {}
         # Building one whole path makes every variable, checks every wire and tells each component's main output.
         self.evaluation = self.build("evaluate", DecodeConfig())
-        if not self.evaluation.of_kind(Loss):
+        if not (heads := self.evaluation.of_kind(Loss)):
             raise UserError("no component of the model gives a loss. Add a head, and wire an answer field to it.")
         for name, component in config.model.items():
             check_pattern(name, component.freeze, self.local_names(name))
+            if component.loss_weight != 1 and name not in heads:
+                raise UserError(
+                    f"model.{name}.loss_weight would have no effect, as only these give a loss: {listing(heads)}."
+                )
 
     def feed(self, batch: Batch) -> dict[Tensor, Any]:
         feed = {self.inputs[name].values: field.values for name, field in batch.items()}
@@ -100,5 +106,6 @@ class Model:
 
 
 def _placeholders(field: Field) -> Features:
-    values = v1.placeholder(tf.int32, [None, None], f"{DATA}/{field.name}/values")
-    return Features(values, v1.placeholder(tf.int32, [None], f"{DATA}/{field.name}/lengths"), field.vocabulary)
+    values = v1.placeholder(field.dtype, [None, *field.shape], f"{DATA}/{field.name}/values")
+    lengths = v1.placeholder(tf.int32, [None], f"{DATA}/{field.name}/lengths") if field.is_sequence else None
+    return Features(values, lengths, field.vocabulary)

@@ -11,8 +11,9 @@ from expframe.core.errors import UserError, listing
 from expframe.core.tensorflow import Tensor, v1
 from expframe.data.batches import by_length
 from expframe.data.examples import Examples
-from expframe.data.fields import Encoder, Field, Values
+from expframe.data.fields import Encoder, Values
 from expframe.graph.builder import Model
+from expframe.graph.session import bad_data_explained
 
 
 class Inference:
@@ -22,45 +23,53 @@ class Inference:
         self._losses: dict[str, Loss] = model.evaluation.of_kind(Loss)
         self._predictions: dict[str, Prediction] = model.build("predict", decode).of_kind(Prediction)
         self._fields = {head: model.answer_field(head) for head in self._predictions}
-        if model.config.metrics:
+        self._metric_heads = {name: self._head(it.head) for name, it in model.config.metrics.items()}
+        if self.predicts:
             self._head()
 
     @property
     def predicts(self) -> bool:
         return bool(self._predictions)
 
-    @property
-    def answer(self) -> Field:
-        """The field that `predict` gives."""
-        return self._fields[self._head()]
-
-    def predict(self, session: v1.Session, examples: Examples) -> list[Any]:
+    def predict(self, session: v1.Session, examples: Examples, head: str | None = None) -> list[Any]:
         """An answer for each example, in their order."""
-        head = self._head()
+        head = self._head(head)
         prediction, answers = self._predictions[head], dict[int, Any]()
         fetches = [tensor for tensor in (prediction.values, prediction.lengths) if tensor is not None]
         for indices, feed in self._feeds(examples):
-            values, *lengths = session.run(fetches, feed)
+            with bad_data_explained():
+                values, *lengths = session.run(fetches, feed)
             answers.update(zip(indices, self._fields[head].decode(Values(values, *lengths)), strict=True))
         return [answers[index] for index in range(len(examples))]
 
     def evaluate(self, session: v1.Session, examples: Examples) -> dict[str, float]:
-        """The loss and each metric."""
-        fetches = [(loss.total, loss.count) for loss in self._losses.values()]
-        sums = sum(np.array(session.run(fetches, feed), np.float64) for _, feed in self._feeds(examples))
-        figures = {LOSS: float(sum(total / max(count, 1) for total, count in np.asarray(sums)))}
-        if metrics := self._model.config.metrics:
-            predictions, references = self.predict(session, examples), self.answer.originals(examples)
-            figures |= {name: float(metric.create()(predictions, references)) for name, metric in metrics.items()}
+        """The weighted loss, each head's own where there are several, and each metric."""
+        config, fetches = self._model.config, [(loss.total, loss.count) for loss in self._losses.values()]
+        with bad_data_explained():
+            sums = np.array([session.run(fetches, feed) for _, feed in self._feeds(examples)], np.float64).sum(0)
+        losses = {head: float(total / max(count, 1)) for head, (total, count) in zip(self._losses, sums, strict=True)}
+        figures = {LOSS: sum(config.model[head].loss_weight * loss for head, loss in losses.items())}
+        if len(losses) > 1:
+            figures |= {f"{head}.{LOSS}": loss for head, loss in losses.items()}
+        predictions = {head: self.predict(session, examples, head) for head in set(self._metric_heads.values())}
+        for name, head in self._metric_heads.items():
+            try:
+                score = config.metrics[name].create()(predictions[head], self._fields[head].originals(examples))
+            except ValueError as error:
+                raise UserError(f"metrics.{name}: {error}") from error
+            figures[name] = float(score)
         return figures
 
-    def _head(self) -> str:
-        if len(self._predictions) != 1:
+    def _head(self, chosen: str | None = None) -> str:
+        heads = list(self._predictions)
+        head = chosen or self._model.config.head or (heads[0] if len(heads) == 1 else None)
+        if not heads:
             raise UserError(
-                "metrics and prediction need one head that predicts from the inputs alone. "
-                f"The model has: {listing(self._predictions)}."
+                "metrics and prediction need a head that predicts from the inputs alone, and there is none."
             )
-        return next(iter(self._predictions))
+        if head not in heads:
+            raise UserError(f"name the head that predicts, as in head={heads[0]}. The choices are: {listing(heads)}.")
+        return str(head)
 
     def _feeds(self, examples: Examples) -> Iterator[tuple[np.ndarray, dict[Tensor, Any]]]:
         encoder = Encoder(examples, self._model.fields)

@@ -1,6 +1,6 @@
 """Builds the training step: gradients, clipping, and an update for each variable that learns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -24,15 +24,22 @@ class TrainStep:
         self.state: list[Variable] = []
         """The optimizer's own variables. They all begin at zero."""
 
-        losses = model.build("train", DecodeConfig()).of_kind(Loss).values()
-        self.count = sum(loss.count for loss in losses)
-        self.loss = sum(loss.total / tf.maximum(loss.count, 1.0) for loss in losses)
+        losses = model.build("train", DecodeConfig()).of_kind(Loss)
+        self.count = sum(loss.count for loss in losses.values())
+        self.loss = sum(
+            model.config.model[head].loss_weight * loss.total / tf.maximum(loss.count, 1.0)
+            for head, loss in losses.items()
+        )
 
         gradients = self._gradients()
         self.norm = tf.sqrt(2 * sum(tf.nn.l2_loss(_values(it)) for shards in gradients.values() for it in shards))
         clip = self._config.clip_norm
         self._scale = None if clip is None else clip / tf.maximum(self.norm, clip)
         updates = [self._update(variable, shards) for variable, shards in gradients.items()]
+        updates += [
+            self._when_thawed(variable, partial(variable.shards[0].variable.assign, value, read_value=False))
+            for variable, value in model.assignments.items()
+        ]
         with tf.control_dependencies(updates):
             self.op = v1.train.get_or_create_global_step().assign_add(1, read_value=False)
 
@@ -41,7 +48,7 @@ class TrainStep:
 
     def _gradients(self) -> dict[Variable, list[Tensor]]:
         """For each shard of each variable that ever learns. No backward pass is built for the others."""
-        learners = [it for it in self._model.variables.values() if self._thaws(it) != NEVER]
+        learners = [it for it in self._model.variables.values() if it.spec.trainable and self._thaws(it) != NEVER]
         if not learners:
             raise UserError("every variable of the model is frozen, so there is nothing to train. Unfreeze some.")
         # A sum of three or more terms in one op adds them in an order that depends on the timing of threads.
@@ -71,7 +78,9 @@ class TrainStep:
         spec = variable.spec
         slots = [variable.companion(name, zeros) for name in self._rule.slots]
         # Each variable counts its own updates, so that one that thaws late begins with Adam's bias correction.
-        counter = Variable(replace(spec, local_name=f"{spec.local_name}/updates", shape=(), is_table=False), zeros)
+        counter = Variable(
+            replace(spec, local_name=f"{spec.local_name}/updates", shape=(), dtype="float32", is_table=False), zeros
+        )
         self.state += [*slots, counter]
         rate = self.rate * self._model.config.model[spec.component].lr_scale
         decay = self._config.weight_decay if len(spec.shape) > 1 else 0.0
@@ -82,13 +91,19 @@ class TrainStep:
                 self._apply([it.shards[index].variable for it in (variable, *slots)], gradient, count, rate, decay)
                 for index, gradient in enumerate(gradients)
             ]
-            with tf.control_dependencies([count, *writes]):
+            return tf.group(count, *writes)
+
+        return self._when_thawed(variable, apply)
+
+    def _when_thawed(self, variable: Variable, change: Callable[[], Tensor]) -> Tensor:
+        def changed() -> Tensor:
+            with tf.control_dependencies([change()]):
                 return tf.constant(True)
 
-        # The norm needs every gradient, so no variable changes while the backward pass may still read it.
-        with tf.control_dependencies([self.norm]):
+        # The norm needs every gradient, so no variable changes while the forward or backward pass may still read it.
+        with tf.control_dependencies([self.loss, self.norm]):
             thaws = self._thaws(variable)
-            return tf.cond(self._model.step >= thaws, apply, partial(tf.constant, False)) if thaws else apply()
+            return tf.cond(self._model.step >= thaws, changed, partial(tf.constant, False)) if thaws else change()
 
     def _apply(
         self, variables: Sequence[Tensor], gradient: Tensor, count: Tensor, rate: Tensor, decay: float

@@ -8,6 +8,7 @@ from typing import Any
 
 from expframe.core.errors import UserError
 from expframe.core.tensorflow import Tensor, tf, v1
+from expframe.graph.session import reason
 from expframe.graph.variables import Shard, Variable
 from expframe.pretrained.source import dimensions
 
@@ -76,12 +77,6 @@ class Saver:
             dtypes=[tf.as_dtype(spec.dtype)],
         )
         return shard.variable.assign(value, read_value=False)
-
-
-def reason(error: Exception) -> str:
-    """The line of a TensorFlow error that says what happened."""
-    lines = [line for line in str(error).splitlines() if line.strip()]
-    return next((line for index, line in enumerate(lines[:-1]) if lines[index + 1].strip().startswith("[[")), lines[0])
 
 
 @contextmanager

@@ -4,6 +4,8 @@ import math
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path as Folder
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +19,8 @@ from expframe.data.fields import Field
 from expframe.data.vocabulary import Vocabulary
 from expframe.graph.freezing import NEVER, thaw_step, wake_step
 from expframe.graph.variables import Variable
+from expframe.pretrained.origins import Origins
 from expframe.pretrained.source import VariableSpec, dimensions
-
-TableWidths = Callable[[str, str, Vocabulary | None], int | None]
-"""(component, variable, vocabulary) -> the width of that table's pretrained source, or of its stored self."""
 
 _DEFAULT_WIDTH = 256
 _BYTES_IN_A_SHARD = 1 << 28
@@ -32,9 +32,11 @@ class Shared:
 
     config: Config
     fields: Mapping[str, Field]
-    widths: TableWidths
+    origins: Origins
     step: Tensor
     variables: dict[str, Variable] = field(default_factory=dict)
+    assignments: dict[Variable, Tensor] = field(default_factory=dict)
+    """What the training step sets variables that are not trainable to."""
 
 
 class ComponentScope:
@@ -54,28 +56,60 @@ class ComponentScope:
             raise ValueError(f"there is no field {field} with a vocabulary. {suggest(field, known)}")
         return known[field]
 
+    @property
+    def training(self) -> Tensor:
+        wakes = wake_step(self._freeze) if self.path == "train" else NEVER
+        return tf.constant(wakes == 0) if wakes in (0, NEVER) else self._shared.step >= wakes
+
     def variable(
-        self, name: str, shape: Sequence[int], initializer: Initializer = glorot, *, rows: Vocabulary | None = None
+        self,
+        name: str,
+        shape: Sequence[int],
+        initializer: Initializer = glorot,
+        *,
+        rows: Vocabulary | None = None,
+        dtype: str = "float32",
+        trainable: bool = True,
     ) -> Tensor:
-        spec = VariableSpec(self._component, name, tuple(map(int, shape)), vocabulary=rows)
+        spec = VariableSpec(self._component, name, tuple(map(int, shape)), dtype, rows, trainable=trainable)
         return self._get(spec, initializer).shards[0].variable.read_value()
+
+    def resource(self, name: str) -> Tensor:
+        return self._existing(name).shards[0].variable
+
+    def learns(self, name: str) -> bool:
+        return thaw_step(self._freeze, name) != NEVER
+
+    def assign(self, name: str, value: Tensor) -> None:
+        if (variable := self._existing(name)).spec.trainable:
+            raise ValueError(f"{name} is the optimizer's to change. Ask for it with trainable=False.")
+        if self.path == "train" and self.learns(name):
+            self._shared.assignments[variable] = value
 
     def table(
         self,
         name: str,
-        vocabulary: Vocabulary,
+        rows: Vocabulary | int | None,
         width: int | None = None,
         *,
         dtype: str = "float32",
         partitions: int | None = None,
     ) -> Table:
-        if dtype != "float32" and thaw_step(self._freeze, name) != NEVER:
+        if dtype != "float32" and self.learns(name):
             raise ValueError(f"{dtype} is too coarse to train. Set freeze=true, or dtype=float32.")
-        shape = len(vocabulary), width or self._shared.widths(self._component, name, vocabulary) or _DEFAULT_WIDTH
+        vocabulary, count = (rows, len(rows)) if isinstance(rows, Vocabulary) else (None, rows)
+        source = None if count and width else self._shared.origins.shape(self._component, name, vocabulary)
+        if count is None and not source:
+            raise ValueError("its ids have no vocabulary, so give it `rows` or a pretrained table.")
+        source = source or (0, _DEFAULT_WIDTH)
+        shape = count or source[0], width or source[-1]
         partitions = partitions or math.ceil(math.prod(shape) * np.dtype(dtype).itemsize / _BYTES_IN_A_SHARD)
         spec = VariableSpec(self._component, name, shape, dtype, vocabulary, is_table=True)
         variable = self._get(spec, normal(shape[1] ** -0.5), min(partitions, shape[0]))
         return Table([shard.variable for shard in variable.shards], vocabulary)
+
+    def stored(self, write: Callable[[Folder], Mapping[str, Any]]) -> Folder:
+        return self._shared.origins.stored(self._component, write)
 
     def dropout(self, values: Tensor, rate: float) -> Tensor:
         wakes, step = wake_step(self._freeze), self._shared.step
@@ -86,6 +120,11 @@ class ComponentScope:
         seed = tf.stack([tf.constant(site << 32 | self._shared.config.seed, tf.int64), step])
         keep = tf.where(step >= wakes, 1 - rate, 1.0) if wakes else 1 - rate
         return values * tf.where(tf.random.stateless_uniform(tf.shape(values), seed) < keep, 1 / keep, 0.0)
+
+    def _existing(self, name: str) -> Variable:
+        if f"{self._component}/{name}" not in self._shared.variables:
+            raise ValueError(f"it has no variable {name} yet.")
+        return self._shared.variables[f"{self._component}/{name}"]
 
     def _get(self, spec: VariableSpec, initializer: Initializer, partitions: int = 1) -> Variable:
         variables = self._shared.variables

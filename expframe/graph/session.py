@@ -1,6 +1,11 @@
-"""How sessions are configured."""
+"""How sessions are configured, and how their errors are told."""
 
-from expframe.core.tensorflow import v1
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from expframe.core.errors import UserError
+from expframe.core.tensorflow import tf, v1
 
 
 def session_config() -> v1.ConfigProto:
@@ -10,3 +15,21 @@ def session_config() -> v1.ConfigProto:
     # It would merge pairwise sums into ones whose order of addition depends on the timing of threads.
     rewrites.arithmetic_optimization = rewrites.OFF
     return config
+
+
+def reason(error: Exception) -> str:
+    """The line of a TensorFlow error that says what happened."""
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
+    return next((line for index, line in enumerate(lines[:-1]) if lines[index + 1].startswith("[[")), lines[0])
+
+
+@contextmanager
+def bad_data_explained() -> Iterator[None]:
+    """An op that refuses its values at run time, such as an id beyond a table, was given bad data."""
+    try:
+        yield
+    except tf.errors.InvalidArgumentError as error:
+        place = re.search(r"\{\{node (?:train|evaluate|predict)(?:_\d+)?/([A-Za-z]\w*)", str(error))
+        raise UserError(
+            f"{f'model.{place[1]}' if place else 'the model'} cannot take this data: {reason(error)}"
+        ) from error

@@ -3,7 +3,8 @@ from typing import Any
 
 from expframe.core.errors import UserError
 from expframe.core.tensorflow import tf, v1
-from expframe.graph.saver import Saver, reason
+from expframe.graph.saver import Saver
+from expframe.graph.session import reason
 from expframe.hooks.base import Hook
 
 

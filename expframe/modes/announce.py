@@ -1,12 +1,13 @@
 """What a training says at its start and at its end."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from expframe.config.compose import is_demo
 from expframe.config.identity import differences
 from expframe.config.tree import flatten
-from expframe.core.console import say
+from expframe.core.console import say, warn
 from expframe.core.errors import UserError
 from expframe.data.corpus import Corpus
 from expframe.graph import freezing
@@ -33,8 +34,23 @@ def first_run(job: Job, manifest: Manifest, model: Model, corpus: Corpus) -> Non
             source, *notes = ("\n".join(it["summary"] for it in sources) or ("forked" if fork else "new")).split("\n")
             role = freezing.describe(job.config.model[name].freeze, model.local_names(name), bool(sources))
             say(f"\n  {'':{column}}  ".join([f"  {name:{column}}  {size}  {source}  {role}", *notes]))
+    for frozen, feeder in [] if fork else _frozen_after_new(model, manifest):
+        warn(
+            f"model.{frozen} is pretrained and frozen, but is fed by model.{feeder}, which is new: its inputs will not "
+            f"mean what they meant. Start model.{feeder} from the same source, or let model.{frozen} learn."
+        )
     if not fork and not job.config.run_dir and (sibling := _nearest_sibling(job.folder, manifest)):
         say(f"  Nearest run: {sibling[0]} ({'; '.join(sibling[1])})")
+
+
+def _frozen_after_new(model: Model, manifest: Manifest) -> Iterator[tuple[str, str]]:
+    new_feeders: dict[str, list[str]] = {}
+    for name, wires in model.wires.items():
+        before = list(dict.fromkeys(it for wire in wires.values() for it in new_feeders.get(wire.source, [])))
+        # A component without variables passes on whatever feeds it.
+        new_feeders[name] = [] if name in manifest.sources else [name] if model.local_names(name) else before
+        if name in manifest.sources and freezing.wake_step(model.config.model[name].freeze):
+            yield from ((name, feeder) for feeder in before)
 
 
 def _nearest_sibling(folder: RunFolder, manifest: Manifest) -> tuple[RunFolder, list[str]] | None:

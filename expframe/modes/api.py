@@ -13,6 +13,7 @@ from expframe.runs.folder import RunFolder
 
 if TYPE_CHECKING:
     from expframe.modes.trained import TrainedModel
+    from expframe.vectors import Vectors
 
 
 class Run:
@@ -61,6 +62,12 @@ class Run:
         from expframe.modes import evaluate
 
         return evaluate.run(resolve([*self._arguments, *_arguments(overrides), "mode=evaluate"]))
+
+    def vectors(self, component: str) -> "Vectors":
+        """A component's table in the best checkpoint, with its words. Special tokens are left out."""
+        from expframe.modes.export_vectors import table_of
+
+        return table_of(self._folder, component)
 
     @cached_property
     def _trained(self) -> "TrainedModel":

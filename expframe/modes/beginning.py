@@ -3,6 +3,9 @@
 import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from expframe.config.identity import DATA_LOCATIONS, NEUTRAL_KEYS, differences, distinguishing
 from expframe.config.overrides import assignment
@@ -10,14 +13,16 @@ from expframe.core.console import warn
 from expframe.core.errors import UserError
 from expframe.data.corpus import Corpus
 from expframe.data.examples import check_files
-from expframe.data.vocabulary import Vocabulary
+from expframe.data.fields import Field
 from expframe.graph.builder import Model
 from expframe.graph.optimizer import TrainStep
 from expframe.graph.saver import Saver
 from expframe.hooks.base import Hook
 from expframe.hooks.start import Fork, Initialise, Restore
 from expframe.modes.job import Job, stored_config
+from expframe.pretrained.first_fields import first_fields
 from expframe.pretrained.first_values import FirstValues, check_sources_exist
+from expframe.pretrained.origins import Origins, StoredOrigins
 from expframe.runs.folder import RunFolder
 from expframe.runs.manifest import Manifest, numerical_setting
 
@@ -28,33 +33,30 @@ class Beginning(ABC):
     first_run = True
     corpus: Corpus
     manifest: Manifest
-    vocabularies: Mapping[str, Vocabulary]
-
-    def table_width(self, component: str, variable: str, vocabulary: Vocabulary | None) -> int | None:
-        return self.manifest.table_width(component, variable)
+    fields: Mapping[str, Field]
+    origins: Origins
 
     @abstractmethod
     def hook(self, model: Model, train_step: TrainStep, saver: Saver) -> Hook:
         """Checks the built model against what will fill it, and returns the hook that does."""
 
 
-def begin(job: Job) -> Beginning:
+def begin(job: Job, cleanup: ExitStack) -> Beginning:
     check_files(job.config.data)
     if job.folder.has_trained and not job.config.restart:
         return _Continued(job)
-    return _Forked(job, RunFolder(job.config.fork_from)) if job.config.fork_from else _Fresh(job)
+    if job.config.fork_from:
+        return _Forked(job, RunFolder(job.config.fork_from))
+    return _Fresh(job, Path(cleanup.enter_context(TemporaryDirectory(prefix="expframe-"))))
 
 
 class _Fresh(Beginning):
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, staging: Path) -> None:
         check_sources_exist(job.config)
         self.corpus = Corpus.read(job.config.data)
-        self.vocabularies = self.corpus.vocabularies()
-        self._first_values = FirstValues(job.config, self.corpus)
+        self.origins = self._first_values = FirstValues(job.config, self.corpus, staging)
+        self.fields = first_fields(self.corpus, self._first_values)
         self.manifest = Manifest(overrides=distinguishing(job.overrides), data=self.corpus.digests())
-
-    def table_width(self, component: str, variable: str, vocabulary: Vocabulary | None) -> int | None:
-        return self._first_values.width(component, variable, vocabulary)
 
     def hook(self, model: Model, train_step: TrainStep, saver: Saver) -> Hook:
         variables = list(model.variables.values())
@@ -77,13 +79,11 @@ class _Forked(Beginning):
             raise UserError(f"fork_from: the checkpoints of {parent} are missing.")
         self._parent, self._step = parent, steps[-1]
         self.corpus = Corpus.read(job.config.data)
-        self.vocabularies = parent.vocabularies(job.config.data)
-        inherited = parent.manifest()
+        self.fields, self.origins = parent.fields(job.config.data), StoredOrigins(parent)
         self.manifest = Manifest(
             overrides=distinguishing(job.overrides),
             data=self.corpus.digests(),
-            shapes=inherited.shapes,
-            sources=inherited.sources,
+            sources=parent.manifest().sources,
             forked_from={"path": str(parent.path.absolute()), "step": self._step},
         )
 
@@ -106,7 +106,7 @@ class _Continued(Beginning):
         _refuse_changes(
             job, [f"data.{name}: its examples are not those that the run began with" for name in changed[:1]]
         )
-        self.vocabularies = job.folder.vocabularies(job.config.data)
+        self.fields, self.origins = job.folder.fields(job.config.data), StoredOrigins(job.folder)
         now = numerical_setting()
         if self.manifest.starts and (lines := differences({k: self.manifest.starts[-1].get(k) for k in now}, now, ())):
             warn(f"the run continues, but its last digits may differ from an unbroken one's: {'; '.join(lines)}")

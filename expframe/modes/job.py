@@ -15,10 +15,22 @@ from expframe.config.schema import Config
 from expframe.config.structure import plain, structure
 from expframe.config.tree import Tree, flatten, put, within
 from expframe.core.errors import UserError, listing
-from expframe.files.inputs import is_local
+from expframe.files import locations
+from expframe.files.locations import is_local
+from expframe.modes.from_run import with_parts_of_runs
 from expframe.runs.folder import RunFolder
 
-_FREE_AFTER_TRAINING = (*NEUTRAL_KEYS, *DATA_LOCATIONS, "data.encoding", "data.reader", "metrics", "train.monitor")
+_FREE_AFTER_TRAINING = (
+    *NEUTRAL_KEYS,
+    *DATA_LOCATIONS,
+    "data.encoding",
+    "data.reader",
+    "data.format",
+    "data.header",
+    "metrics",
+    "train.monitor",
+    "head",
+)
 
 
 @dataclass(frozen=True)
@@ -37,9 +49,9 @@ class Job:
     def stored(self) -> Tree:
         """The config as the run keeps it, valid from any working folder."""
         data = self.written.data
-        if data.root:
+        if data.root and is_local(data.root):
             data = replace(data, root=str(Path(data.root).expanduser().absolute()))
-        else:
+        elif not data.root:
             data = replace(data, train=data.files("train"), dev=data.files("dev"), test=data.files("test"))
         return {key: value for key, value in plain(replace(self.written, data=data)).items() if key not in COMMAND_KEYS}
 
@@ -62,10 +74,11 @@ def stored_config(folder: RunFolder) -> Tree:
 def resolve(arguments: Sequence[str]) -> Job:
     overrides = parse(arguments)
     given = {override.key: override.value for override in overrides}
-    if given.get("mode", "train") == "train":
+    if structure(Config, {"mode": given.get("mode", "train")}).mode == "train":
         return _training_job(overrides)
+    if given["mode"] == "inspect":
+        return Job(overrides, structure(Config, Composer().compose(overrides)), RunFolder(str(given.get("input"))))
     if given.get("run_dir"):
-        structure(Config, {"mode": given["mode"]})
         return _reading_job(overrides, RunFolder(str(given["run_dir"])), [o for o in overrides if o.key != EXPERIMENT])
     # The command that trained the run names it.
     folder = _training_job(overrides).folder
@@ -75,11 +88,14 @@ def resolve(arguments: Sequence[str]) -> Job:
 def _training_job(overrides: Sequence[Override]) -> Job:
     given = {override.key: override.value for override in overrides}
     base = None if EXPERIMENT in given else _base(overrides)
-    config = _config(overrides, base.config() if base else None)
+    tree = _compose(overrides, base.config() if base else None)
+    place = structure(Config, {key: tree[key] for key in ("name", "runs_root", "run_dir", "restart") if key in tree})
+    folder = RunFolder(place.run_dir or Path(place.runs_root, place.name, slug(overrides)))
+    config = _checked(with_parts_of_runs(tree, None if place.restart else folder), overrides)
     if not config.model or not config.data.fields:
         experiments = listing(Composer().options(EXPERIMENT))
         raise UserError(f"there is no model or no data. Add +experiment=NAME, out of: {experiments}; or run_dir=RUN.")
-    return Job(overrides, config, RunFolder(config.run_dir or Path(config.runs_root, config.name, slug(overrides))))
+    return Job(overrides, config, folder)
 
 
 def _base(overrides: Sequence[Override]) -> RunFolder | None:
@@ -105,7 +121,7 @@ def _base(overrides: Sequence[Override]) -> RunFolder | None:
 def _reading_job(overrides: Sequence[Override], folder: RunFolder, applied: Sequence[Override]) -> Job:
     folder.require_trained()
     stored = stored_config(folder)
-    job = Job(overrides, _config(applied, stored), folder)
+    job = Job(overrides, _checked(_compose(applied, stored), applied), folder)
     if changed := differences(stored, job.stored, _FREE_AFTER_TRAINING):
         raise UserError(
             f"{folder} is trained, and mode={job.written.mode} cannot change that:\n  " + "\n  ".join(changed)
@@ -113,16 +129,21 @@ def _reading_job(overrides: Sequence[Override], folder: RunFolder, applied: Sequ
     return job
 
 
-def _config(overrides: Sequence[Override], stored: Tree | None) -> Config:
+def _compose(overrides: Sequence[Override], stored: Tree | None) -> Tree:
     tree = Composer().compose(overrides, stored)
     typed = flatten({override.key: override.value for override in overrides})
     if stored and "data.root" not in typed:
         # What is typed now is relative to the working folder, and not to the root that the run remembers.
         for key, value in typed.items():
-            if within(key, [f"data.{it}.*" for it in SPLITS]) and is_local(str(value)) and Path(str(value)).exists():
-                put(tree, key, str(Path(str(value)).absolute()))
+            named = within(key, [f"data.{split}.*" for split in SPLITS]) and isinstance(value, str)
+            if named and is_local(value) and locations.parse(value).path.exists():
+                put(tree, key, str(Path(value).expanduser().absolute()))
+    return tree
+
+
+def _checked(tree: Tree, overrides: Sequence[Override]) -> Config:
     config = structure(Config, tree)
     paths = [it for split in SPLITS for it in getattr(config.data, split).values() if is_local(it)]
-    if typed.get("data.root") and all(Path(path).is_absolute() for path in paths):
+    if any(it.key == "data.root" and it.value for it in overrides) and all(Path(it).is_absolute() for it in paths):
         raise UserError("data.root would have no effect, as no path in data.train, data.dev or data.test is relative.")
     return config

@@ -1,6 +1,7 @@
 """mode=train: the life of a run."""
 
 from contextlib import ExitStack, suppress
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,13 @@ from expframe.core.errors import Interrupted, UserError
 from expframe.core.tensorflow import tf, v1
 from expframe.data.batches import BatchOrder
 from expframe.data.examples import Examples, read_split
-from expframe.data.fields import Encoder, fields_of
+from expframe.data.fields import Encoder, as_line
+from expframe.files.atomic import copy_folder
 from expframe.graph.builder import Model
 from expframe.graph.inference import Inference
 from expframe.graph.optimizer import TrainStep
 from expframe.graph.saver import Saver
-from expframe.graph.session import session_config
+from expframe.graph.session import bad_data_explained, session_config
 from expframe.graph.wiring import wiring
 from expframe.hooks.base import attach
 from expframe.hooks.best_model import BestModel
@@ -37,6 +39,8 @@ from expframe.modes import announce
 from expframe.modes.beginning import begin
 from expframe.modes.job import Job
 from expframe.modes.trained import TrainedModel
+
+_LONGEST_SAMPLE = 200
 
 
 def run(job: Job) -> None:
@@ -64,7 +68,7 @@ class Trainer:
         config = job.config
         wiring(config)
         self._job = job
-        self._beginning = beginning = begin(job)
+        self._beginning = beginning = begin(job, cleanup)
         self._test = read_split(config.data, "test") if config.data.test else None
         self._order = BatchOrder(beginning.corpus.train, config.train.batch_size, config.seed)
         self.training = Training(
@@ -72,9 +76,12 @@ class Trainer:
         )
         with tf.Graph().as_default() as self._graph:
             v1.set_random_seed(config.seed)
-            self.model = Model(config, fields_of(config.data, beginning.vocabularies), beginning.table_width)
+            self.model = Model(config, beginning.fields, beginning.origins)
             self.train_step = TrainStep(self.model)
             self._hooks = attach(self._make_hooks(cleanup), self.training)
+        # Examples that cannot become batches are refused now, and not after hours of training.
+        for examples in filter(None, (beginning.corpus.dev, self._test)):
+            Encoder(examples, self.model.fields)
 
     def _make_hooks(self, cleanup: ExitStack) -> dict[str, Any]:
         """In the order in which they run. The names are those of their state in a checkpoint."""
@@ -103,7 +110,8 @@ class Trainer:
         training, manifest, folder = self.training, self.training.manifest, self._job.folder
         self._store()
         try:
-            self._steps()
+            with bad_data_explained():
+                self._steps()
             if training.signal is not None:
                 again = self._job.command(without=["restart"])
                 say(f"Stopped and saved at step {training.step:,}. To continue:\n  {again}")
@@ -124,12 +132,16 @@ class Trainer:
         """Writes what a restore will need, before any checkpoint can exist."""
         manifest, folder = self.training.manifest, self._job.folder
         manifest.status = "running"
-        manifest.shapes = {name: list(variable.spec.shape) for name, variable in self.model.variables.items()}
+        manifest.note_fields(self.model.fields)
+        for name, variable in self.model.variables.items():
+            rows = variable.spec.vocabulary
+            manifest.variables[name] = {"shape": list(variable.spec.shape), "rows": None if rows is None else rows.name}
         folder.sweep()
         folder.write_manifest(manifest)
         folder.write_config(self._job.stored)
         if self.training.first_run:
-            folder.write_vocabularies({name: field.vocabulary for name, field in self.model.fields.items()})
+            folder.write_vocabularies(self.model.fields)
+            copy_folder(self._beginning.origins.folder, folder.components)
             announce.first_run(self._job, manifest, self.model, self._beginning.corpus)
 
     def _steps(self) -> None:
@@ -170,4 +182,5 @@ class Trainer:
 def _samples(best: TrainedModel, examples: Examples) -> list[dict[str, Any]]:
     columns = {name: field.originals(examples) for name, field in best.model.fields.items()}
     columns["predicted"] = best.inference.predict(best.session, examples)
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    lines = ([shorten(as_line(value), _LONGEST_SAMPLE) for value in row] for row in zip(*columns.values(), strict=True))
+    return [dict(zip(columns, row, strict=True)) for row in lines]

@@ -1,30 +1,27 @@
 """A run's model, loaded from a checkpoint. It only ever reads the run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from expframe.config.schema import Config
-from expframe.core.errors import UserError
 from expframe.core.tensorflow import tf, v1
 from expframe.data.examples import Examples, collect
-from expframe.data.fields import fields_of
 from expframe.graph.builder import Model
 from expframe.graph.inference import Inference
 from expframe.graph.saver import Saver
 from expframe.graph.session import session_config
+from expframe.pretrained.origins import StoredOrigins
 from expframe.runs.folder import RunFolder
 
 
 class TrainedModel:
     def __init__(self, config: Config, folder: RunFolder) -> None:
-        manifest = folder.manifest()
-        fields = fields_of(config.data, folder.vocabularies(config.data))
         with tf.Graph().as_default() as graph:
-            self.model = Model(config, fields, manifest.table_width)
+            self.model = Model(config, folder.fields(config.data), StoredOrigins(folder))
             self.inference = Inference(self.model, config.decode)
             saver = Saver(self.model.variables.values())
         self.session = v1.Session(graph=graph, config=session_config())
-        self.step = _best_step(folder)
+        self.step = folder.best_step()
         saver.restore(self.session, folder.checkpoints.prefix(self.step))
 
     def __enter__(self) -> "TrainedModel":
@@ -40,13 +37,5 @@ class TrainedModel:
         """An input is a mapping of fields to values, or the bare value where there is one input field."""
         data = self.model.config.data
         bare = len(data.inputs) == 1
-        records = ({data.inputs[0]: it} if bare and not isinstance(it, dict) else it for it in inputs)
+        records = ({data.inputs[0]: it} if bare and not isinstance(it, Mapping) else it for it in inputs)
         return self.inference.predict(self.session, collect(records, data, data.inputs, origin))
-
-
-def _best_step(folder: RunFolder) -> int:
-    """The last one counts as the best until there has been an evaluation."""
-    steps, best = folder.checkpoints.steps(), folder.manifest().best_step
-    if not steps or (best is not None and best not in steps):
-        raise UserError(f"the best checkpoint of {folder} is missing from {folder.checkpoints.path}.")
-    return steps[-1] if best is None else best

@@ -2,8 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -26,6 +26,7 @@ class VariableSpec:
     vocabulary: Vocabulary | None = None
     """What its rows stand for, if they stand for tokens."""
     is_table: bool = False
+    trainable: bool = True
 
     @property
     def name(self) -> str:
@@ -49,15 +50,17 @@ class Supply:
     """By variable name."""
     record: dict[str, Any]
     """For run.json. Its `summary` is shown to the user."""
+    lacking: Mapping[str, str] = field(default_factory=dict)
+    """The error for each variable that it should have filled, to be raised unless another source does."""
 
 
 class Source(Protocol):
-    def width(self, local_name: str, vocabulary: Vocabulary | None) -> int | None:
-        """The width of the table that it would fill under this name."""
+    def shape(self, local_name: str, vocabulary: Vocabulary | None) -> Sequence[int] | None:
+        """The shape of what it has for the table of this name."""
 
     def supply(self, variables: list[VariableSpec]) -> Supply:
         """Checks itself against a component's variables."""
 
 
-def dimensions(shape: tuple[int, ...] | list[int]) -> str:
+def dimensions(shape: Sequence[int]) -> str:
     return " x ".join(f"{size:,}" for size in shape) or "a scalar"

@@ -12,10 +12,11 @@ import yaml
 from filelock import FileLock, Timeout
 from omegaconf import OmegaConf
 
-from expframe.config.data import DataConfig
+from expframe.config.data import TOKEN_KINDS, DataConfig
 from expframe.config.tree import Tree
 from expframe.core.errors import UserError, listing
-from expframe.data.vocabulary import SPECIALS, Vocabulary
+from expframe.data.fields import ArrayField, Field, TokenField
+from expframe.data.vocabulary import Vocabulary
 from expframe.files.atomic import TEMPORARY_SUFFIX, write_text
 from expframe.runs.checkpoints import CheckpointFolder, unused
 from expframe.runs.history import History
@@ -32,6 +33,7 @@ class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
         self.checkpoints = CheckpointFolder(self.path / "checkpoints")
+        self.components = self.path / "components"
         self.history = History(self.path / "metrics.jsonl")
 
     def __str__(self) -> str:
@@ -77,19 +79,36 @@ class RunFolder:
     def write_config(self, tree: Tree) -> None:
         write_text(self.path / "config.yaml", OmegaConf.to_yaml(tree))
 
-    def vocabularies(self, data: DataConfig) -> dict[str, Vocabulary]:
-        """The stored vocabulary of each field that has its own."""
-        vocabularies = {}
-        for name in (name for name, field in data.fields.items() if not field.vocab.same_as):
-            path = self.path / "vocab" / f"{name}.txt"
-            if not path.is_file():
-                raise UserError(f"{path} is missing, and the run's weights mean nothing without it.")
-            vocabularies[name] = Vocabulary(name, path.read_bytes().decode().split("\n")[:-1], SPECIALS)
-        return vocabularies
+    def vocabulary(self, field: str) -> Vocabulary:
+        """The stored vocabulary of a field, under the name of the field that owns it."""
+        path, facts = self.path / "vocab" / f"{field}.txt", self.manifest().fields[field]
+        if not path.is_file():
+            raise UserError(f"{path} is missing, and the run's weights mean nothing without it.")
+        tokens = path.read_bytes().decode().split("\n")[:-1]
+        if len(tokens) != facts["size"]:
+            raise UserError(f"{path} has {len(tokens):,} tokens, and the run was trained with {facts['size']:,}.")
+        return Vocabulary(facts["owner"], tokens, facts["specials"], facts["listed"])
 
-    def write_vocabularies(self, by_field: Mapping[str, Vocabulary]) -> None:
-        for name, vocabulary in by_field.items():
-            write_text(self.path / "vocab" / f"{name}.txt", "\n".join(vocabulary.tokens) + "\n")
+    def fields(self, data: DataConfig) -> dict[str, Field]:
+        facts, vocabularies = self.manifest().fields, {name: self.vocabulary(name) for name in data.vocabulary_owners}
+        return {
+            name: TokenField(name, config, vocabularies[config.vocab.same_as or name])
+            if config.kind in TOKEN_KINDS
+            else ArrayField(name, config, tuple(facts[name]["shape"]), facts[name]["dtype"])
+            for name, config in data.fields.items()
+        }
+
+    def write_vocabularies(self, fields: Mapping[str, Field]) -> None:
+        for name, field in fields.items():
+            if field.vocabulary is not None:
+                write_text(self.path / "vocab" / f"{name}.txt", "\n".join(field.vocabulary.tokens) + "\n")
+
+    def best_step(self) -> int:
+        """The last one counts as the best until there has been an evaluation."""
+        steps, best = self.checkpoints.steps(), self.manifest().best_step
+        if not steps or (best is not None and best not in steps):
+            raise UserError(f"the best checkpoint of {self} is missing from {self.checkpoints.path}.")
+        return steps[-1] if best is None else best
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -4,14 +4,15 @@ import json
 import os
 import platform
 import subprocess
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from datetime import datetime, timezone
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal
 
 from expframe.core.errors import UserError
+from expframe.data.fields import Field
 from expframe.files.atomic import write_text
 
 FORMAT = 1
@@ -35,8 +36,10 @@ class Manifest:
     data: dict[str, str] = field(default_factory=dict)
     """Digests of the training and dev examples."""
     forked_from: dict[str, Any] | None = None
-    shapes: dict[str, list[int]] = field(default_factory=dict)
-    """Of each variable, so that a restore needs no source to tell it a table's width."""
+    fields: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The special tokens of each vocabulary, and the shape and type of each array."""
+    variables: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The `shape` of each, so that a restore needs no source to tell it, and the field that its `rows` follow."""
     sources: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     """By component: where its first values came from, with checksums and coverage."""
     samples: list[dict[str, Any]] = field(default_factory=list)
@@ -52,14 +55,23 @@ class Manifest:
             raise UserError(
                 f"{path} has format {content['format']}, and this expframe reads up to {FORMAT}. Upgrade expframe."
             )
-        return cls(**{it.name: content[it.name] for it in fields(cls) if it.name in content})
+        return cls(**{name: content[name] for name in cls.__dataclass_fields__ if name in content})
 
     def write(self, path: Path) -> None:
         write_text(path, json.dumps(asdict(self), indent=2, ensure_ascii=False) + "\n")
 
-    def table_width(self, component: str, variable: str, vocabulary: object = None) -> int | None:
-        shape = self.shapes.get(f"{component}/{variable}")
-        return shape[-1] if shape else None
+    def note_fields(self, fields: Mapping[str, Field]) -> None:
+        for name, it in fields.items():
+            if (words := it.vocabulary) is None:
+                self.fields[name] = {"shape": list(it.shape), "dtype": it.dtype}
+            else:
+                specials = dict(words.specials)
+                self.fields[name] = {
+                    "owner": words.name,
+                    "size": len(words),
+                    "specials": specials,
+                    "listed": words.listed,
+                }
 
     def add_start(self, kind: Literal["first_run", "restore"], step: int, command: Sequence[str]) -> None:
         start = {

@@ -7,7 +7,8 @@ from expframe import UserError
 from expframe.config.data import DataConfig, FieldConfig, VocabConfig
 from expframe.data.batches import BatchOrder
 from expframe.data.corpus import Corpus
-from expframe.data.fields import Encoder, fields_of
+from expframe.data.fields import Encoder
+from expframe.pretrained.first_fields import first_fields
 from tests.support import sentences, write_lines
 
 FIELDS = {"source": FieldConfig(), "target": FieldConfig(answer=True)}
@@ -36,20 +37,22 @@ def test_a_split_off_dev_set_follows_its_own_seed_and_stays_out_of_the_vocabular
     first, other = corpus(words, words), corpus(words, words, split_seed=1)
     assert first.dev.rows.tolist() == [2, 10, 11, 28, 41]
     assert first.dev.rows.tolist() != other.dev.rows.tolist()
-    assert set(words) - set(first.vocabularies()["source"].tokens) == {f"w{row}" for row in first.dev.rows}
+    assert set(words) - set(first_fields(first, None)["source"].vocabulary.tokens) == {
+        f"w{row}" for row in first.dev.rows
+    }
 
 
 def test_a_vocabulary_is_ordered_by_count_and_cut_by_its_settings():
     fields = {"source": FieldConfig(vocab=VocabConfig(min_count=2, max_size=2)), "target": FieldConfig()}
     read = corpus(["c c b b a a a d"], ["x"], fields=fields, dev=FILES)
-    assert read.vocabularies()["source"].tokens == ["<pad>", "<unk>", "<s>", "</s>", "a", "b"]
+    assert first_fields(read, None)["source"].vocabulary.tokens == ["<pad>", "<unk>", "<s>", "</s>", "a", "b"]
 
 
 def test_fields_can_share_a_vocabulary():
     read = corpus(
         ["a"], ["b b"], fields=FIELDS | {"target": FieldConfig(vocab=VocabConfig(same_as="source"))}, dev=FILES
     )
-    fields = fields_of(read.data, read.vocabularies())
+    fields = first_fields(read, None)
     assert fields["target"].vocabulary is fields["source"].vocabulary
     assert fields["source"].vocabulary.tokens[4:] == ["b", "a"]
 
@@ -57,7 +60,7 @@ def test_fields_can_share_a_vocabulary():
 def test_a_batch_is_padded_and_text_cannot_spell_a_special_token():
     plain = {name: replace(field, tokenizer="whitespace") for name, field in FIELDS.items()}
     read = corpus(["a </s> a", "b"], ["x", "y"], fields=plain, dev=FILES)
-    batch = Encoder(read.train, fields_of(read.data, read.vocabularies())).batch(np.array([1, 0]))
+    batch = Encoder(read.train, first_fields(read, None)).batch(np.array([1, 0]))
     assert (batch["source"].values.tolist(), batch["source"].lengths.tolist()) == ([[5, 0, 0], [4, 1, 4]], [1, 3])
 
 
