@@ -36,6 +36,16 @@ class Gain(Component):
         return x.with_values(scope.dropout(x.values * gain, self.dropout))
 
 
+@dataclass(frozen=True)
+class Pull(Component):
+    """A head without loops, that draws its input and an offset of its own towards a sum of 5."""
+
+    def build(self, scope: Scope, x: Features) -> Loss:
+        offset = scope.variable("offset", [x.width], initializers.zeros)
+        misses = tf.boolean_mask(x.values, x.mask) + offset - 5
+        return Loss(tf.reduce_sum(tf.square(misses)), tf.size(misses))
+
+
 @dataclass
 class PairReader:
     separator: str = "|"

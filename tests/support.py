@@ -63,6 +63,14 @@ class Project:
         "optimizer=sgd",
         "optimizer.clip_norm=null",
     )
+    EMBEDDING = (
+        *(argument for argument in SEQ2SEQ if not argument.startswith(("model.encoder", "model.decoder", "model.t"))),
+        "model.encoder=null",
+        "model.target_embedding=null",
+        "model.decoder={_target_: plugins.Pull, inputs: {x: source_embedding}}",
+        "metrics=null",
+        "train.monitor=loss",
+    )
 
     def __init__(self, path, pairs=80):
         self.path = path
@@ -79,6 +87,9 @@ class Project:
 
     def count(self, *overrides):
         return expframe.train([*self.COUNTER, *overrides])
+
+    def embed(self, *overrides):
+        return expframe.train([*self.EMBEDDING, *overrides])
 
 
 def at(run):

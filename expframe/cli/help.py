@@ -12,6 +12,8 @@ usage: python -m expframe [-m] [--cfg job] key=value ...
   fork_from=RUN optimizer.lr=1e-4       begin a new run from a run's weights
   mode=evaluate run_dir=RUN             score the best checkpoint
   mode=predict run_dir=RUN              translate standard input, or input=FILE output=FILE
+  mode=export run_dir=RUN component=NAME output=FILE    write a fine-tuned table as word vectors
+  mode=inspect input=FILE               describe a vector file
 
   -m          run each combination of listed values, as in optimizer.lr=1e-3,3e-3
   --cfg job   show every setting, and run nothing"""

@@ -23,6 +23,7 @@ class TrainStep:
         self.rate = v1.placeholder(tf.float32, [], "learning_rate")
         self.state: list[Variable] = []
         """The optimizer's own variables. They all begin at zero."""
+        self.frozen = [variable for variable in model.variables.values() if self._thaws(variable) == NEVER]
 
         losses = model.build("train", DecodeConfig()).of_kind(Loss)
         self.count = sum(loss.count for loss in losses.values())

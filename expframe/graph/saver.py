@@ -1,15 +1,18 @@
-"""Writes and reads ordinary TensorFlow checkpoints, in which a variable has one name however it is partitioned."""
+"""Writes and reads ordinary TensorFlow checkpoints, under any number of partitions."""
 
 import json
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from expframe.core.errors import UserError
 from expframe.core.tensorflow import Tensor, tf, v1
+from expframe.graph.frozen_bundle import FrozenBundle, large
 from expframe.graph.session import reason
 from expframe.graph.variables import Shard, Variable
+from expframe.graph.writer import Writer, pieces_of
 from expframe.pretrained.source import dimensions
 
 STEP = "global_step"
@@ -25,25 +28,26 @@ class Damaged(UserError):
 
 
 class Saver:
-    def __init__(self, variables: Iterable[Variable]) -> None:
+    def __init__(self, variables: Iterable[Variable], frozen: Iterable[Variable] = ()) -> None:
+        """`frozen` are those of the variables that never change."""
         self._variables = {variable.spec.name: variable for variable in variables}
         self._prefix = v1.placeholder(tf.string, [])
-        self._step = v1.placeholder(tf.int64, [])
-        self._state = v1.placeholder(tf.string, [])
-        pieces = [(variable, shard) for variable in self._variables.values() for shard in variable.shards]
-        self._save = tf.raw_ops.SaveV2(
-            prefix=self._prefix,
-            tensor_names=[STEP, STATE, *(variable.spec.name for variable, _ in pieces)],
-            shape_and_slices=["", "", *(_slice(*piece) for piece in pieces)],
-            tensors=[self._step, self._state, *(_without_copy(shard) for _, shard in pieces)],
+        once = large(frozen)
+        self._bundle = FrozenBundle(once) if once else None
+        self._writer = Writer(
+            [it for it in self._variables.values() if it not in once], {STEP: tf.int64, STATE: tf.string}
         )
         self._restores = {
-            name: [self._restore(variable, shard) for shard in variable.shards]
+            name: [self._restore(variable, *piece) for piece in pieces_of(variable)]
             for name, variable in self._variables.items()
         }
 
-    def save(self, session: v1.Session, prefix: Path, step: int, state: dict[str, Any]) -> None:
-        session.run(self._save, {self._prefix: str(prefix), self._step: step, self._state: json.dumps(state)})
+    def save(self, session: v1.Session, prefix: Path, step: int, state: dict[str, Any], home: Path) -> None:
+        """`home` is where the checkpoint will stay, beside the others."""
+        rest = prefix.with_name("rest") if self._bundle else prefix
+        self._writer.write(session, rest, {STEP: step, STATE: json.dumps(state)})
+        if self._bundle:
+            self._bundle.merge(session, home, rest, prefix)
 
     def check(self, prefix: Path, optional: Collection[str] = ()) -> list[str]:
         """Refuses a checkpoint of another model, and returns the optional variables that it lacks."""
@@ -63,20 +67,25 @@ class Saver:
         for name in absent:
             self._variables[name].allocate(session)
         with _reading(prefix):
-            session.run(
-                [ops for name, ops in self._restores.items() if name not in absent], {self._prefix: str(prefix)}
-            )
-            return json.loads(v1.train.NewCheckpointReader(str(prefix)).get_tensor(STATE))
+            restores = [ops for name, ops in self._restores.items() if name not in absent]
+            # One piece of a table at a time, because each is held twice while it is read.
+            for turn in zip_longest(*restores):
+                session.run([op for op in turn if op is not None], {self._prefix: str(prefix)})
+            state = json.loads(v1.train.NewCheckpointReader(str(prefix)).get_tensor(STATE))
+        if self._bundle:
+            self._bundle.note_restored(prefix)
+        return state
 
-    def _restore(self, variable: Variable, shard: Shard) -> Tensor:
+    def _restore(self, variable: Variable, place: str, shards: list[Shard]) -> Tensor:
         spec = variable.spec
         (value,) = tf.raw_ops.RestoreV2(
             prefix=self._prefix,
             tensor_names=[spec.name],
-            shape_and_slices=[_slice(variable, shard)],
+            shape_and_slices=[place],
             dtypes=[tf.as_dtype(spec.dtype)],
         )
-        return shard.variable.assign(value, read_value=False)
+        parts = tf.split(value, [shard.shape[0] for shard in shards]) if len(shards) > 1 else [value]
+        return tf.group([it.variable.assign(part, read_value=False) for it, part in zip(shards, parts, strict=True)])
 
 
 @contextmanager
@@ -95,16 +104,3 @@ def _check_shape(variable: Variable, stored: list[int] | None, prefix: Path) -> 
             f"{spec.name} is {dimensions(spec.shape)} in the model, and {there} {prefix}. "
             "Weights fit only the model that they were trained in."
         )
-
-
-def _slice(variable: Variable, shard: Shard) -> str:
-    if len(variable.shards) == 1:
-        return ""
-    shape = variable.spec.shape
-    return f"{' '.join(map(str, shape))} {shard.start},{shard.shape[0]}{':-' * (len(shape) - 1)}"
-
-
-def _without_copy(shard: Shard) -> Tensor:
-    # Once rows of a variable have been gathered, each read of the whole copies it, unless this runs first.
-    with tf.control_dependencies([tf.raw_ops.DisableCopyOnRead(resource=shard.variable.handle)]):
-        return shard.variable.read_value()

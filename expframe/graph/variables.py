@@ -28,16 +28,17 @@ class Variable:
         # Variables may be asked for inside a loop or a condition, and must live outside it.
         with tf.init_scope(), v1.name_scope(None):
             self.shards = list(self._split(partitions))
-            self._value = v1.placeholder(spec.dtype)
-            self._rows = v1.placeholder(tf.int64, [None])
-            self._writes = [
-                tf.raw_ops.ResourceScatterUpdate(
-                    resource=shard.variable.handle, indices=self._rows, updates=self._value
-                )
-                if spec.is_table
-                else shard.variable.assign(self._value, read_value=False)
-                for shard in self.shards
-            ]
+            if spec.is_table:
+                self._value, self._rows = v1.placeholder(tf.float32), v1.placeholder(tf.int32, [None])
+                # TensorFlow casts to float16 several times faster than NumPy.
+                cast = tf.cast(self._value, spec.dtype)
+                self._writes = [
+                    tf.raw_ops.ResourceScatterUpdate(resource=shard.variable.handle, indices=self._rows, updates=cast)
+                    for shard in self.shards
+                ]
+            else:
+                self._value = v1.placeholder(spec.dtype)
+                self._writes = [self.shards[0].variable.assign(self._value, read_value=False)]
 
     def _split(self, partitions: int) -> Iterator[Shard]:
         spec = self.spec
@@ -67,17 +68,19 @@ class Variable:
 
     def fill(self, session: v1.Session, blocks: Blocks) -> None:
         if not self.spec.is_table:
-            parts = [self._cast(block) for block in blocks]
+            parts = list(blocks)
             # A copy, because TensorFlow keeps the very buffer that it is fed.
-            session.run(self._writes[0], {self._value: np.concatenate(parts) if self.spec.shape else parts[0].copy()})
+            value = np.array(np.concatenate(parts) if self.spec.shape else parts[0], self.spec.dtype)
+            session.run(self._writes[0], {self._value: value})
             return
         self.allocate(session)
         first = 0
-        for block in map(self._cast, blocks):
+        for block in blocks:
+            self._check_range(block, first)
             for shard, write in zip(self.shards, self._writes, strict=True):
                 start, stop = max(first, shard.start), min(first + len(block), shard.start + shard.shape[0])
                 if start < stop:
-                    rows = np.arange(start - shard.start, stop - shard.start)
+                    rows = np.arange(start - shard.start, stop - shard.start, dtype=np.int32)
                     session.run(write, {self._rows: rows, self._value: block[start - first : stop - first]})
             first += len(block)
 
@@ -85,14 +88,15 @@ class Variable:
         parts = session.run([shard.variable for shard in self.shards])
         return np.concatenate(parts) if self.spec.shape else np.array(parts[0])
 
-    def _cast(self, block: np.ndarray) -> np.ndarray:
-        try:
-            with np.errstate(over="raise"):
-                return np.asarray(block, self.spec.dtype)
-        except FloatingPointError:
+    def _check_range(self, block: np.ndarray, first: int) -> None:
+        spec, limit = self.spec, np.finfo(self.spec.dtype).max
+        if spec.dtype != "float32" and max(block.max(), -block.min()) > limit:
+            row, column = np.unravel_index(np.abs(block).argmax(), block.shape)
+            word = f" ({spec.vocabulary.tokens[first + int(row)]})" if spec.vocabulary else ""
             raise UserError(
-                f"{self.spec.name} is {self.spec.dtype}, which cannot hold its first value {np.abs(block).max():g}."
-            ) from None
+                f"row {first + row:,}{word} of {spec.name} holds {block[row, column]:g}, and {spec.dtype} ends at "
+                f"{limit:g}. Set model.{spec.component}.dtype=float32."
+            )
 
 
 def _zeros(name: str, shape: tuple[int, ...], dtype: str) -> Tensor:

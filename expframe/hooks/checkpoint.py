@@ -37,9 +37,13 @@ class Checkpoint(Hook):
     def _write(self, session: v1.Session) -> None:
         training, folder = self._training, self._training.folder
         try:
-            state = {"steering": asdict(training.steering), "hooks": training.hook_states}
+            state = {
+                "steering": asdict(training.steering),
+                "hooks": training.hook_states,
+                "history": folder.history.mark(),
+            }
             with folder.checkpoints.writing(self.step) as prefix:
-                self._saver.save(session, prefix, self.step, state | {"history": folder.history.mark()})
+                self._saver.save(session, prefix, self.step, state, folder.checkpoints.path)
         except (OSError, tf.errors.OpError) as error:
             raise UserError(
                 f"the checkpoint of step {self.step:,} cannot be written in {folder}: {reason(error)}. "

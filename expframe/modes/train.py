@@ -87,7 +87,7 @@ class Trainer:
         """In the order in which they run. The names are those of their state in a checkpoint."""
         config, model, corpus = self._job.config, self.model, self._beginning.corpus
         evaluation = Evaluation(Inference(model, DecodeConfig()), corpus.dev)
-        saver = Saver([*model.variables.values(), *self.train_step.state])
+        saver = Saver([*model.variables.values(), *self.train_step.state], self.train_step.frozen)
         return {
             "start": self._beginning.hook(model, self.train_step, saver),
             "start_log": StartLog([override.text for override in self._job.overrides]),

@@ -14,7 +14,7 @@ from expframe.vectors.spelling import Decoder
 from expframe.vectors.summary import Keep, repeats
 
 # Records are gathered up to this size before they are parsed, since each call of the parser has a fixed cost.
-BATCH_BYTES = 4 << 20
+BATCH_BYTES = 16 << 20
 # Batches are parsed while the next is scanned. With two, the serial steps of one overlap the other's parallel ones.
 _PARSERS = 2
 

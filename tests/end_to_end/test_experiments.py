@@ -1,10 +1,31 @@
 import hashlib
 import shutil
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import pytest
+
 import expframe
+from expframe import UserError
 from expframe.demo import demo_path
-from tests.support import WORDS, rows
+from tests.support import WORDS, changed, checkpoint, rows
+
+
+@pytest.fixture
+def served(monkeypatch):
+    """The URL of the working folder on a loopback server, and the paths that were asked for."""
+    asked = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_message(self, *arguments):
+            asked.append(self.path)
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield f"http://127.0.0.1:{server.server_port}", asked
+        server.shutdown()
 
 
 def test_the_demo_corpus_never_changes():
@@ -31,3 +52,16 @@ def test_multi30k_is_read_under_its_published_names(project):
     run = expframe.train(["+experiment=multi30k_glove", "data.root=corpus", vectors, "train.steps=1"])
     assert rows(run, WORDS, step=0).tolist() == [vector.tolist() for vector in project.vectors.values()]
     assert set(run.metrics["test"]) == {"loss", "bleu", "chrf"}
+
+
+def test_a_corpus_and_vectors_are_fetched_once_from_urls(project, served):
+    root, asked = served
+    digest = hashlib.sha256(Path("train.src").read_bytes()).hexdigest()
+    remote = [f"data.root={root}", f"model.source_embedding.init.vectors={root}/vectors.txt"]
+    with pytest.raises(UserError, match=digest):
+        project.embed(*remote, f"data.sha256={{train.src: {'f' * 64}}}")
+    asked.clear()
+    for steps in (2, 4):
+        run = project.embed(*remote, f"data.sha256={{train.src: '{digest}'}}", f"train.steps={steps}")
+    assert sorted(asked) == ["/dev.src", "/dev.tgt", "/train.src", "/train.tgt", "/vectors.txt"]
+    assert not changed(checkpoint(run), checkpoint(project.embed()))

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from expframe import UserError
-from tests.support import WORDS, changed, checkpoint, rows, write_lines, write_vectors
+from tests.support import WORDS, changed, checkpoint, rows, vocabulary, write_lines, write_vectors
 
 
 def coverage(run):
@@ -71,3 +71,13 @@ def test_no_coverage_at_all_is_an_error(project):
     with pytest.raises(UserError, match="has none of the 8 words of field source"):
         project.train()
     assert not Path("outputs").exists()
+
+
+@pytest.mark.parametrize(("count", "taken"), [(2, ["yak"]), ("all", ["yak", "zebu"])])
+def test_the_vocabulary_takes_in_the_files_words(project, count, taken):
+    extra = {"yak": [1.0] * 6, "zebu": [2.0] * 6}
+    write_vectors("vectors.txt", {"ant": project.vectors["ant"]} | extra | project.vectors)
+    run = project.embed(f"data.fields.source.vocab.from_vectors={count}")
+    assert vocabulary(run, "source")[4 + len(WORDS) :] == taken
+    assert rows(run, taken).tolist() == [extra[word] for word in taken]
+    np.testing.assert_array_equal(rows(run, WORDS, step=0), list(project.vectors.values()))
