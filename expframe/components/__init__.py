@@ -2,20 +2,37 @@
 
 from expframe.components import initializers
 from expframe.components.attention_decoder import AttentionDecoder
-from expframe.components.base import Component, Scope
+from expframe.components.base import Answer, Component, Scope
+from expframe.components.classifier import Classifier
+from expframe.components.concat import Concat
+from expframe.components.dense import Dense
+from expframe.components.dropout import Dropout
 from expframe.components.embedding import Embedding
+from expframe.components.flatten import Flatten
+from expframe.components.pool import Pool
+from expframe.components.regressor import Regressor
 from expframe.components.rnn import RNN
+from expframe.components.text_cnn import TextCNN
 from expframe.components.wires import Features, Loss, Prediction, Table
 
 __all__ = [
     "RNN",
+    "Answer",
     "AttentionDecoder",
+    "Classifier",
     "Component",
+    "Concat",
+    "Dense",
+    "Dropout",
     "Embedding",
     "Features",
+    "Flatten",
     "Loss",
+    "Pool",
     "Prediction",
+    "Regressor",
     "Scope",
     "Table",
+    "TextCNN",
     "initializers",
 ]

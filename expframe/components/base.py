@@ -1,6 +1,7 @@
 """What a component is, and what it is given."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path as Folder
 from typing import Any, Literal, Protocol
 
@@ -11,6 +12,20 @@ from expframe.core.tensorflow import Tensor
 from expframe.data.vocabulary import Vocabulary
 
 Path = Literal["train", "evaluate", "predict"]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a head is to predict."""
+
+    name: str
+    """The field."""
+    kind: str
+    """Its `kind`."""
+    shape: tuple[int | None, ...]
+    """Of one example: () for a label, (None,) for tags or text, and (1,) for a number."""
+    vocabulary: Vocabulary | None
+    """Its classes or tokens."""
 
 
 class Scope(Protocol):
@@ -26,6 +41,9 @@ class Scope(Protocol):
 
     def vocabulary(self, field: str) -> Vocabulary:
         """The vocabulary of a data field."""
+
+    def answer(self, port: str) -> Answer:
+        """The answer field that is wired to a port. It is known in prediction too, where the port gets no values."""
 
     @property
     def training(self) -> Tensor:

@@ -19,6 +19,11 @@ class Features:
     @property
     def width(self) -> int:
         """The size of the last axis."""
+        self.require_vectors()
+        return self.values.shape[-1]
+
+    def require_vectors(self) -> None:
+        """Refuses token ids, whole numbers and an unknown width."""
         if self.vocabulary is not None:
             raise ValueError(f"it was given the token ids of {self.vocabulary.name}. Put an Embedding in between.")
         if not self.values.dtype.is_floating or (self.values.shape.rank or 0) < 2 or self.values.shape[-1] is None:
@@ -26,12 +31,28 @@ class Features:
             raise ValueError(
                 f"it needs vectors of a known width, not {self.values.dtype.name} {self.values.shape}.{hint}"
             )
-        return self.values.shape[-1]
+        if self.lengths is not None and self.values.shape.rank == 2:
+            raise ValueError("it needs a vector at each position, not a number. Store the array as [time, 1].")
+
+    def require_one_vector(self) -> None:
+        """Refuses all but [batch, n]."""
+        self.require_vectors()
+        if self.values.shape.rank != 2:
+            given = f"{self.values.shape[1:]}" if self.lengths is None else "a sequence"
+            raise ValueError(f"it needs one vector an example, not {given}. Put a Pool or Flatten in between.")
 
     @property
     def mask(self) -> Tensor:
         """[batch, time], true at real positions."""
         return tf.sequence_mask(self.as_sequence().lengths, tf.shape(self.values)[1])
+
+    def padded_with(self, value: float) -> Tensor:
+        """The values of a sequence, with this one past each length."""
+        return tf.where(self.mask[(..., *[None] * (self.values.shape.rank - 2))], self.values, value)
+
+    def same_lengths(self, other: "Features", message: str) -> Tensor:
+        """An op that refuses a batch in which two sequences differ in length. Make what pairs them depend on it."""
+        return tf.raw_ops.Assert(condition=tf.reduce_all(tf.equal(self.lengths, other.lengths)), data=[message])
 
     def as_sequence(self) -> "Features":
         """With lengths. An array of [batch, time, n] that has none is taken to be real throughout."""

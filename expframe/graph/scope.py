@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from expframe.components.base import Path
+from expframe.components.base import Answer, Path
 from expframe.components.initializers import Initializer, glorot, normal
 from expframe.components.wires import Table
 from expframe.config.schema import Config, DecodeConfig
-from expframe.core.errors import suggest
+from expframe.core.errors import listing, suggest
 from expframe.core.tensorflow import Tensor, tf
 from expframe.data.fields import Field
 from expframe.data.vocabulary import Vocabulary
@@ -55,6 +55,13 @@ class ComponentScope:
         if field not in known:
             raise ValueError(f"there is no field {field} with a vocabulary. {suggest(field, known)}")
         return known[field]
+
+    def answer(self, port: str) -> Answer:
+        answers = {f"data.{name}": it for name, it in self._shared.fields.items() if it.config.answer}
+        if (it := answers.get(self._shared.config.model[self._component].inputs.get(port, ""))) is None:
+            known = f"These are: {listing(answers)}." if answers else "There is none yet."
+            raise ValueError(f"wire `{port}` to a field with `answer: true`. {known}")
+        return Answer(it.name, it.config.kind, it.shape, it.vocabulary)
 
     @property
     def training(self) -> Tensor:

@@ -1,0 +1,64 @@
+from dataclasses import dataclass
+
+from expframe.components.base import Component, Scope
+from expframe.components.cells import matmul
+from expframe.components.initializers import zeros
+from expframe.components.wires import Features, Loss, Prediction
+from expframe.config.structure import Fraction
+from expframe.core.tensorflow import Tensor, tf
+from expframe.data.vocabulary import NO_CLASS
+
+_UNEQUAL = (
+    "an example has not one tag for each position. If the text is split into words already, set its field's "
+    "tokenizer=whitespace."
+)
+
+
+@dataclass(frozen=True)
+class Classifier(Component):
+    """A head that chooses a `label` from [batch, n], or `tags` from [batch, time, n], and learns by cross-entropy.
+
+    Its variables are `kernel` [classes, n] and `bias`, whose rows follow their classes in a warm start. An answer that
+    training never had is wrong in every metric, and is left out of the loss.
+    """
+
+    label_smoothing: Fraction = 0.0
+    """The share of each label that is spread over all classes, in training."""
+
+    def build(self, scope: Scope, x: Features, target: Features | None = None) -> Loss | Prediction:
+        answer = scope.answer("target")
+        if (classes := answer.vocabulary) is None or answer.kind == "text":
+            raise ValueError(
+                f"`target` must hold classes, and {answer.name} is of kind {answer.kind}. "
+                f"Set data.fields.{answer.name}.kind=label, or tags for a class at each position."
+            )
+        if not len(classes):
+            raise ValueError(f"{answer.name} has no classes. Lower data.fields.{answer.name}.vocab.min_count.")
+        kernel = scope.variable("kernel", [len(classes), x.width], rows=classes)
+        bias = scope.variable("bias", [len(classes)], zeros, rows=classes)
+        if answer.kind == "tags":
+            x = x.as_sequence()
+        else:
+            x.require_one_vector()
+        logits = x.with_values(matmul(x.values, tf.transpose(kernel)) + bias)
+        if target is None:
+            return _best(logits)
+        return _cross_entropy(logits, target, self.label_smoothing if scope.path == "train" else 0.0)
+
+
+def _best(logits: Features) -> Prediction:
+    scores = tf.reduce_max(tf.nn.log_softmax(logits.values), -1)
+    if logits.lengths is not None:
+        scores = tf.reduce_sum(logits.with_values(scores).padded_with(0.0), 1)
+    return Prediction(tf.argmax(logits.values, -1, tf.int32), logits.lengths, scores)
+
+
+def _cross_entropy(logits: Features, target: Features, smoothing: float) -> Loss:
+    counted: Tensor = tf.not_equal(target.values, NO_CLASS)
+    if target.lengths is not None:
+        with tf.control_dependencies([logits.same_lengths(target, _UNEQUAL)]):
+            counted &= target.mask
+    places = tf.where(counted)
+    ids, count = tf.gather_nd(target.values, places), logits.values.shape[-1]
+    labels = (1 - smoothing) * tf.one_hot(ids, count) + smoothing / count
+    return Loss(-tf.reduce_sum(labels * tf.nn.log_softmax(tf.gather_nd(logits.values, places))), tf.size(ids))

@@ -1,0 +1,31 @@
+from dataclasses import dataclass
+
+from expframe.components.base import Component, Scope
+from expframe.components.wires import Features
+from expframe.core.tensorflow import tf
+
+
+@dataclass(frozen=True)
+class Concat(Component):
+    """Joins its inputs along the last axis, in the alphabetical order of their ports. Other axes must agree."""
+
+    def build(self, scope: Scope, /, **inputs: Features) -> Features:
+        if not inputs:
+            raise ValueError("it has nothing to join. Wire ports of any names, as in inputs: {a: ..., b: ...}.")
+        # The order in which a mapping was written is no part of a run's identity, so it must not shape the model.
+        parts = dict(sorted(inputs.items()))
+        for port, part in parts.items():
+            try:
+                part.require_vectors()
+            except ValueError as error:
+                raise ValueError(f"port {port}: {error}") from error
+        shape = tf.TensorShape(None)
+        for part in parts.values():
+            if not shape.is_compatible_with(part.values.shape[:-1]):
+                shapes = ", ".join(f"{port} is {it.values.shape}" for port, it in parts.items())
+                raise ValueError(f"its inputs may differ only in the last axis, and {shapes}. Pool or Flatten them.")
+            shape = shape.merge_with(part.values.shape[:-1])
+        first, *others = [part for part in parts.values() if part.lengths is not None] or [*parts.values()][:1]
+        advice = "its sequences differ in length. Pool each before joining them."
+        with tf.control_dependencies([first.same_lengths(other, advice) for other in others]):
+            return first.with_values(tf.concat([part.values for part in parts.values()], -1))

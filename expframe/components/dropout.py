@@ -1,0 +1,17 @@
+from dataclasses import dataclass
+
+from expframe.components.base import Component, Scope
+from expframe.components.wires import Features
+from expframe.config.structure import Fraction
+
+
+@dataclass(frozen=True)
+class Dropout(Component):
+    """In training, zeroes values at random and scales the others up to keep the mean. Otherwise it changes nothing."""
+
+    rate: Fraction = 0.5
+    """The share of values that is zeroed."""
+
+    def build(self, scope: Scope, x: Features) -> Features:
+        x.require_vectors()
+        return x.with_values(scope.dropout(x.values, self.rate))

@@ -1,0 +1,33 @@
+import math
+from dataclasses import dataclass
+from typing import cast
+
+from expframe.components.base import Component, Scope
+from expframe.components.dense import Dense
+from expframe.components.wires import Features, Loss, Prediction
+from expframe.core.tensorflow import tf
+
+
+@dataclass(frozen=True)
+class Regressor(Component):
+    """A head that gives a `number` or an `array` from [batch, n], and learns by mean squared error.
+
+    Its variables are `kernel` [n, values in an answer] and `bias`.
+    """
+
+    def build(self, scope: Scope, x: Features, target: Features | None = None) -> Loss | Prediction:
+        answer = scope.answer("target")
+        if answer.vocabulary is not None:
+            raise ValueError(
+                f"`target` must hold numbers, and {answer.name} is of kind {answer.kind}. "
+                f"Set data.fields.{answer.name}.kind=number, or use a Classifier."
+            )
+        if target and target.lengths is not None:
+            raise ValueError(f"it gives answers of one size. Remove data.fields.{answer.name}.length.")
+        x.require_one_vector()
+        shape = cast(tuple[int, ...], answer.shape)
+        values = tf.reshape(Dense(math.prod(shape)).build(scope, x).values, [-1, *shape])
+        if target is None:
+            return Prediction(values)
+        errors = tf.square(values - tf.cast(target.values, tf.float32))
+        return Loss(tf.reduce_sum(errors) / math.prod(shape), tf.shape(errors)[0])
