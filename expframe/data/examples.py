@@ -1,7 +1,7 @@
 """The examples of a split, and how they are read."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from expframe.config.data import SPLITS, DataConfig
-from expframe.core.console import progress
+from expframe.core.console import progress, warn
 from expframe.core.errors import UserError, listing
 from expframe.core.protocols import Split
-from expframe.data.columns import Column, TokenColumn, builder_for
-from expframe.data.readers import FileReader
+from expframe.data.builders import BadRow, builder_for, whole_column
+from expframe.data.columns import Column, TokenColumn
+from expframe.data.readers import FileReader, Record
 from expframe.files.inputs import check_exists
 
 
@@ -44,19 +45,20 @@ class Examples:
 
 
 def collect(records: Iterable[Mapping[str, Any]], data: DataConfig, names: Sequence[str], origin: str) -> Examples:
-    """Gathers the named fields of each record. Errors name `origin`."""
+    """Gathers the named fields of each record. Errors name `origin`, unless the record knows its line."""
     builders = {name: builder_for(data.fields[name]) for name in names}
     number = 0
     with progress(f"Reading {origin}", None) as report:
         for number, record in enumerate(records, 1):
             for name, builder in builders.items():
-                if not isinstance(record, Mapping) or name not in record:
+                if not isinstance(record, (dict, Mapping)) or name not in record:
                     has = listing(record) if isinstance(record, Mapping) else f"{record!r:.60}"
                     raise UserError(f"{origin}, example {number:,}: field {name} is missing. It has: {has}.")
                 try:
                     builder.add(record[name])
                 except ValueError as error:
-                    raise UserError(f"{origin}, example {number:,}: field {name} {error}.") from error
+                    where = record.where(name) if isinstance(record, Record) else f"{origin}, example {number:,}"
+                    raise UserError(f"{where}: field {name} {error}.") from error
             if number % 10_000 == 0:
                 report(number, "examples")
     return Examples({name: builder.finish() for name, builder in builders.items()}, np.arange(number))
@@ -65,30 +67,43 @@ def collect(records: Iterable[Mapping[str, Any]], data: DataConfig, names: Seque
 def read_records(
     data: DataConfig, name: str, files: Mapping[str, str], fields: Sequence[str]
 ) -> Iterable[Mapping[str, Any]]:
-    reader = data.reader.create() if data.reader else FileReader(data.format, data.header)
-    return reader.read(_split(data, name, files, fields))
-
-
-def _split(data: DataConfig, name: str, files: Mapping[str, str], fields: Sequence[str]) -> Split:
+    if data.reader is None:
+        return FileReader(data, name, fields).read(files)
     columns = {field: data.fields[field].column or field for field in fields}
-    return Split(name, files, columns, {field: data.fields[field].kind for field in fields}, data.encoding)
+    kinds = {field: data.fields[field].kind for field in fields}
+    return data.reader.create().read(Split(name, files, columns, kinds, data.encoding))
 
 
 def read_split(data: DataConfig, name: str) -> Examples:
     """Every example of `train`, `dev` or `test`."""
     check_files(data, [name])
-    records = read_records(data, name, data.files(name), list(data.fields))
-    examples = collect(records, data, list(data.fields), f"data.{name}")
+    files, fields = data.files(name), list(data.fields)
+    if data.reader:
+        examples = collect(read_records(data, name, files, fields), data, fields, f"data.{name}")
+    else:
+        columns = _read_columns(data, name, warn)
+        examples = Examples(columns, np.arange(max(map(len, columns.values()), default=0)))
     if not len(examples):
-        raise UserError(f"data.{name} holds no examples: {listing(data.files(name).values())}.")
+        raise UserError(f"data.{name} holds no examples: {listing(files.values())}.")
     return examples
+
+
+def _read_columns(data: DataConfig, name: str, note: Callable[[str], None]) -> dict[str, Column]:
+    with FileReader(data, name, list(data.fields), note).open(data.files(name)) as (arrays, records):
+        columns = dict(collect(records, data, [it for it in data.fields if it not in arrays], f"data.{name}").columns)
+    for field, (values, origin) in arrays.items():
+        try:
+            columns[field] = whole_column(data.fields[field], values)
+        except BadRow as error:
+            raise UserError(f"{origin}, example {error.row + 1:,}: field {field} {error}.") from error
+    return {field: columns[field] for field in data.fields}
 
 
 def check_files(data: DataConfig, splits: Sequence[str] = SPLITS) -> None:
     """Refuses missing files at once. What a user's reader makes of its entries is its own affair."""
     for name in splits if data.reader is None else ():
         if files := data.files(name):
-            FileReader.check(_split(data, name, files, list(data.fields)))
+            FileReader(data, name, list(data.fields)).check(files)
         for entry, location in files.items():
             try:
                 check_exists(location, models=False)

@@ -9,7 +9,7 @@ import numpy as np
 
 from expframe.config.data import FieldConfig
 from expframe.core.errors import UserError
-from expframe.data.columns import ArrayColumn, TokenColumn
+from expframe.data.columns import ArrayColumn, TokenColumn, blocks
 from expframe.data.examples import Examples
 from expframe.data.tokenizers import tokenizer_for
 from expframe.data.vocabulary import Vocabulary, are_whole_numbers
@@ -108,7 +108,7 @@ class ArrayField:
         values, key = _array(examples, self.name), f"data.fields.{self.name}"
         if len(values) and values.shape[1:] != self.shape:
             raise UserError(f"{key} has shape {list(self.shape)} in training, and {list(values.shape[1:])} here.")
-        if self.dtype == "int32" and (values != values.astype(np.int32)).any():
+        if self.dtype == "int32" and not _fit_int32(values):
             raise UserError(f"{key} is int32, which cannot hold all its values. Train with {key}.dtype=float32.")
         if self.config.length is None:
             return lambda rows: Values(values[rows].astype(self.dtype))
@@ -126,6 +126,11 @@ class ArrayField:
 
 def _array(examples: Examples, name: str) -> np.ndarray:
     return cast(ArrayColumn, examples.columns[name]).values
+
+
+def _fit_int32(values: np.ndarray) -> bool:
+    with np.errstate(invalid="ignore"):
+        return all((values[it] == values[it].astype(np.int32)).all() for it in blocks(len(values), values.size))
 
 
 Field = TokenField | ArrayField

@@ -3,16 +3,16 @@
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
-from expframe.config.schema import Config
 from expframe.core.console import progress
 from expframe.core.errors import UserError, listing
 from expframe.data.examples import read_records
 from expframe.data.fields import as_line
 from expframe.data.lines import decode_lines
-from expframe.files.inputs import check_exists, open_input
+from expframe.data.readers import FileReader
+from expframe.files.inputs import check_exists
 from expframe.files.outputs import open_output
 from expframe.modes.job import Job
 from expframe.modes.trained import TrainedModel
@@ -25,7 +25,7 @@ def run(job: Job) -> None:
     config = job.written
     location = None if config.input == "-" else config.input
     with ExitStack() as stack:
-        inputs = _inputs(config, location, stack)
+        inputs = _inputs(job, location)
         output = stack.enter_context(open_output(config.output))
         trained = stack.enter_context(TrainedModel(config, job.folder))
         report = stack.enter_context(progress("Predicting", None)) if config.output else None
@@ -40,13 +40,24 @@ def run(job: Job) -> None:
                 report(done, "examples")
 
 
-def _inputs(config: Config, location: str | None, stack: ExitStack) -> Iterator[Any]:
-    """Lines, where a model's one input is text or comes from a pipe; otherwise a file like its training data."""
-    data = config.data
-    if len(data.inputs) == 1 and (location is None or data.fields[data.inputs[0]].kind != "array"):
-        source = stack.enter_context(open_input(location)) if location else sys.stdin.buffer
-        return decode_lines(source, location or "standard input", data.encoding)
+def _inputs(job: Job, location: str | None) -> Iterator[Any]:
+    """A file like the training data, with or without its answers; or bare lines, where a model has one input."""
+    data = job.written.data
+    single = len(data.inputs) == 1
+    if location is None and sys.stdin.isatty():
+        if not single:
+            raise UserError(f"this model takes the fields {listing(data.inputs)}. Name a file of them in input=FILE.")
+        # Telling a file's form takes many lines, and someone who types wants an answer to each.
+        return decode_lines(sys.stdin.buffer, "standard input", data.encoding)
+    labels = [name for name, field in data.fields.items() if field.kind == "label" and field.answer]
+    classes = {it for name in labels for it in job.folder.vocabulary(data.fields[name].vocab.same_as or name).tokens}
+    reader = FileReader(data, "input", data.inputs, classes=classes)
     if location is None:
-        raise UserError(f"this model takes the fields {listing(data.inputs)}. Name a file that has them in input=FILE.")
+        return reader.read_stream(sys.stdin.buffer, "standard input")
     check_exists(location, models=False)
-    return iter(read_records(data, "input", {"path": location}, data.inputs))
+    if data.reader and (not single or data.fields[data.inputs[0]].kind == "array"):
+        records = iter(read_records(data, "input", {"path": location}, data.inputs))
+    else:
+        records = reader.read({"path": location})
+    # A file that cannot be read is refused before the model is loaded.
+    return chain(list(islice(records, 1)), records)

@@ -1,0 +1,97 @@
+"""Tells from its first lines what form a text file has."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+
+from expframe.core.errors import UserError, listing
+from expframe.data.readers.delimited import SEPARATORS, Dialect
+from expframe.data.readers.json_lines import is_json, json_lines
+from expframe.data.readers.labelled import has_labels, label_and_text, labelled
+from expframe.data.readers.request import Line, Record, Request
+from expframe.data.readers.tables import named_header, table
+from expframe.files.inputs import display_name
+
+_SAMPLE = 200
+# With fewer lines, a comma in each can be chance.
+_ENOUGH_TO_JUDGE = 10
+_JSON_START = re.compile(r'\s*(\[\s*)?(\{\s*(".*)?)?')
+_EXCEL_HINT = re.compile(r"sep=[,;|\t]")
+
+
+def one_file(text: Iterator[str], request: Request) -> Iterator[Record]:
+    """The records of a file that holds all fields. Where one field is wanted, that can be bare lines."""
+    numbered = enumerate(text, 1)
+    sample = list(islice(numbered, _SAMPLE))
+    if sample and _EXCEL_HINT.fullmatch(sample[0][1]):
+        del sample[0]
+    lines = chain(sample, numbered)
+    texts = [text for _, text in sample if text.strip()]
+    form, single = request.data.format, len(request.fields) == 1
+    # The stored format is that of the training data, and a model with one input takes bare lines as well.
+    forced = "auto" if single and request.predicting else form
+    if forced == "jsonl" or (forced == "auto" and texts and _is_json(texts[0], single)):
+        yield from json_lines(lines, request)
+    elif forced == "labelled":
+        yield from labelled(lines, request)
+    elif texts and (dialect := _dialect(sample, request, forced)):
+        yield from table(lines, sample, dialect, request)
+    elif texts and has_labels(texts, request) and (not single or "path" in request.data.train):
+        if request.predicting:
+            request.note(f"{request.location}: the lines begin with labels, which are left out of the input.")
+        yield from labelled(lines, request)
+    elif single:
+        yield from (request.record([text], number) for number, text in lines if request.predicting or text.strip())
+    elif texts or any(text.strip() for _, text in lines):
+        raise UserError(
+            f"{request.location}: cannot tell where the fields {listing(request.fields)} are in lines such as "
+            f"{''.join(texts[:1]):.60}\nSeparate them by tabs, commas or semicolons, or set data.format to csv, tsv, "
+            "jsonl or labelled."
+        )
+
+
+def _is_json(first: str, single: bool) -> bool:
+    if single:  # A bare line can be a list of numbers, or text in brackets.
+        return first.lstrip().startswith(("{", "[{")) and is_json(first)
+    return is_json(first) or bool(_JSON_START.fullmatch(first))
+
+
+def _dialect(sample: Sequence[Line], request: Request, forced: str) -> Dialect | None:
+    separators = ["\t"] if forced == "tsv" else SEPARATORS
+    dialects = [Dialect.of(sample, it, quoted=it in ",;" or forced == "csv") for it in separators]
+    rows = {dialect: list(dialect.rows(sample)) for dialect in dialects}
+    headers = {it: header for it in dialects if (header := named_header(rows[it], request))}
+    if wide := [dialect for dialect, header in headers.items() if len(header.cells) > 1 and dialect.width > 1]:
+        return wide[0]
+    single, like_training = len(request.fields) == 1, "path" in request.data.train
+    if headers and not single:
+        return next(iter(headers))
+    if like_training and any(header is rows[it][0] for it, header in headers.items()):
+        # One column: nothing separates, and quotes are those of a CSV file.
+        return Dialect("\t", 1)
+    regular = {it: sum(len(row.cells) == it.width for row in rows[it]) / len(rows[it]) for it in dialects}
+    tables = [it for it in dialects if it.width > 1 and regular[it] >= 0.5]
+    if forced != "auto":
+        return max(tables, key=regular.__getitem__, default=dialects[0])
+    if single and not like_training and not any(field.column for field in request.fields.values()):
+        return None
+    if single and next(iter(request.fields.values())).kind == "array" and not _is_named_table(request):
+        return None
+    tables = [it for it in tables if it.separator == "\t" or _is_no_chance(it, sample, regular[it], request)]
+    return max(tables, key=lambda it: (it.separator == "\t", regular[it]), default=None)
+
+
+def _is_no_chance(dialect: Dialect, sample: Sequence[Line], regular: float, request: Request) -> bool:
+    """Whether a mark that prose has too separates columns, where the lines could be bare or labelled text."""
+    if _is_named_table(request) or not (len(request.fields) == 1 or label_and_text(request.data)):
+        return True
+    if regular < 0.9:
+        return False
+    # In prose a space follows the mark.
+    tight = re.compile(rf"{re.escape(dialect.separator)}\S")
+    is_tight = all(tight.search(text) for _, text in sample if dialect.separator in text)
+    return is_tight or (len(sample) >= _ENOUGH_TO_JUDGE and any(it.column for it in request.fields.values()))
+
+
+def _is_named_table(request: Request) -> bool:
+    return bool(re.search(r"\.[ct]sv(\.\w+)?\Z", display_name(request.location), re.IGNORECASE))
