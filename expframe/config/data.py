@@ -1,13 +1,12 @@
 """The schema of `data`."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal
 
 from expframe.config.model import RunPart
 from expframe.config.structure import Count, Natural, Plugin
 from expframe.core.errors import suggest
-from expframe.files.locations import is_local, parse
+from expframe.files.locations import Location, is_local, parse
 
 SPLITS = ("train", "dev", "test")
 TOKEN_KINDS = ("text", "label", "tags")
@@ -131,11 +130,11 @@ class DataConfig:
     def _resolved(self, location: str) -> str:
         if not is_local(location):
             return location
-        path = Path(location).expanduser()
+        path = Location(location).path
         if self.root and not is_local(self.root) and not path.is_absolute():
             checksum = f"#sha256={self.sha256[location]}" if location in self.sha256 else ""
             return f"{self.root.rstrip('/')}/{location}{checksum}"
-        resolved = str((Path(self.root or "").expanduser() / path).absolute())
+        resolved = str((Location(self.root or "").path / path).absolute())
         # The entries that a user's reader takes need not be paths at all.
         return resolved if self.reader is None or parse(resolved).path.exists() else location
 

@@ -23,22 +23,23 @@ class BatchOrder:
         self._batch_size = batch_size
         self._seed = seed
         self._epoch: int | None = None
-        self._batches: list[np.ndarray] = []
         self.steps_per_epoch = -(-len(examples) // batch_size)
 
     def indices(self, step: int) -> np.ndarray:
         """The batch that follows `step` earlier ones."""
         epoch, position = divmod(step, self.steps_per_epoch)
         if epoch != self._epoch:
-            self._epoch, self._batches = epoch, self._plan(epoch)
-        return self._batches[position]
+            self._begin(epoch)
+        pool, batch = divmod(int(self._order[position]), _POOL)
+        # A pool is sorted when it is first needed, so that a restore does no work for earlier batches.
+        if pool not in self._pools:
+            size = _POOL * self._batch_size
+            self._pools[pool] = by_length(self._examples, self._shuffled[pool * size :][:size], self._batch_size)
+        return self._pools[pool][batch]
 
-    def _plan(self, epoch: int) -> list[np.ndarray]:
+    def _begin(self, epoch: int) -> None:
         random = np.random.RandomState([self._seed, epoch])
-        shuffled, pool = random.permutation(len(self._examples)), _POOL * self._batch_size
-        batches = [
-            batch
-            for start in range(0, len(shuffled), pool)
-            for batch in by_length(self._examples, shuffled[start : start + pool], self._batch_size)
-        ]
-        return [batches[index] for index in random.permutation(len(batches))]
+        self._epoch = epoch
+        self._shuffled = random.permutation(len(self._examples))
+        self._order = random.permutation(self.steps_per_epoch)
+        self._pools: dict[int, list[np.ndarray]] = {}

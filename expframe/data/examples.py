@@ -1,7 +1,7 @@
 """The examples of a split, and how they are read."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from expframe.core.console import progress, warn
 from expframe.core.errors import UserError, listing
 from expframe.core.protocols import Split
 from expframe.data.builders import BadRow, builder_for, whole_column
+from expframe.data.caching import Parsed, parsed
 from expframe.data.columns import Column, TokenColumn
 from expframe.data.readers import FileReader, Record
 from expframe.files.inputs import check_exists
@@ -78,25 +79,28 @@ def read_split(data: DataConfig, name: str) -> Examples:
     """Every example of `train`, `dev` or `test`."""
     check_files(data, [name])
     files, fields = data.files(name), list(data.fields)
-    if data.reader:
+    if data.reader:  # Never cached: there is no telling what else it reads.
         examples = collect(read_records(data, name, files, fields), data, fields, f"data.{name}")
     else:
-        columns = _read_columns(data, name, warn)
+        columns, notes = parsed(data, name, lambda: _parse(data, name))
+        for note in notes:
+            warn(note)
         examples = Examples(columns, np.arange(max(map(len, columns.values()), default=0)))
     if not len(examples):
         raise UserError(f"data.{name} holds no examples: {listing(files.values())}.")
     return examples
 
 
-def _read_columns(data: DataConfig, name: str, note: Callable[[str], None]) -> dict[str, Column]:
-    with FileReader(data, name, list(data.fields), note).open(data.files(name)) as (arrays, records):
+def _parse(data: DataConfig, name: str) -> Parsed:
+    notes: list[str] = []
+    with FileReader(data, name, list(data.fields), notes.append).open(data.files(name)) as (arrays, records):
         columns = dict(collect(records, data, [it for it in data.fields if it not in arrays], f"data.{name}").columns)
     for field, (values, origin) in arrays.items():
         try:
             columns[field] = whole_column(data.fields[field], values)
         except BadRow as error:
             raise UserError(f"{origin}, example {error.row + 1:,}: field {field} {error}.") from error
-    return {field: columns[field] for field in data.fields}
+    return {field: columns[field] for field in data.fields}, notes
 
 
 def check_files(data: DataConfig, splits: Sequence[str] = SPLITS) -> None:

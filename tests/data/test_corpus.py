@@ -5,7 +5,7 @@ import pytest
 
 from expframe import UserError
 from expframe.config.data import DataConfig, FieldConfig, VocabConfig
-from expframe.data.batches import BatchOrder
+from expframe.data.batches import BatchOrder, by_length
 from expframe.data.corpus import Corpus
 from expframe.data.fields import Encoder
 from expframe.pretrained.first_fields import first_fields
@@ -80,3 +80,12 @@ def test_an_epoch_holds_each_example_once_in_batches_of_like_length():
         assert max(np.ptp(train.lengths["target"][batch]) for batch in batches) <= 1
     assert BatchOrder(train, 10, seed=3).indices(25).tolist() == epochs[1][4]
     assert BatchOrder(train, 10, seed=4).indices(25).tolist() != epochs[1][4]
+
+
+def test_a_step_has_the_batch_that_planning_its_whole_epoch_would_give():
+    train = corpus(sentences(505, 0), sentences(505, 1), dev=FILES).train
+    random = np.random.RandomState([3, 7])
+    shuffled = random.permutation(505)
+    batches = [batch for start in (0, 200, 400) for batch in by_length(train, shuffled[start : start + 200], 2)]
+    planned, order = [batches[index].tolist() for index in random.permutation(253)], BatchOrder(train, 2, seed=3)
+    assert [order.indices(7 * 253 + step).tolist() for step in reversed(range(253))] == planned[::-1]

@@ -15,7 +15,15 @@ from expframe.data.readers.parallel import parallel
 from expframe.data.readers.request import Note, Record, Request
 from expframe.files.inputs import open_input
 
-__all__ = ["FileReader", "Record", "Stored"]
+__all__ = ["FileReader", "Record", "holds_arrays"]
+
+
+def holds_arrays(location: str) -> bool:
+    """Whether a file is an .npy or an .npz. It is opened, so it must not be a pipe."""
+    if is_npz(location):
+        return True
+    with open_input(location) as stream:
+        return is_npy(stream)
 
 
 @dataclass(frozen=True)

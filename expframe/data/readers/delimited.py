@@ -43,24 +43,30 @@ class Dialect:
     def rows(self, lines: Iterable[Line]) -> Iterator[Row]:
         """A row for each line that is not blank, or for several where a quoted cell holds line breaks."""
         rest, ahead = iter(lines), deque[Line]()
+        as_written = False
         while line := ahead.popleft() if ahead else next(rest, None):
             number, text = line
             if '"' in text:
-                yield Row(number, self._with_quotes(text, ahead, rest))
+                if (cells := self._with_quotes(text, ahead, rest)) is None:
+                    cells = text.split(self.separator)
+                    # Doubled quotes are a program's, unless the file has shown quotes that no program would leave.
+                    as_written = as_written or not all(_QUOTED.fullmatch(cell) for cell in cells if '"' in cell)
+                    cells = [_unquoted(cell) if '""' in cell and not as_written else cell for cell in cells]
+                yield Row(number, cells)
             elif text.strip() or self.separator in text:
                 yield Row(number, text.split(self.separator))
 
-    def _with_quotes(self, text: str, ahead: deque[Line], rest: Iterator[Line]) -> list[str]:
-        literal = text.split(self.separator)
+    def _with_quotes(self, text: str, ahead: deque[Line], rest: Iterator[Line]) -> list[str] | None:
+        """The cells of a line that has quotes; or None, if those are to be taken as text."""
         cells, used = self._parse(text, ahead, rest)
-        needed = cells is not None and len(cells) == self.width and (used or len(literal) != self.width)
+        needed = (
+            cells is not None and len(cells) == self.width and (used or text.count(self.separator) + 1 != self.width)
+        )
         if cells is not None and (self.quoted or needed):
             for _ in range(used):
                 ahead.popleft()
             return cells
-        if self.quoted and self.separator != "\t":
-            return []
-        return [_unquoted(cell) if '""' in cell else cell for cell in literal]
+        return [] if self.quoted and self.separator != "\t" else None
 
     def _parse(self, text: str, ahead: deque[Line], rest: Iterator[Line]) -> tuple[list[str] | None, int]:
         """The cells by the rules of CSV, and how many more lines they take. Those are left in `ahead`."""

@@ -36,7 +36,7 @@ def one_file(text: Iterator[str], request: Request) -> Iterator[Record]:
         yield from labelled(lines, request)
     elif texts and (dialect := _dialect(sample, request, forced)):
         yield from table(lines, sample, dialect, request)
-    elif texts and has_labels(texts, request) and (not single or "path" in request.data.train):
+    elif texts and _may_be_labelled(request) and has_labels(texts, request):
         if request.predicting:
             request.note(f"{request.location}: the lines begin with labels, which are left out of the input.")
         yield from labelled(lines, request)
@@ -50,6 +50,11 @@ def one_file(text: Iterator[str], request: Request) -> Iterator[Record]:
         )
 
 
+def _may_be_labelled(request: Request) -> bool:
+    like_training = "path" in request.data.train and request.data.format in ("auto", "labelled")
+    return like_training or not request.predicting
+
+
 def _is_json(first: str, single: bool) -> bool:
     if single:  # A bare line can be a list of numbers, or text in brackets.
         return first.lstrip().startswith(("{", "[{")) and is_json(first)
@@ -61,15 +66,18 @@ def _dialect(sample: Sequence[Line], request: Request, forced: str) -> Dialect |
     dialects = [Dialect.of(sample, it, quoted=it in ",;" or forced == "csv") for it in separators]
     rows = {dialect: list(dialect.rows(sample)) for dialect in dialects}
     headers = {it: header for it in dialects if (header := named_header(rows[it], request))}
-    if wide := [dialect for dialect, header in headers.items() if len(header.cells) > 1 and dialect.width > 1]:
-        return wide[0]
+    regular = {it: sum(len(row.cells) == it.width for row in rows[it]) / len(rows[it]) for it in dialects}
     single, like_training = len(request.fields) == 1, "path" in request.data.train
+    for dialect, header in headers.items():
+        # One name can turn up in prose, so the rest must look like a table too.
+        if len(header.cells) > 1 and (not single or (dialect.width > 1 and regular[dialect] >= 0.5)):
+            return dialect
     if headers and not single:
         return next(iter(headers))
     if like_training and any(header is rows[it][0] for it, header in headers.items()):
         # One column: nothing separates, and quotes are those of a CSV file.
+        request.note(f"{request.location}: the first line is taken as the name of the column.")
         return Dialect("\t", 1)
-    regular = {it: sum(len(row.cells) == it.width for row in rows[it]) / len(rows[it]) for it in dialects}
     tables = [it for it in dialects if it.width > 1 and regular[it] >= 0.5]
     if forced != "auto":
         return max(tables, key=regular.__getitem__, default=dialects[0])
@@ -78,7 +86,10 @@ def _dialect(sample: Sequence[Line], request: Request, forced: str) -> Dialect |
     if single and next(iter(request.fields.values())).kind == "array" and not _is_named_table(request):
         return None
     tables = [it for it in tables if it.separator == "\t" or _is_no_chance(it, sample, regular[it], request)]
-    return max(tables, key=lambda it: (it.separator == "\t", regular[it]), default=None)
+    best = max(tables, key=lambda it: (it.separator == "\t", regular[it]), default=None)
+    if best and single and best.separator != "\t":
+        request.note(f"{request.location} is read as columns that are separated by {SEPARATORS[best.separator]}.")
+    return best
 
 
 def _is_no_chance(dialect: Dialect, sample: Sequence[Line], regular: float, request: Request) -> bool:
@@ -89,8 +100,9 @@ def _is_no_chance(dialect: Dialect, sample: Sequence[Line], regular: float, requ
         return False
     # In prose a space follows the mark.
     tight = re.compile(rf"{re.escape(dialect.separator)}\S")
-    is_tight = all(tight.search(text) for _, text in sample if dialect.separator in text)
-    return is_tight or (len(sample) >= _ENOUGH_TO_JUDGE and any(it.column for it in request.fields.values()))
+    if not all(tight.search(text) for _, text in sample if dialect.separator in text):
+        return False
+    return not request.predicting or len(sample) >= _ENOUGH_TO_JUDGE or request.data.format == "csv"
 
 
 def _is_named_table(request: Request) -> bool:

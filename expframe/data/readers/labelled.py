@@ -27,6 +27,8 @@ def has_labels(texts: Sequence[str], request: Request) -> bool:
     if label.kind == "number":
         return all(map(is_number, words))
     if not request.predicting:
+        if all(word.endswith((",", ";")) for word in words):  # A table, with spaces after its separators.
+            return False
         return len(words) < _ENOUGH_TO_JUDGE or len(set(words)) <= len(words) / 2
     # A test set may have a class that training lacked.
     known = sum(token in request.classes for word in words for token in tokenizer_for(label).split(word))
