@@ -24,8 +24,6 @@ _FREE_AFTER_TRAINING = (
     *NEUTRAL_KEYS,
     *DATA_LOCATIONS,
     "data.encoding",
-    "data.format",
-    "data.header",
     "data.fields.*.column",
     "data.reader",
     "data.format",
