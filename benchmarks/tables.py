@@ -99,28 +99,32 @@ def _translation(scratch: Path, words: int) -> list[str]:
 
 
 def _float16(scratch: Path, count: int) -> tuple[str, str, str]:
-    path, npy = text_vectors(scratch, count, _FILL_WIDTH), _matrix(scratch, count, _FILL_WIDTH)
-    names = {"path": str(path), "npy": str(npy), "count": count, "width": _FILL_WIDTH}
+    path = text_vectors(scratch, count, _FILL_WIDTH)
+    names = {"path": str(path), "count": count, "width": _FILL_WIDTH}
     with tempfile.TemporaryDirectory(dir=scratch) as cache:
         first, *cached = (
             _run(_OUR_FILL, cache, arguments=_translation(scratch, count), **names) for _ in range(1 + _REPEATS)
         )
         split = _run(_SPLIT_LINES + _FEED, cache, **names)["seconds"]
-        load = median(_run(_NP_LOAD + _FEED, cache, **names)["seconds"] for _ in range(_REPEATS))
+        half, single = (
+            median(_run(_NP_LOAD + _FEED, cache, npy=str(npy))["seconds"] for _ in range(_REPEATS))
+            for npy in (_matrix(scratch, count, _FILL_WIDTH, dtype) for dtype in ("float16", "float32"))
+        )
     again, fill = (median(run[key] for run in cached) for key in ("seconds", "fill"))
     return (
         f"{count:,} x {_FILL_WIDTH} text into a float16 variable",
         "4 times faster than splitting lines in Python and feeding a placeholder; from the cache, within 3 times "
-        "`np.load` (of float32, as the cache holds) and one such feed",
+        "`np.load` and one such feed",
         f"{first['seconds']:.1f} s, {split / first['seconds']:.1f} times faster ({split:.1f} s). From the cache "
-        f"{again:.2f} s, {again / load:.1f} times ({load:.2f} s), of which {again - fill:.2f} s go to the words",
+        f"{again:.2f} s, of which {again - fill:.2f} s go to the words: {again / half:.1f} times a float16 .npy "
+        f"({half:.2f} s), and {again / single:.1f} times a float32 one ({single:.2f} s)",
     )
 
 
-def _matrix(scratch: Path, count: int, width: int) -> Path:
-    path = scratch / f"matrix-{count}x{width}.npy"
+def _matrix(scratch: Path, count: int, width: int, dtype: str = "float32") -> Path:
+    path = scratch / f"matrix-{count}x{width}-{dtype}.npy"
     if not path.exists():
-        np.save(path, np.random.default_rng(0).standard_normal((count, width), np.float32))
+        np.save(path, np.random.default_rng(0).standard_normal((count, width), np.float32).astype(dtype))
     return path
 
 
