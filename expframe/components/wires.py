@@ -26,13 +26,13 @@ class Features:
         """Refuses token ids, whole numbers and an unknown width."""
         if self.vocabulary is not None:
             raise ValueError(f"it was given the token ids of {self.vocabulary.name}. Put an Embedding in between.")
+        if self.lengths is not None and self.values.shape.rank == 2 and self.values.dtype.is_floating:
+            raise ValueError("it needs a vector at each position, not a number. Store the array as [time, 1].")
         if not self.values.dtype.is_floating or (self.values.shape.rank or 0) < 2 or self.values.shape[-1] is None:
             hint = " For an array of whole numbers, set the field's dtype=float32." * self.values.dtype.is_integer
             raise ValueError(
                 f"it needs vectors of a known width, not {self.values.dtype.name} {self.values.shape}.{hint}"
             )
-        if self.lengths is not None and self.values.shape.rank == 2:
-            raise ValueError("it needs a vector at each position, not a number. Store the array as [time, 1].")
 
     def require_one_vector(self) -> None:
         """Refuses all but [batch, n]."""

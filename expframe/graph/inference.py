@@ -23,9 +23,11 @@ class Inference:
         self._losses: dict[str, Loss] = model.evaluation.of_kind(Loss)
         self._predictions: dict[str, Prediction] = model.build("predict", decode).of_kind(Prediction)
         self._fields = {head: model.answer_field(head) for head in self._predictions}
-        self._metric_heads = {name: self._head(it.head) for name, it in model.config.metrics.items()}
-        if self.predicts:
+        if self.predicts or model.config.head:
             self._head()
+        self._metric_heads = {
+            name: self._head(it.head, f"metrics.{name}.head") for name, it in model.config.metrics.items()
+        }
 
     @property
     def predicts(self) -> bool:
@@ -60,16 +62,18 @@ class Inference:
             figures[name] = float(score)
         return figures
 
-    def _head(self, chosen: str | None = None) -> str:
-        heads = list(self._predictions)
+    def _head(self, chosen: str | None = None, key: str = "head") -> str:
+        heads = sorted(self._predictions)
         head = chosen or self._model.config.head or (heads[0] if len(heads) == 1 else None)
         if not heads:
             raise UserError(
                 "metrics and prediction need a head that predicts from the inputs alone, and there is none."
             )
+        if head is None:
+            raise UserError(f"head is needed, as several components predict: {listing(heads)}. Add head={heads[0]}.")
         if head not in heads:
-            raise UserError(f"name the head that predicts, as in head={heads[0]}. The choices are: {listing(heads)}.")
-        return str(head)
+            raise UserError(f"{key}: {head} does not predict. These do: {listing(heads)}.")
+        return head
 
     def _feeds(self, examples: Examples) -> Iterator[tuple[np.ndarray, dict[Tensor, Any]]]:
         encoder = Encoder(examples, self._model.fields)

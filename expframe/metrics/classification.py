@@ -33,7 +33,7 @@ def _pairs(predictions: Sequence[Any], references: Sequence[Any]) -> list[tuple[
             if len(given) != len(right):
                 raise ValueError(f"example {number:,} has {len(right)} tags, and {len(given)} were predicted.")
             pairs += zip(given, right, strict=True)
-        elif isinstance(right, str | int):
+        elif isinstance(given, str | int) and isinstance(right, str | int):
             pairs.append((given, right))
         else:
             raise ValueError("it scores classes, and the answers are numbers. Use MSE, MAE or R2, or another `head`.")

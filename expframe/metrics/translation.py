@@ -18,7 +18,7 @@ class BLEU:
 
     def __call__(self, predictions: Sequence[str], references: Sequence[str]) -> float:
         scorer = sacrebleu.BLEU(tokenize=self.tokenize, lowercase=self.lowercase, force=True)
-        return scorer.corpus_score(predictions, [references]).score
+        return scorer.corpus_score(predictions, [_texts(references)]).score
 
 
 @dataclass(frozen=True)
@@ -26,4 +26,10 @@ class ChrF:
     """The F-score of character n-grams, from 0 to 100."""
 
     def __call__(self, predictions: Sequence[str], references: Sequence[str]) -> float:
-        return sacrebleu.CHRF().corpus_score(predictions, [references]).score
+        return sacrebleu.CHRF().corpus_score(predictions, [_texts(references)]).score
+
+
+def _texts(references: Sequence[str]) -> Sequence[str]:
+    if not all(isinstance(reference, str) for reference in references):
+        raise ValueError("it scores text, and the answers are classes or numbers. Use another metric or `head`.")
+    return references
