@@ -87,12 +87,14 @@ class TableWatcher(tf.compat.v1.train.SessionRunHook):
 
 
 class Saboteur(Hook):
-    """Does to the process what the file `sabotage` says, once."""
+    """Does to the process what the file `sabotage` says, once: at which step, what, and in which job from now."""
 
     def after_run(self, run_context, run_values):
         orders = Path("sabotage")
-        step, deed = orders.read_text().split() if orders.exists() else (0, "")
-        if self.step == int(step):
+        step, deed, job = [*orders.read_text().split(), 1][:3] if orders.exists() else (0, "", 1)
+        if self.step == int(step) and int(job) > 1:
+            orders.write_text(f"{step} {deed} {int(job) - 1}")
+        elif self.step == int(step):
             orders.unlink()
             if deed == "StopIteration":
                 raise StopIteration

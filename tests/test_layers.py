@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import CHECKOUT
 
-WITHOUT_TENSORFLOW = ["files", "config", "vectors", "data", "metrics", "runs"]
+WITHOUT_TENSORFLOW = ["files", "config", "vectors", "data", "metrics", "runs", "report"]
 LAYERS = ["core", *WITHOUT_TENSORFLOW, "pretrained", "components", "graph", "hooks", "demo", "modes", "cli"]
 
 

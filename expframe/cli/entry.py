@@ -11,10 +11,13 @@ from omegaconf import OmegaConf
 
 from expframe.cli.help import help_text
 from expframe.cli.sweep import sweep
+from expframe.config.overrides import assignment
+from expframe.core.console import warn
 from expframe.core.errors import UserError
 from expframe.modes.dispatch import execute
 from expframe.modes.job import resolve
 
+_FAILED = 1
 _USER_ERROR = 2
 _SIGNALLED = 128
 
@@ -26,7 +29,7 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
-        _run(sys.argv[1:] if arguments is None else arguments)
+        return _run(sys.argv[1:] if arguments is None else arguments)
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         return _USER_ERROR
@@ -35,22 +38,27 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         # The reader has left, as `head` does. Python would complain once more when it flushes on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
-    return 0
+        return _FAILED
 
 
-def _run(arguments: Sequence[str]) -> None:
+def _run(arguments: Sequence[str]) -> int:
     parser = _Parser(add_help=False, allow_abbrev=False)
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("-h", "--help", action="store_true")
     parser.add_argument("-m", "--multirun", action="store_true")
     parser.add_argument("-c", "--cfg", choices=["job"])
+    parser.add_argument("-cd", "--config-dir")
     options = parser.parse_intermixed_args(arguments)
+    overrides = [*options.overrides, *([assignment("config_dir", options.config_dir)] if options.config_dir else [])]
     if options.help or not arguments:
-        print(help_text())
+        print(help_text(overrides))
     elif options.cfg:
-        print(OmegaConf.to_yaml(resolve(options.overrides).stored), end="")
+        print(OmegaConf.to_yaml(resolve(overrides).stored), end="")
     elif options.multirun:
-        sweep(options.overrides)
+        return 0 if sweep(overrides) else _FAILED
     else:
-        execute(resolve(options.overrides))
+        job = resolve(overrides)
+        for key in (override.key for override in job.overrides if override.is_hydras):
+            warn(f"{key} has no effect without -m.")
+        execute(job)
+    return 0

@@ -55,10 +55,9 @@ def cross_entropy(vectors: Tensor, kernel: Tensor, bias: Tensor, ids: Tensor, sm
         return (1 - smoothing) * chosen + smoothing * tf.reduce_mean(parameter, 0) if smoothing else chosen
 
     linear = tf.reduce_sum(vectors * expected(kernel), 1) + expected(bias)
-    return _log_normalisers(vectors, kernel, bias) - tf.reduce_sum(linear)
+    return tf.custom_gradient(_log_normalisers)(vectors, kernel, bias) - tf.reduce_sum(linear)
 
 
-@tf.custom_gradient
 def _log_normalisers(vectors: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Callable[[Tensor], Any]]:
     """The sum of each row's logsumexp of logits, through the softmax op, which is several times faster."""
     logits = _logits(vectors, kernel, bias)

@@ -73,6 +73,7 @@ class Table:
     def __init__(self, shards: Sequence[Tensor], vocabulary: Vocabulary | None) -> None:
         self._shards = list(shards)
         self.vocabulary = vocabulary
+        self.rows: int = sum(shard.shape[0] for shard in shards)
         self.width: int = shards[0].shape[1]
 
     def lookup(self, ids: Tensor) -> Tensor:

@@ -4,21 +4,14 @@ Hydra chooses and merges the files. Overrides of values are applied here, becaus
 wants a `+` before every key that the files do not spell out.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from pathlib import Path
 from typing import Any, cast
 
-import yaml
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.utils import create_config_search_path
-from hydra.errors import HydraException
-from hydra.types import RunMode
 from omegaconf import OmegaConf
-from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from expframe.config.data import SPLITS
+from expframe.config.files import EXPERIMENT, HYDRA, ConfigFiles, explained
 from expframe.config.model import ComponentConfig
 from expframe.config.overrides import Override
 from expframe.config.structure import TARGET, settings_of
@@ -26,57 +19,69 @@ from expframe.config.tree import Tree, flatten, lookup, put, within
 from expframe.core.console import say
 from expframe.core.errors import UserError, suggest
 
-EXPERIMENT = "experiment"
 DEMO = "demo:"
 
-_PACKAGE = Path(__file__).parent.parent
-BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+# Each of these groups is a whole section of the config. Any other sets keys wherever its files say.
+_SECTIONS = ("data", "model", "optimizer")
 
 
-class Composer:
-    """Reads the config files. It keeps clear of Hydra's global state, which the host program may be using."""
+def files_of(overrides: Sequence[Override]) -> ConfigFiles:
+    return ConfigFiles(next((str(it.value) for it in overrides if it.key == "config_dir" and it.value), None))
 
-    def __init__(self) -> None:
-        self._loader = ConfigLoaderImpl(create_config_search_path(str(BUILT_IN)))
 
-    def options(self, group: str) -> list[str]:
-        return self._loader.get_group_options(group)
+def compose(overrides: Sequence[Override], stored: Tree | None = None) -> Tree:
+    """The tree that the overrides make of the files, or of a run's stored config."""
+    files, overrides = files_of(overrides), [it for it in overrides if not it.is_hydras]
+    chosen = {it.key: it.value for it in overrides if not isinstance(it.value, dict) and files.is_group(it.key)}
+    tree = _choose(files, chosen, stored)
+    values = [it for it in overrides if it.key not in chosen]
+    for override in sorted(values, key=_shallow_first):
+        _apply(tree, override)
+    keys = {override.key for override in values}
+    if "train.epochs" in keys and "train.steps" not in keys:
+        put(tree, "train.steps", None)
+    with explained():
+        tree = cast(Tree, OmegaConf.to_container(OmegaConf.create(tree), resolve=True, throw_on_missing=True))
+    return _without_stale_demos(tree)
 
-    def compose(self, overrides: Sequence[Override], stored: Tree | None = None) -> Tree:
-        """The tree that the overrides make of the files, or of a run's stored config."""
-        groups = self._loader.list_groups("")
-        chosen = {it.key: it.value for it in overrides if it.key in groups and not isinstance(it.value, dict)}
-        tree = self._choose(chosen, stored)
-        values = [it for it in overrides if it.key not in chosen]
-        for override in sorted(values, key=_shallow_first):
-            _apply(tree, override)
-        keys = {override.key for override in values}
-        if "train.epochs" in keys and "train.steps" not in keys:
-            put(tree, "train.steps", None)
-        with _explained():
-            tree = cast(Tree, OmegaConf.to_container(OmegaConf.create(tree), resolve=True, throw_on_missing=True))
-        return _without_stale_demos(tree)
 
-    def _choose(self, chosen: Mapping[str, Any], stored: Tree | None) -> Tree:
-        for group, option in chosen.items():
-            if option not in (known := self.options(group)):
-                raise UserError(f"there is no {group} called {option}. {suggest(str(option), known)}")
-        experiment = chosen.get(EXPERIMENT)
-        tree, defaults = (deepcopy(stored), {}) if stored else self._load({EXPERIMENT: experiment})
-        if experiment:
-            tree.setdefault("name", experiment.replace("/", "_"))
-        for group, option in chosen.items():
-            if group != EXPERIMENT and option != defaults.get(group):
-                # What the experiment says of this section was meant for another option, so it goes too.
-                tree[group] = self._load({group: option})[0].get(group)
-        return tree
+def _choose(files: ConfigFiles, chosen: Mapping[str, Any], stored: Tree | None) -> Tree:
+    for group, option in chosen.items():
+        files.check_option(group, option)
+    # The experiment comes first, so that the other groups overrule it.
+    others = {group: chosen[group] for group in sorted(chosen, key=lambda it: (it != EXPERIMENT, it))}
+    sections = {group: others.pop(group) for group in _SECTIONS if group in others}
+    experiment, defaults = others.get(EXPERIMENT), dict[str, str]()
+    if stored:
+        tree = _merged(deepcopy(stored), _load(files, others, primary=None)[0])
+    else:
+        tree, defaults = _load(files, others)
+    if experiment:
+        tree.setdefault("name", str(experiment).replace("/", "_"))
+    others.pop(EXPERIMENT, None)
+    for group, option in sections.items():
+        if option != defaults.get(group):
+            # What the experiment says of this section was meant for another option, so it goes too.
+            tree[group] = _load(files, {group: option} | others)[0].get(group)
+    return tree
 
-    def _load(self, choices: Mapping[str, str | None]) -> tuple[Tree, dict[str, str]]:
-        arguments = [f"{'+' * (group == EXPERIMENT)}{group}={option}" for group, option in choices.items() if option]
-        with _explained():
-            config = self._loader.load_configuration("config", arguments, RunMode.RUN, from_shell=False)
-        tree = cast(Tree, OmegaConf.to_container(config))
-        return tree, tree.pop("hydra")["runtime"]["choices"]
+
+def _load(files: ConfigFiles, choices: Mapping[str, str], primary: str | None = "config") -> tuple[Tree, Any]:
+    """The merged files, and the option of each group that they took."""
+    arguments = [f"+{EXPERIMENT}={choices[EXPERIMENT]}"] if EXPERIMENT in choices else []
+    config = files.load(arguments, primary)
+    for group, option in choices.items():
+        if group != EXPERIMENT:
+            arguments.append(f"{'' if group in config.hydra.runtime.choices else '+'}{group}={option}")
+            config = files.load(arguments, primary)
+    tree = cast(Tree, OmegaConf.to_container(config))
+    return tree, tree.pop(HYDRA)["runtime"]["choices"]
+
+
+def _merged(tree: Tree, other: Tree) -> Tree:
+    for key, value in flatten(other).items():
+        put(tree, key, value)
+    return tree
 
 
 def _shallow_first(override: Override) -> tuple[int, bool]:
@@ -119,15 +124,3 @@ def _without_stale_demos(tree: Tree) -> Tree:
 
 def _names_own_files(split: Any) -> bool:
     return isinstance(split, dict) and any(value and not is_demo(value) for value in split.values())
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except MissingMandatoryValue as error:
-        raise UserError(f"{error.full_key} is needed. Add {error.full_key}=... to the command.") from error
-    except OmegaConfBaseException as error:
-        raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
-    except (HydraException, yaml.YAMLError) as error:
-        raise UserError(f"the config files cannot be composed: {error}") from error

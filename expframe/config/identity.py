@@ -12,11 +12,13 @@ from expframe.config.tree import flatten, within
 
 COMMAND_KEYS = (
     "mode",
+    "config_dir",
     "runs_root",
     "run_dir",
     "restart",
     "input",
     "output",
+    "split",
     "component",
     "binary",
     "word",
@@ -49,7 +51,7 @@ def distinguishing(overrides: Sequence[Override]) -> dict[str, Any]:
     """The overrides that tell a run from its siblings, in one spelling."""
     settings = {}
     for override in overrides:
-        if override.key == "experiment" or within(override.key, NEUTRAL_KEYS):
+        if override.key == "experiment" or override.is_hydras or within(override.key, NEUTRAL_KEYS):
             continue
         value = _canonical(override.value, override.key)
         if value or not override.value or not isinstance(value, dict):

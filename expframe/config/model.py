@@ -29,6 +29,8 @@ class RunPart:
 class InitConfig:
     vectors: str | None = None
     """A word-vector file, a URL or a Hugging Face model that fills the component's table."""
+    width_only: bool = False
+    """Take just the width of `vectors`, and draw the table at random: the baseline to compare them with."""
     word_list: str | None = None
     """The words of a source's rows, one a line, where the source does not name them itself."""
     encoding: str = "utf-8"

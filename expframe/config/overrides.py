@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import IntervalSweep, Quote, QuotedString, Transformer
 from hydra.core.override_parser.types import Override as HydraOverride
-from hydra.core.override_parser.types import Quote, QuotedString, Transformer
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -24,6 +24,10 @@ class Override:
     value: Any
     text: str
     """As it was typed."""
+
+    @property
+    def is_hydras(self) -> bool:
+        return self.key.startswith(("hydra.", "hydra/"))
 
 
 def parse(arguments: Sequence[str]) -> list[Override]:
@@ -44,18 +48,34 @@ def parse(arguments: Sequence[str]) -> list[Override]:
     return list(overrides.values())
 
 
-def expand(arguments: Sequence[str]) -> list[list[str]]:
-    """The arguments of each job in a sweep."""
-    choices = []
-    for text in arguments:
-        if (parsed := _parse(text)) is None or not parsed.is_sweep_override():
-            choices.append([text])
-        elif parsed.is_choice_sweep() or parsed.is_range_sweep():
-            key = parsed.get_key_element()
-            choices.append([f"{key}={value}" for value in parsed.sweep_iterator(Transformer.str)])
-        else:
-            raise UserError(f"{text}: a sweep takes a list of values (1,2,3) or a range (range(1,4)).")
-    return [list(job) for job in product(*choices)]
+def is_sweep(argument: str) -> bool:
+    return _values(argument, ends=True) != [argument]
+
+
+def expand(arguments: Sequence[str], ends: bool = False) -> list[list[str]]:
+    """The arguments of each job in a sweep. With `ends`, an interval stands for its two ends."""
+    return [list(job) for job in product(*(_values(argument, ends) for argument in arguments))]
+
+
+def _values(argument: str, ends: bool) -> list[str]:
+    key, _, value = argument.partition("=")
+    if (parsed := _parse(argument)) is None:
+        # A list of paths that Hydra's grammar has no room for.
+        return (
+            [argument]
+            if "," not in value or re.search(r"[\[{'\"(]", value)
+            else [f"{key}={it}" for it in value.split(",")]
+        )
+    if not parsed.is_sweep_override():
+        return [argument]
+    if parsed.is_choice_sweep() or parsed.is_range_sweep():
+        return [f"{key}={it}" for it in parsed.sweep_iterator(Transformer.str)]
+    if ends and isinstance(interval := parsed.value(), IntervalSweep):
+        return [f"{key}={interval.start}", f"{key}={interval.end}"]
+    raise UserError(
+        f"{argument}: a grid takes a list of values (1,2,3) or a range (range(1,4)). "
+        "For an interval, add hydra/sweeper=search."
+    )
 
 
 def assignment(key: str, text: str) -> str:

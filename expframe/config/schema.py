@@ -69,7 +69,7 @@ class MetricConfig(Plugin):
 
 @dataclass(frozen=True)
 class Config:
-    mode: Literal["train", "evaluate", "predict", "export", "inspect"] = "train"
+    mode: Literal["train", "evaluate", "predict", "export", "plan", "inspect"] = "train"
     """What to do."""
     name: str = "experiment"
     """The folder under `runs_root` that holds this experiment's runs. By default, the name of its file."""
@@ -77,6 +77,8 @@ class Config:
     """Fixes first values, batch order and dropout."""
     runs_root: str = "outputs"
     """The folder that holds all runs."""
+    config_dir: str | None = None
+    """A folder of YAML files that extend ours. By default `conf`, if the working folder has one."""
     run_dir: str | None = None
     """The run's folder, in place of the one that the overrides name."""
     restart: bool = False
@@ -87,6 +89,8 @@ class Config:
     """The file to read. By default, standard input."""
     output: str | None = None
     """The file to write. By default, standard output."""
+    split: Literal["auto", "dev", "test"] = "auto"
+    """In evaluation: the examples to score. `auto` is the test set, or the dev set where there is none."""
     component: str | None = None
     """In export: the component whose table to write as word vectors."""
     binary: bool | Literal["auto"] = "auto"
@@ -137,6 +141,10 @@ class Config:
         for key, (plugin, method) in promised.items():
             if method not in dir(plugin.cls):
                 raise ValueError(f"{key}: {plugin.target} cannot serve here, as it has no method {method}.")
+
+    @property
+    def scored_split(self) -> str:
+        return self.split if self.split != "auto" else "test" if self.data.test else "dev"
 
     @property
     def higher_is_better(self) -> bool:

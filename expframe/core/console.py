@@ -23,6 +23,14 @@ def warn(message: str) -> None:
     print(f"warning: {message}", file=sys.stderr, flush=True)
 
 
+def amount(size: int) -> str:
+    """A number of bytes, in the unit that suits it."""
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= scale:
+            return f"{size / scale:,.1f} {unit}"
+    return f"{size} bytes"
+
+
 @contextmanager
 def progress(title: str, total: float | None) -> Iterator[Report]:
     """A bar on a terminal; elsewhere a plain line every few seconds, and so nothing for quick work."""

@@ -1,12 +1,9 @@
 """Stores large frozen variables once a run, and hard-links them into each checkpoint."""
 
-import math
 import os
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
-
-import numpy as np
 
 from expframe.core.tensorflow import tf, v1
 from expframe.graph.variables import Variable
@@ -20,7 +17,7 @@ _INDEX = f"{_NAME}.index"
 
 
 def large(variables: Iterable[Variable]) -> list[Variable]:
-    return [it for it in variables if math.prod(it.spec.shape) * np.dtype(it.spec.dtype).itemsize >= LARGE_BYTES]
+    return [it for it in variables if it.spec.bytes >= LARGE_BYTES]
 
 
 class FrozenBundle:

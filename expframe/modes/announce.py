@@ -34,13 +34,17 @@ def first_run(job: Job, manifest: Manifest, model: Model, corpus: Corpus) -> Non
             source, *notes = ("\n".join(it["summary"] for it in sources) or ("forked" if fork else "new")).split("\n")
             role = freezing.describe(job.config.model[name].freeze, model.local_names(name), bool(sources))
             say(f"\n  {'':{column}}  ".join([f"  {name:{column}}  {size}  {source}  {role}", *notes]))
-    for frozen, feeder in [] if fork else _frozen_after_new(model, manifest):
+    warn_of_new_feeders(model, manifest)
+    if not fork and not job.config.run_dir and (sibling := _nearest_sibling(job.folder, manifest)):
+        say(f"  Nearest run: {sibling[0]} ({'; '.join(sibling[1])})")
+
+
+def warn_of_new_feeders(model: Model, manifest: Manifest) -> None:
+    for frozen, feeder in [] if manifest.forked_from or manifest.starts else _frozen_after_new(model, manifest):
         warn(
             f"model.{frozen} is pretrained and frozen, but is fed by model.{feeder}, which is new: its inputs will not "
             f"mean what they meant. Start model.{feeder} from the same source, or let model.{frozen} learn."
         )
-    if not fork and not job.config.run_dir and (sibling := _nearest_sibling(job.folder, manifest)):
-        say(f"  Nearest run: {sibling[0]} ({'; '.join(sibling[1])})")
 
 
 def _frozen_after_new(model: Model, manifest: Manifest) -> Iterator[tuple[str, str]]:

@@ -3,6 +3,7 @@
 import json
 
 from expframe.core.console import say
+from expframe.core.errors import UserError
 from expframe.data.corpus import Corpus
 from expframe.data.examples import read_split
 from expframe.files.outputs import open_output
@@ -12,10 +13,10 @@ from expframe.modes.trained import TrainedModel
 
 
 def run(job: Job) -> dict[str, float]:
-    """Scores the test set, or the dev set where there is none."""
-    data = job.config.data
-    split = "test" if data.test else "dev"
-    examples = read_split(data, split) if data.test or data.dev else Corpus.read(data).dev
+    data, split = job.config.data, job.config.scored_split
+    if split == "test" and not data.test:
+        raise UserError("split=test needs a test set. Name its files in data.test.")
+    examples = read_split(data, split) if data.files(split) else Corpus.read(data).dev
     with TrainedModel(job.config, job.folder) as trained:
         figures = trained.evaluate(examples)
     say(f"step {trained.step:,} of {job.folder} on {len(examples):,} examples  {split} {show(figures)}")

@@ -2,19 +2,21 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from expframe import demo
-from expframe.config.compose import EXPERIMENT, Composer
+from expframe.config.compose import compose, files_of
 from expframe.config.data import SPLITS
+from expframe.config.files import EXPERIMENT
 from expframe.config.identity import COMMAND_KEYS, DATA_LOCATIONS, NEUTRAL_KEYS, differences, slug
 from expframe.config.overrides import Override, parse
 from expframe.config.schema import Config
 from expframe.config.structure import plain, structure
 from expframe.config.tree import Tree, flatten, put, within
 from expframe.core.errors import UserError, listing
+from expframe.core.stops import Stops
 from expframe.files import locations
 from expframe.files.locations import is_local
 from expframe.modes.from_run import with_parts_of_runs
@@ -40,6 +42,7 @@ class Job:
     written: Config
     """With demo inputs still named `demo:`."""
     folder: RunFolder
+    stops: Stops = field(default_factory=Stops)
 
     @cached_property
     def config(self) -> Config:
@@ -59,7 +62,7 @@ class Job:
     def command(self, *extra: str, without: Sequence[str] = ()) -> str:
         """This job as a shell command, with some overrides added or left out."""
         dropped = {*without, *(override.key for override in parse(extra))}
-        return command(*(it.text for it in self.overrides if it.key not in dropped), *extra)
+        return command(*(it.text for it in self.overrides if it.key not in dropped and not it.is_hydras), *extra)
 
 
 def command(*arguments: str) -> str:
@@ -75,10 +78,10 @@ def stored_config(folder: RunFolder) -> Tree:
 def resolve(arguments: Sequence[str]) -> Job:
     overrides = parse(arguments)
     given = {override.key: override.value for override in overrides}
-    if structure(Config, {"mode": given.get("mode", "train")}).mode == "train":
+    if structure(Config, {"mode": given.get("mode", "train")}).mode in ("train", "plan"):
         return _training_job(overrides)
     if given["mode"] == "inspect":
-        return Job(overrides, structure(Config, Composer().compose(overrides)), RunFolder(str(given.get("input"))))
+        return Job(overrides, structure(Config, compose(overrides)), RunFolder(str(given.get("input"))))
     if given.get("run_dir"):
         return _reading_job(overrides, RunFolder(str(given["run_dir"])), [o for o in overrides if o.key != EXPERIMENT])
     # The command that trained the run names it.
@@ -94,7 +97,7 @@ def _training_job(overrides: Sequence[Override]) -> Job:
     folder = RunFolder(place.run_dir or Path(place.runs_root, place.name, slug(overrides)))
     config = _checked(with_parts_of_runs(tree, None if place.restart else folder), overrides)
     if not config.model or not config.data.fields:
-        experiments = listing(Composer().options(EXPERIMENT))
+        experiments = listing(files_of(overrides).options(EXPERIMENT))
         raise UserError(f"there is no model or no data. Add +experiment=NAME, out of: {experiments}; or run_dir=RUN.")
     return Job(overrides, config, folder)
 
@@ -131,7 +134,7 @@ def _reading_job(overrides: Sequence[Override], folder: RunFolder, applied: Sequ
 
 
 def _compose(overrides: Sequence[Override], stored: Tree | None) -> Tree:
-    tree = Composer().compose(overrides, stored)
+    tree = compose(overrides, stored)
     typed = flatten({override.key: override.value for override in overrides})
     if stored and "data.root" not in typed:
         # What is typed now is relative to the working folder, and not to the root that the run remembers.

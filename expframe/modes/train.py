@@ -68,7 +68,7 @@ class Trainer:
         config = job.config
         wiring(config)
         self._job = job
-        self._beginning = beginning = begin(job, cleanup)
+        self.beginning = beginning = begin(job, cleanup)
         self._test = read_split(config.data, "test") if config.data.test else None
         self._order = BatchOrder(beginning.corpus.train, config.train.batch_size, config.seed)
         self.training = Training(
@@ -85,13 +85,13 @@ class Trainer:
 
     def _make_hooks(self, cleanup: ExitStack) -> dict[str, Any]:
         """In the order in which they run. The names are those of their state in a checkpoint."""
-        config, model, corpus = self._job.config, self.model, self._beginning.corpus
+        config, model, corpus = self._job.config, self.model, self.beginning.corpus
         evaluation = Evaluation(Inference(model, DecodeConfig()), corpus.dev)
         saver = Saver([*model.variables.values(), *self.train_step.state], self.train_step.frozen)
         return {
-            "start": self._beginning.hook(model, self.train_step, saver),
+            "start": self.beginning.hook(model, self.train_step, saver),
             "start_log": StartLog([override.text for override in self._job.overrides]),
-            "signals": Signals(cleanup),
+            "signals": Signals(self._job.stops, cleanup),
             **({"tensorboard": TensorBoard(cleanup)} if config.logging.tensorboard else {}),
             "step": Step(model, self.train_step, self._order, Encoder(corpus.train, model.fields)),
             "nan_guard": NanGuard(),
@@ -132,6 +132,7 @@ class Trainer:
         """Writes what a restore will need, before any checkpoint can exist."""
         manifest, folder = self.training.manifest, self._job.folder
         manifest.status = "running"
+        manifest.higher_is_better = self._job.config.higher_is_better
         manifest.note_fields(self.model.fields)
         for name, variable in self.model.variables.items():
             rows = variable.spec.vocabulary
@@ -141,8 +142,8 @@ class Trainer:
         folder.write_config(self._job.stored)
         if self.training.first_run:
             folder.write_vocabularies(self.model.fields)
-            copy_folder(self._beginning.origins.folder, folder.components)
-            announce.first_run(self._job, manifest, self.model, self._beginning.corpus)
+            copy_folder(self.beginning.origins.folder, folder.components)
+            announce.first_run(self._job, manifest, self.model, self.beginning.corpus)
 
     def _steps(self) -> None:
         with self._graph.as_default():
@@ -175,7 +176,7 @@ class Trainer:
                 training.manifest.metrics["test"] = best.evaluate(self._test)
                 training.record("test", training.manifest.metrics["test"])
             if best.inference.predicts:
-                dev = self._beginning.corpus.dev
+                dev = self.beginning.corpus.dev
                 training.manifest.samples = _samples(best, dev.select(np.arange(min(len(dev), config.logging.samples))))
 
 

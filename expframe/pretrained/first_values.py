@@ -69,7 +69,8 @@ class FirstValues:
                     raise UserError(f"model.{component}.init gives {min(twice)} two sources. Remove one.")
                 self.values |= supply.values
                 lacking |= supply.lacking
-                self.records.setdefault(component, []).append(supply.record | {"variables": list(supply.values)})
+                if supply.record:
+                    self.records.setdefault(component, []).append(supply.record | {"variables": list(supply.values)})
         for name, message in lacking.items():
             if name not in self.values:
                 raise UserError(message)

@@ -32,6 +32,10 @@ class VariableSpec:
     def name(self) -> str:
         return f"{self.component}/{self.local_name}"
 
+    @property
+    def bytes(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
     def row_ranges(self) -> Iterator[range]:
         """The rows of each block."""
         rows = max(1, _VALUES_IN_A_BLOCK // max(1, math.prod(self.shape[1:])))

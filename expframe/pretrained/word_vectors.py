@@ -26,6 +26,7 @@ class WordVectors:
         self._key = f"model.{component}.init.vectors"
         self._location = str(init.vectors)
         self._open = partial(open_vectors, self._location, encoding=init.encoding, word_list=init.word_list)
+        self._width_only = init.width_only
         self._corpus = corpus
         self._seed = seed
         self._opened: VectorStore | None = None
@@ -65,6 +66,8 @@ class WordVectors:
                 f"{self._key}: {self._location} has vectors of {store.width} values, and {table.name} has rows of "
                 f"{table.shape[1]}. Set model.{table.component}.dim=auto."
             )
+        if self._width_only:
+            return Supply({}, {})
         record: dict[str, Any] = {"kind": "vectors", "path": self._location, "checksum": store.checksum}
         if store.bare or vocabulary is None:
             rows = line_up(table, (store.count, store.width), None, self._key, self._location)

@@ -25,6 +25,7 @@ from expframe.runs.manifest import Manifest
 MANIFEST = "run.json"
 ASIDE_SUFFIX = ".old"
 
+_TRACEBACK = "traceback.txt"
 _LOCK = ".lock"
 _HOLDER = ".lock.holder"
 
@@ -127,8 +128,16 @@ class RunFolder:
             holder.unlink(missing_ok=True)
             lock.release()
 
+    def note_failure(self, traceback: str) -> Path:
+        """Keeps a traceback until the next start, and returns where."""
+        self.require_writable()
+        with self.locked():
+            write_text(self.path / _TRACEBACK, traceback)
+        return self.path / _TRACEBACK
+
     def sweep(self) -> None:
-        """Deletes what a killed process left half written."""
+        """Deletes what a killed or failed process left."""
+        (self.path / _TRACEBACK).unlink(missing_ok=True)
         for path in list(self.path.rglob(f".*{TEMPORARY_SUFFIX}")):
             if path.is_dir():
                 shutil.rmtree(path)
@@ -141,4 +150,5 @@ class RunFolder:
         return path.rename(unused(path.with_name(path.name + ASIDE_SUFFIX)))
 
     def _contents(self) -> list[Path]:
-        return [it for it in self.path.iterdir() if it.name not in (_LOCK, _HOLDER) and it.suffix != TEMPORARY_SUFFIX]
+        ours = (_LOCK, _HOLDER, _TRACEBACK)
+        return [it for it in self.path.iterdir() if it.name not in ours and it.suffix != TEMPORARY_SUFFIX]

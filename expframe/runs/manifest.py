@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from expframe.core.errors import UserError
+from expframe.core.machine import cores
 from expframe.data.fields import Field
 from expframe.files.atomic import write_text
 
@@ -27,6 +28,8 @@ class Manifest:
     step: int | None = None
     """Of the newest checkpoint. None until there has been one."""
     best_step: int | None = None
+    higher_is_better: bool = False
+    """Which way `train.monitor` improves, for readers that cannot import the metric."""
     stopped_early: bool = False
     metrics: dict[str, dict[str, float]] = field(default_factory=dict)
     """By split: the latest training loss, and the best checkpoint's scores."""
@@ -88,10 +91,9 @@ def numerical_setting() -> dict[str, Any]:
     """What must stay the same for a continued run to equal an unbroken one bit for bit."""
     versions = {"python": platform.python_version()}
     versions |= {name: _version(name) for name in ("expframe", "tensorflow", "numpy")}
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return {
         "versions": versions,
-        "threads": int(os.environ.get("TF_NUM_INTRAOP_THREADS") or 0) or cores,
+        "threads": int(os.environ.get("TF_NUM_INTRAOP_THREADS") or 0) or cores(),
         "onednn": os.environ.get("TF_ENABLE_ONEDNN_OPTS"),
     }
 

@@ -1,10 +1,12 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import yaml
 
 from expframe.cli import main
-from tests.support import checkpoint
+from tests.support import CHECKOUT
 
 
 @pytest.mark.parametrize(
@@ -26,13 +28,6 @@ def test_a_mistake_exits_with_status_2_and_writes_nothing(arguments, message, ca
     assert not list(Path().iterdir())
 
 
-def test_each_job_of_a_sweep_has_the_folder_of_its_single_command(project):
-    assert main(["-m", *project.COUNTER, "optimizer.lr=1,2", "seed=0,1"]) == 0
-    folders = list(Path("outputs/seq2seq_w2v").iterdir())
-    assert sorted(checkpoint(folder)["counter/table"][0, 0] for folder in folders) == [5, 5, 9, 9]
-    assert project.count("seed=1", "optimizer.lr=2.0").path in [folder.absolute() for folder in folders]
-
-
 def test_the_command_that_trained_a_run_also_names_it_for_evaluation(project, capsys):
     project.count("seed=3")
     assert main([*project.COUNTER, "seed=3", "mode=evaluate"]) == 0
@@ -42,3 +37,12 @@ def test_the_command_that_trained_a_run_also_names_it_for_evaluation(project, ca
 def test_cfg_shows_every_setting(capsys):
     assert main(["+experiment=seq2seq_w2v", "model.encoder.layers=3", "--cfg", "job"]) == 0
     assert yaml.safe_load(capsys.readouterr().out)["model"]["encoder"]["layers"] == 3
+
+
+def test_help_and_every_shipped_config_need_no_tensorflow():
+    names = sorted(file.stem for file in CHECKOUT.glob("conf/experiment/*.yaml"))
+    commands = [["--help"], *([f"+experiment={name}", "--cfg", "job"] for name in names)]
+    code = f"import sys, expframe.cli as cli; print({{*map(cli.main, {commands})}}, 'tensorflow' in sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-B", "-c", code], cwd=CHECKOUT, text=True)
+    assert all(f"\n  {name}  " in printed for name in names)
+    assert printed.endswith("{0} False\n")

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from expframe import UserError
-from expframe.config.compose import Composer
+from expframe.config import compose as composing
 from expframe.config.optimizer import ScheduleConfig
 from expframe.config.overrides import parse
 from expframe.config.schema import Config
@@ -11,7 +11,7 @@ from expframe.config.structure import plain, structure
 
 
 def compose(*arguments):
-    return structure(Config, Composer().compose(parse(["+experiment=seq2seq_w2v", *arguments])))
+    return structure(Config, composing.compose(parse(["+experiment=seq2seq_w2v", *arguments])))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,3 @@
+# @package _global_
+model:
+  source_embedding: {init: {width_only: false}, freeze: true}

@@ -1,0 +1,76 @@
+"""-m: a job for each combination of values, or for each trial of an adaptive search."""
+
+import signal
+import traceback
+from collections.abc import Sequence
+from functools import partial
+
+from expframe.cli.sweep.board import Board
+from expframe.cli.sweep.checks import check
+from expframe.cli.sweep.launcher import Launcher
+from expframe.cli.sweep.summary import summarise
+from expframe.cli.sweep.task import Task, is_finished
+from expframe.config.overrides import expand, is_sweep, parse
+from expframe.core.console import say, warn
+from expframe.core.errors import Interrupted, UserError
+from expframe.core.stops import Stops, handling
+from expframe.modes.job import Job, resolve
+
+
+def sweep(arguments: Sequence[str]) -> bool:
+    """Returns whether every job succeeded."""
+    fixed = parse([argument for argument in arguments if not is_sweep(argument)])
+    launcher = Launcher(fixed)
+    swept = launcher.swept([argument for argument in arguments if is_sweep(argument)], fixed)
+    common = [override.text for override in fixed if not override.is_hydras]
+    choices = expand(swept, ends=launcher.is_adaptive)
+    if launcher.is_adaptive:
+        # Trials are not known beforehand, so two corners of the search space stand for them.
+        choices = choices[:: max(1, len(choices) - 1)]
+    jobs = check([[*common, *choice] for choice in choices], distinct=not launcher.is_adaptive)
+
+    board = Board.create(jobs[0].written)
+    waiting = [] if launcher.is_adaptive else _unfinished(board, choices, jobs)
+    task = Task(common, board, launcher.threads_for(len(waiting)), launcher.requeues)
+    signals: list[int] = []
+    with handling(Stops().signals, partial(_stop, board, signals)):
+        try:
+            if launcher.is_adaptive:
+                launcher.search(task, swept, jobs[0].written)
+            elif waiting:
+                launcher.launch(task, waiting, jobs[0].written)
+        except Exception as error:
+            if not board.outcomes() and not board.flag.exists():
+                board.remove()
+                raise UserError(f"the jobs cannot be launched: {error}") from error
+            if not board.flag.exists():
+                warn(f"the launcher gave up:\n{traceback.format_exc(limit=0)}")
+
+    outcomes, stopped_by = board.outcomes(), signals[0] if signals else board.stopped_by()
+    board.remove()
+    choices = [outcome.choice for outcome in outcomes] if launcher.is_adaptive else choices
+    succeeded = summarise([(choice, partial(resolve, [*common, *choice])) for choice in choices], outcomes)
+    if stopped_by:
+        say("The sweep was stopped. The same command continues it.")
+        raise Interrupted(stopped_by)
+    return succeeded
+
+
+def _unfinished(board: Board, choices: list[list[str]], jobs: list[Job]) -> list[list[str]]:
+    waiting = []
+    for choice, job in zip(choices, jobs, strict=True):
+        if is_finished(job):
+            board.note(choice, "finished")
+        else:
+            waiting.append(choice)
+    skipped = len(jobs) - len(waiting)
+    say(f"{len(jobs):,} jobs" + (f", of which {skipped:,} have finished and are skipped" if skipped else ""))
+    return waiting
+
+
+def _stop(board: Board, signals: list[int], number: int) -> None:
+    """Lets jobs in other processes save. An exception here would make the launcher kill them."""
+    if signals and number == signal.SIGINT:
+        raise KeyboardInterrupt
+    signals.append(number)
+    board.stop(number)

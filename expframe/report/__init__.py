@@ -1,0 +1,1 @@
+"""Tables and plots over runs. Imports no TensorFlow."""
