@@ -43,7 +43,7 @@ class TokenColumn:
         for block in blocks(len(self), len(self.ids)):
             ids = self.ids[self.offsets[block.start] : self.offsets[block.stop]]
             totals += np.bincount(ids[np.repeat(chosen[block], self.lengths[block])], minlength=len(totals))
-        return {self.types[index]: int(totals[index]) for index in np.flatnonzero(totals)}
+        return {token: total for token, total in zip(self.types, totals.tolist(), strict=True) if total}
 
     def padded(self, rows: np.ndarray, recode: np.ndarray, pad: int) -> np.ndarray:
         """[rows, time] of `recode[id]`, with at least one column so that no loop in the graph is empty."""

@@ -1,12 +1,13 @@
 """The training and dev examples of a run."""
 
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
 from expframe.config.data import DataConfig
-from expframe.core.console import say
+from expframe.core.console import say, warn
 from expframe.core.errors import UserError
 from expframe.data.columns import TokenColumn
 from expframe.data.examples import Examples, read_split
@@ -24,6 +25,7 @@ class Corpus:
             wanted = " ".join(f"data.train.{name}=FILE" for name in data.fields)
             raise UserError(f"there is no training data. Add {wanted} to the command.")
         train = _usable(read_split(data, "train"), data.max_length)
+        _point_out_lookalikes(data, train)
         if data.dev:
             return cls(data, train, read_split(data, "dev"))
         if len(train) < 2:
@@ -43,6 +45,20 @@ class Corpus:
             if owner == (self.data.fields[name].vocab.same_as or name) and isinstance(column, TokenColumn):
                 counts.update(column.counts(self.train.rows))
         return counts
+
+
+def _point_out_lookalikes(data: DataConfig, train: Examples) -> None:
+    for name, column in train.columns.items():
+        if data.fields[name].kind != "label" or not isinstance(column, TokenColumn):
+            continue
+        seen: dict[str, str] = {}
+        for label in column.types:
+            if (other := seen.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)) != label:
+                warn(
+                    f"field {name} has both {other!r} and {label!r}, which are two classes. If they should be one, "
+                    f"correct the file; data.fields.{name}.lowercase=true joins those that differ in case."
+                )
+                break
 
 
 def _usable(examples: Examples, max_length: int) -> Examples:

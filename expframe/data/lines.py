@@ -20,7 +20,7 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8"),
 )
-_UNDECODED = re.compile("[\x00\udc80-\udcff]")
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def read_lines(location: str, encoding: str) -> Iterator[str]:
@@ -53,7 +53,9 @@ def decode_lines(file: BinaryIO, name: str, encoding: str) -> Iterator[str]:
             number += 1
             if len(line) > LONGEST_LINE:
                 raise UserError(f"{name}, line {number:,}: over {LONGEST_LINE:,} characters. Is it an example a line?")
-            if _UNDECODED.search(line):
+            if "\0" in line:
+                raise _not_in(encoding, f"{name}, line {number:,} holds a NUL character")
+            if not line.isascii() and _UNDECODED.search(line):
                 raise _not_in(encoding, f"{name}, line {number:,}")
             # Files that were joined with `cat` have marks in the middle too.
             yield line.rstrip("\r").removeprefix("\ufeff")

@@ -31,8 +31,10 @@ class Vocabulary:
     def from_counts(cls, name: str, counts: Mapping[str, int], field: FieldConfig) -> "Vocabulary":
         """The special tokens, then the others from the commonest down. Classes are in their natural order."""
         specials = _specials_of(field)
-        kept = {token for token, count in counts.items() if count >= field.vocab.min_count} - set(specials.values())
-        tokens = sorted(kept, key=lambda token: (-counts[token], token))[: field.vocab.max_size]
+        least, reserved = field.vocab.min_count, set(specials.values())
+        tokens = sorted(token for token, count in counts.items() if count >= least and token not in reserved)
+        # Two stable sorts take a fraction of the time and memory of one by pairs.
+        tokens = sorted(tokens, key=counts.__getitem__, reverse=True)[: field.vocab.max_size]
         if field.kind != "text":
             tokens.sort(key=int if are_whole_numbers(tokens) else str)
         return cls(name, [*specials.values(), *tokens], specials)

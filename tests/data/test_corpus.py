@@ -89,3 +89,9 @@ def test_a_step_has_the_batch_that_planning_its_whole_epoch_would_give():
     batches = [batch for start in (0, 200, 400) for batch in by_length(train, shuffled[start : start + 200], 2)]
     planned, order = [batches[index].tolist() for index in random.permutation(253)], BatchOrder(train, 2, seed=3)
     assert [order.indices(7 * 253 + step).tolist() for step in reversed(range(253))] == planned[::-1]
+
+
+@pytest.mark.parametrize("other", ["Pos", "pos.", "neg"])
+def test_labels_that_look_alike_are_pointed_out(other, capsys):
+    corpus(["a", "b"], ["pos", other], fields=FIELDS | {"target": FieldConfig("label")}, dev=FILES)
+    assert (f"both 'pos' and '{other}'" in capsys.readouterr().err) == (other != "neg")

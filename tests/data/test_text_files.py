@@ -155,6 +155,9 @@ def test_a_row_that_may_be_names_is_pointed_out_and_can_be_settled(capsys):
         ('[\n  {\n    "source": "a"\n  }\n]\n', PAIR, "line 1: .*JSON array"),
         ('{"source": "\\ud83d", "target": "b"}\n', PAIR, "line 1: field source .*surrogates"),
         ('x,y\n"a\nb",1\n\nc,"1,5"\n', {"x": FieldConfig(), "y": FieldConfig("number")}, "line 5: .*decimal point"),
+        ('# Reviews\n{"label": "a", "text": "b"}\n', CLASSES, "line 1: this is not JSON"),
+        ("Title\n" + TSV, NUMBERED, "line 1: .*if it is a title"),
+        ("a\tb\0\n", NUMBERED, "line 1 holds a NUL"),
         ("source,target\n", PAIR, "holds no examples"),
         ("", PAIR, "holds no examples"),
     ],
@@ -162,6 +165,11 @@ def test_a_row_that_may_be_names_is_pointed_out_and_can_be_settled(capsys):
 def test_a_fault_is_named_with_its_line(text, fields, message):
     with pytest.raises(UserError, match=message):
         split({"path": text.encode()}, fields)
+
+
+def test_a_row_that_may_be_a_title_is_pointed_out(capsys):
+    assert rows("Title\t\n" + TSV, NUMBERED) == [("Title", ""), *PAIRS]
+    assert "If it is a title" in capsys.readouterr().err
 
 
 def test_one_file_and_a_file_for_a_field_exclude_each_other():

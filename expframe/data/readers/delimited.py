@@ -71,7 +71,7 @@ class Dialect:
     def _parse(self, text: str, ahead: deque[Line], rest: Iterator[Line]) -> tuple[list[str] | None, int]:
         """The cells by the rules of CSV, and how many more lines they take. Those are left in `ahead`."""
         cells: list[str] = []
-        start, used, whole_rows = 0, 0, self._is_whole(text)
+        start, used, whole_rows = 0, 0, int(self._is_whole(text))
         while start <= len(text):
             end = text.find(self.separator, start)
             cell = text[start : len(text) if end < 0 else end]

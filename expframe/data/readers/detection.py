@@ -30,7 +30,7 @@ def one_file(text: Iterator[str], request: Request) -> Iterator[Record]:
     form, single = request.data.format, len(request.fields) == 1
     # The stored format is that of the training data, and a model with one input takes bare lines as well.
     forced = "auto" if single and request.predicting else form
-    if forced == "jsonl" or (forced == "auto" and texts and _is_json(texts[0], single)):
+    if forced == "jsonl" or (forced == "auto" and texts and _is_json(texts, single)):
         yield from json_lines(lines, request)
     elif forced == "labelled":
         yield from labelled(lines, request)
@@ -55,10 +55,11 @@ def _may_be_labelled(request: Request) -> bool:
     return like_training or not request.predicting
 
 
-def _is_json(first: str, single: bool) -> bool:
-    if single:  # A bare line can be a list of numbers, or text in brackets.
-        return first.lstrip().startswith(("{", "[{")) and is_json(first)
-    return is_json(first) or bool(_JSON_START.fullmatch(first))
+def _is_json(texts: Sequence[str], single: bool) -> bool:
+    if 2 * sum(text.lstrip().startswith(("{", "[{")) and is_json(text) for text in texts) >= len(texts):
+        return True
+    # A bare line can be a list of numbers, or text in brackets.
+    return not single and (is_json(texts[0]) or bool(_JSON_START.fullmatch(texts[0])))
 
 
 def _dialect(sample: Sequence[Line], request: Request, forced: str) -> Dialect | None:

@@ -55,7 +55,11 @@ def _misshapen(cells: list[str], width: int, dialect: Dialect) -> str:
         return (
             'a quoted cell is not closed where it ends. Put quotes around the whole cell, and write "" for one in it.'
         )
-    advice = "Put quotes around a cell that holds one" if len(cells) > width else "Complete the line, or delete it"
+    advice = (
+        "Put quotes around a cell that holds one"
+        if len(cells) > width
+        else "Complete the line, or delete it if it is a title or a comment"
+    )
     return (
         f"{len(cells)} {'column' if len(cells) == 1 else 'columns'} where the file has {width}, "
         f"separated by {SEPARATORS[dialect.separator]}. {advice}."
@@ -109,6 +113,8 @@ def _unnamed_header(rows: Sequence[Row], places: list[int], dialect: Dialect, re
     if request.data.header is False or not full:
         return None
     first, *others = full
+    if request.data.header is not True and first is not rows[0] and len(rows[0].cells) == dialect.width:
+        request.note(f"{request.location}, line {rows[0].line} is taken as an example. If it is a title, delete it.")
     if request.data.header is True:
         return first
     where, settle = f"{request.location}, line {first.line}", "Set data.header=true or data.header=false."
