@@ -11,12 +11,13 @@ data:
 model:
   source_embedding:
     init: {vectors: "demo:classification/vectors.bin"}
+    lr_scale: 2
 optimizer:
-  lr: 0.002
+  lr: 0.003
   plateau: {patience: 2}
 train:
   batch_size: 32
-  epochs: 15
+  epochs: 20
   monitor: accuracy
 metrics:
   accuracy: {_target_: expframe.metrics.Accuracy}

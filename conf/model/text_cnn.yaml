@@ -1,9 +1,13 @@
 source_embedding:
   _target_: expframe.components.Embedding
   inputs: {ids: data.text}
+embedding_dropout:
+  _target_: expframe.components.Dropout
+  inputs: {x: source_embedding}
+  rate: 0.45
 encoder:
   _target_: expframe.components.TextCNN
-  inputs: {x: source_embedding}
+  inputs: {x: embedding_dropout}
   widths: [3, 4, 5]
   filters: 100
 dropout:

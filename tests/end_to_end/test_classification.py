@@ -12,12 +12,12 @@ EXPERIMENT = "+experiment=classify_w2v"
 TINY = (EXPERIMENT, "model.source_embedding.dim=4", "model.encoder.widths=[1]", "model.encoder.filters=3")
 
 
-def reviews(count, seed, length):
+def reviews(count, seed):
     """Labels, and texts in which one word gives the label away."""
     chance = random.Random(seed)
     for _ in range(count):
         label, cue = chance.choice([("good", "Lovely!"), ("good", "superb,"), ("bad", "dull"), ("bad", "awful.")])
-        words = chance.choices(WORDS, k=chance.randint(1, length))
+        words = chance.choices(WORDS, k=chance.randint(1, 8))
         words.insert(chance.randint(0, len(words)), cue)
         yield label, " ".join(words)
 
@@ -28,17 +28,17 @@ def test_the_demo_corpus_never_changes():
 
 
 def test_the_demo_learns_word_order_from_its_vectors(capsys):
-    run = expframe.train([EXPERIMENT, "train.epochs=4"])
+    run = expframe.train([EXPERIMENT, "train.epochs=6"])
     assert run.metrics["test"]["accuracy"] > 0.9
     assert run.predict(["the man sees a horse .", "the horse sees a man ."]) == ["animal", "person"]
     assert "data.train.path=FILE" in capsys.readouterr().out.splitlines()[-1]
 
 
 def test_a_small_file_of_ones_own_needs_no_other_setting(capsys):
-    write_lines("own.txt", map(" ".join, [*reviews(100, 0, length=8), *reviews(1, 1, length=400)]))
+    write_lines("own.txt", map(" ".join, [*reviews(70, 0), ("bad", "dull " * 101)]))
     run = expframe.train([EXPERIMENT, "data.train.path=own.txt"])
     assert "Dropped" not in capsys.readouterr().out
-    labels, texts = zip(*reviews(50, 2, length=8), strict=True)
+    labels, texts = zip(*reviews(50, 1), strict=True)
     assert np.mean(np.array(run.predict(texts)) == labels) > 0.9
     assert run.predict([""])[0] in labels
 
