@@ -9,6 +9,7 @@ from expframe.components.dense import Dense
 from expframe.components.dropout import Dropout
 from expframe.components.embedding import Embedding
 from expframe.components.flatten import Flatten
+from expframe.components.graft import Graft
 from expframe.components.pool import Pool
 from expframe.components.regressor import Regressor
 from expframe.components.rnn import RNN
@@ -27,6 +28,7 @@ __all__ = [
     "Embedding",
     "Features",
     "Flatten",
+    "Graft",
     "Loss",
     "Pool",
     "Prediction",

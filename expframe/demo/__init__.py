@@ -10,7 +10,7 @@ from expframe.core.errors import UserError, suggest
 from expframe.files.cache import cached_folder
 
 # What a set holds must never change, or runs that began on it could not continue. Add a set instead.
-_SETS = ("classification", "translation", "walks")
+_SETS = ("graft", "classification", "translation", "walks")
 
 
 def materialise(tree: Tree) -> Tree:

@@ -13,6 +13,7 @@ from expframe.graph.builder import Model
 from expframe.graph.freezing import NEVER, thaw_step
 from expframe.graph.update_rules import RULES
 from expframe.graph.variables import Variable
+from expframe.pretrained.foreign.gradients import checked_gradients
 
 
 class TrainStep:
@@ -55,7 +56,7 @@ class TrainStep:
         # A sum of three or more terms in one op adds them in an order that depends on the timing of threads.
         pairwise = tf.AggregationMethod.EXPERIMENTAL_TREE
         shards = [shard.variable for variable in learners for shard in variable.shards]
-        found = iter(tf.gradients(self.loss, shards, aggregation_method=pairwise))
+        found = iter(checked_gradients(self.loss, shards, aggregation_method=pairwise))
         return {it: [self._prepared(it, next(found)) for _ in it.shards] for it in learners}
 
     def _prepared(self, variable: Variable, gradient: Tensor) -> Tensor:

@@ -1,13 +1,32 @@
 """mode=inspect: says what a vector file, a model or a run holds."""
 
+from expframe.config.schema import Config
 from expframe.core.console import say
 from expframe.core.errors import UserError
+from expframe.files.locations import is_local
 from expframe.modes.job import Job
-from expframe.vectors import inspection
+from expframe.pretrained.foreign.finding import is_model
+from expframe.runs import inspection as runs
+from expframe.runs.folder import RunFolder
+from expframe.vectors import inspection as vectors
 
 
 def run(job: Job) -> None:
     config = job.config
     if not config.input:
         raise UserError("mode=inspect needs input=PATH: a vector file, a TensorFlow model or a run.")
-    say(inspection.describe(config.input, word=config.word, encoding=config.data.encoding, word_list=config.word_list))
+    say(_describe(config.input, config))
+
+
+def _describe(location: str, config: Config) -> str:
+    is_run = is_local(location) and RunFolder(location).is_run
+    if not is_run and not is_model(location):
+        return vectors.describe(location, word=config.word, encoding=config.data.encoding, word_list=config.word_list)
+    if config.word is not None or config.word_list:
+        raise UserError(f"`word` and `word_list` are for vectors, and {location} is a {'run' if is_run else 'model'}.")
+    if is_run:
+        return runs.describe(RunFolder(location))
+    # Imported only now, because it takes TensorFlow with it.
+    from expframe.pretrained.foreign import describing
+
+    return describing.describe(location)
