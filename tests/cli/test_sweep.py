@@ -105,7 +105,7 @@ def test_evaluation_is_swept(trained, capsys):
 def test_joblib_shares_out_the_cores_and_a_signal_saves_every_job(project):
     with process("-m", *project.COUNTER, *ENDLESS, "seed=1,2,3", "hydra/launcher=parallel") as child:
         for seed in (1, 2):
-            wait_for(resolve([*project.COUNTER, f"seed={seed}"]).folder.checkpoints.path, child)
+            wait_for(resolve([*project.COUNTER, *ENDLESS, f"seed={seed}"]).folder.checkpoints.path, child)
         child.terminate()
         assert "not started" in child.communicate()[0]
     assert child.returncode == 128 + signal.SIGTERM
