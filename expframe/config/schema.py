@@ -49,6 +49,19 @@ class DecodeConfig:
     """The most tokens in an output. By default, twice the input's and ten more."""
     batch_size: Count = 64
     """Examples decoded together."""
+    n_best: Count = 1
+    """Answers that prediction gives for each input, best first: up to `beam_size` texts, or the likeliest classes."""
+    scores: bool = False
+    """Give each predicted answer's log-probability too."""
+
+
+@dataclass(frozen=True)
+class Average:
+    average: Count
+    """Take the mean of the weights in this many of the newest checkpoints."""
+
+
+CheckpointChoice = Literal["best", "last"] | Natural | Average
 
 
 @dataclass(frozen=True)
@@ -69,7 +82,7 @@ class MetricConfig(Plugin):
 
 @dataclass(frozen=True)
 class Config:
-    mode: Literal["train", "evaluate", "predict", "export", "plan", "inspect"] = "train"
+    mode: Literal["train", "evaluate", "predict", "export", "plan", "inspect", "report"] = "train"
     """What to do."""
     name: str = "experiment"
     """The folder under `runs_root` that holds this experiment's runs. By default, the name of its file."""
@@ -86,9 +99,11 @@ class Config:
     fork_from: str | None = None
     """Begin a new run from this run's last weights, optimizer state and step."""
     input: str | None = None
-    """The file to read. By default, standard input."""
+    """The file to read. By default, standard input. In a report: a folder of runs."""
     output: str | None = None
-    """The file to write. By default, standard output."""
+    """The file to write, or the folder of a SavedModel. By default, standard output."""
+    checkpoint: CheckpointChoice = "best"
+    """In evaluation, prediction and export: the weights to use. A number is a step."""
     split: Literal["auto", "dev", "test"] = "auto"
     """In evaluation: the examples to score. `auto` is the test set, or the dev set where there is none."""
     component: str | None = None
@@ -120,6 +135,8 @@ class Config:
                     f"model.{name}: a component's name is made of letters, digits and _, "
                     "and is none of data, expframe and global_step."
                 )
+        if self.checkpoint != "best" and self.mode not in ("evaluate", "predict", "export"):
+            raise ValueError(f"checkpoint is for evaluate, predict and export, and has no effect in mode={self.mode}.")
         if taken := self.metrics.keys() & {LOSS, "step", "split"}:
             raise ValueError(f"metrics.{min(taken)}: that name is taken. Choose another.")
         if self.train.monitor not in (known := [LOSS, *self.metrics]):

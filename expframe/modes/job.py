@@ -80,7 +80,7 @@ def resolve(arguments: Sequence[str]) -> Job:
     given = {override.key: override.value for override in overrides}
     if structure(Config, {"mode": given.get("mode", "train")}).mode in ("train", "plan"):
         return _training_job(overrides)
-    if given["mode"] == "inspect":
+    if given["mode"] in ("inspect", "report"):
         return Job(overrides, structure(Config, compose(overrides)), RunFolder(str(given.get("input"))))
     if given.get("run_dir"):
         return _reading_job(overrides, RunFolder(str(given["run_dir"])), [o for o in overrides if o.key != EXPERIMENT])

@@ -24,8 +24,8 @@ from expframe.runs.manifest import Manifest
 
 MANIFEST = "run.json"
 ASIDE_SUFFIX = ".old"
+TRACEBACK = "traceback.txt"
 
-_TRACEBACK = "traceback.txt"
 _LOCK = ".lock"
 _HOLDER = ".lock.holder"
 
@@ -132,12 +132,12 @@ class RunFolder:
         """Keeps a traceback until the next start, and returns where."""
         self.require_writable()
         with self.locked():
-            write_text(self.path / _TRACEBACK, traceback)
-        return self.path / _TRACEBACK
+            write_text(self.path / TRACEBACK, traceback)
+        return self.path / TRACEBACK
 
     def sweep(self) -> None:
         """Deletes what a killed or failed process left."""
-        (self.path / _TRACEBACK).unlink(missing_ok=True)
+        (self.path / TRACEBACK).unlink(missing_ok=True)
         for path in list(self.path.rglob(f".*{TEMPORARY_SUFFIX}")):
             if path.is_dir():
                 shutil.rmtree(path)
@@ -150,5 +150,5 @@ class RunFolder:
         return path.rename(unused(path.with_name(path.name + ASIDE_SUFFIX)))
 
     def _contents(self) -> list[Path]:
-        ours = (_LOCK, _HOLDER, _TRACEBACK)
+        ours = (_LOCK, _HOLDER, TRACEBACK)
         return [it for it in self.path.iterdir() if it.name not in ours and it.suffix != TEMPORARY_SUFFIX]

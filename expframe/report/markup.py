@@ -1,0 +1,27 @@
+"""HTML in which every string is text, unless it was made here."""
+
+from collections.abc import Iterable
+from html import escape
+
+
+class Markup(str):
+    """What is written out as it is."""
+
+
+Content = str | None | Iterable["Content"]
+
+
+def tag(element: str, /, *content: Content, **attributes: object) -> Markup:
+    """Underscores in an attribute's name become hyphens, `class_` is `class`, and None leaves an attribute out."""
+    written = "".join(
+        f' {name.rstrip("_").replace("_", "-")}="{escape(f"{value:.1f}" if isinstance(value, float) else str(value))}"'
+        for name, value in attributes.items()
+        if value is not None
+    )
+    return Markup(f"<{element}{written}>{_joined(content)}</{element}>")
+
+
+def _joined(content: Content) -> str:
+    if isinstance(content, str):
+        return content if isinstance(content, Markup) else escape(content).replace("\0", "\ufffd")
+    return "".join(map(_joined, content or ()))
