@@ -41,7 +41,7 @@ class _Axis:
             factors = (0.3, 1, 3) if len(powers) < 4 else (1,)
             ticks = {float(f"{it}e{power}") for power in powers[:: len(powers) // 6 + 1] for it in factors}
             return sorted(it for it in ticks if self.low <= it <= self.high)
-        rough = max((self.high - self.low) / 5, finest)
+        rough = max((self.high - self.low) / 6, finest)
         gap = next(it for factor in (1, 2, 5, 10) if (it := factor * 10.0 ** math.floor(math.log10(rough))) >= rough)
         return [count * gap for count in range(math.ceil(self.low / gap), math.floor(self.high / gap) + 1)]
 

@@ -1,6 +1,7 @@
 """A model's components and wires, as inline SVG that reads from the top down."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 from rich.cells import cell_len, set_cell_size
@@ -13,35 +14,39 @@ _LINE, _PADDING = 15, 6
 _LETTERS = 31
 
 
+@dataclass
+class _Slot:
+    """A box, or a lane in which its wire passes a row, so that no wire runs behind a box."""
+
+    name: str
+    is_box: bool
+    feeders: list[str]
+    """In the row above."""
+    middle: int = 0
+    width: int = 0
+    top: int = 0
+    bottom: int = 0
+
+
 def diagram(parts: Sequence[Part]) -> Markup:
     by_name = {part.name: part for part in parts}
-    rows, home = _rows(parts)
-    widths = [[_BOX if home[name] == at else _LANE for name in row] for at, row in enumerate(rows)]
-    width = max(sum(row) + _GAP * len(row) for row in widths)
-    shapes: list[Markup] = []
-    # For each row, by name: the middle, top and bottom of a box, or of the lane in which its wire passes.
-    places: list[dict[str, tuple[int, int, int]]] = []
-    top = 2
-    for at, row in enumerate(rows):
-        heights = {name: _height(by_name.get(name)) for name in row if home[name] == at}
-        depth, left = max(heights.values()), (width - sum(widths[at]) - _GAP * (len(row) - 1)) // 2
-        places.append({})
-        for name, span in zip(row, widths[at], strict=True):
-            middle, start = left + span // 2, top + depth - heights.get(name, depth)
-            places[at][name] = middle, start, top + depth
-            if name in heights:
-                shapes.append(_box(name, by_name.get(name), middle, start))
-            else:
-                shapes.append(tag("path", d=f"M{middle} {top}v{depth}", class_="wire"))
-            left += span + _GAP
-        top += depth + _RISE
-    for at, (above, below) in enumerate(pairwise(places), start=1):
-        for name, end in below.items():
-            feeders = [name] if home[name] != at else by_name[name].feeders if name in by_name else []
-            shapes[:0] = _wires(sorted(above[feeder] for feeder in feeders), end, arrows=home[name] == at)
-    return tag(
-        "svg", shapes, viewBox=f"0 0 {width} {top - _RISE + 2}", width=width, class_="diagram", aria_label="The model"
+    rows = _rows(parts)
+    _spread(rows, by_name)
+    shapes, top = list[Markup](), 2
+    for row in rows:
+        bottom = top + max(_height(by_name.get(it.name)) for it in row.values() if it.is_box)
+        for slot in row.values():
+            slot.top, slot.bottom = bottom - _height(by_name.get(slot.name)) if slot.is_box else top, bottom
+            lane = tag("path", d=f"M{slot.middle} {top}V{bottom}", class_="wire")
+            shapes.append(_box(slot, by_name.get(slot.name)) if slot.is_box else lane)
+        top = bottom + _RISE
+    wires = (
+        _wires([above[name] for name in it.feeders], it) for above, below in pairwise(rows) for it in below.values()
     )
+    left = min(it.middle - it.width // 2 for row in rows for it in row.values()) - 2
+    width = max(it.middle + it.width // 2 for row in rows for it in row.values()) + 2 - left
+    frame = f"{left} 0 {width} {top - _RISE + 2}"
+    return tag("svg", wires, shapes, viewBox=frame, width=width, class_="diagram", aria_label="The model")
 
 
 def legend() -> Markup:
@@ -49,35 +54,49 @@ def legend() -> Markup:
     return tag("p", (tag("span", tag("i", class_=f"key {it}"), words) for it, words in looks.items()), class_="legend")
 
 
-def _rows(parts: Sequence[Part]) -> tuple[list[list[str]], Mapping[str, int]]:
-    """Puts each box just above the first that it feeds, and returns each row's names and each name's own row.
-
-    A name also stands in the rows that its wire passes, so that no wire runs behind a box.
-    """
+def _rows(parts: Sequence[Part]) -> list[dict[str, _Slot]]:
+    """From the top down. Each box stands just above the first that it feeds."""
     feeders = {part.name: part.feeders for part in parts}
-    height = dict.fromkeys(feeders, 0)
+    levels = dict.fromkeys(feeders, 0)
     for part in reversed(parts):
         for feeder in part.feeders:
-            height[feeder] = max(height.get(feeder, 0), height[part.name] + 1)
-    rows = [[name for name in height if not height[name]]]
-    for level in range(max(height.values())):
-        needed = (feeders.get(name, []) if height[name] == level else [name] for name in rows[-1])
-        rows.append(list(dict.fromkeys(name for names in needed for name in names)))
-    return rows[::-1], {name: len(rows) - 1 - level for name, level in height.items()}
+            levels[feeder] = max(levels.get(feeder, 0), levels[part.name] + 1)
+    rows: list[dict[str, _Slot]] = []
+    names = [name for name, level in levels.items() if not level]
+    while names:
+        boxes = {name for name in names if levels[name] == len(rows)}
+        rows.append({it: _Slot(it, it in boxes, feeders.get(it, []) if it in boxes else [it]) for it in names})
+        names = [name for slot in rows[-1].values() for name in slot.feeders]
+    return rows[::-1]
 
 
-def _wires(starts: list[tuple[int, int, int]], end: tuple[int, int, int], arrows: bool) -> Iterator[Markup]:
-    for count, (x, _, y) in enumerate(starts):
-        to_x, to_y = end[0] + min(40, _BOX // len(starts)) * (2 * count + 1 - len(starts)) // 2, end[1]
-        bend = y + _RISE // 2 - 2
-        yield tag("path", d=f"M{x} {y}C{x} {bend + 4} {to_x} {bend - 6} {to_x} {y + _RISE - 5}V{to_y}", class_="wire")
-        if arrows:
-            yield tag("path", d=f"M{to_x} {to_y}l-3.5-6h7z", class_="arrow")
+def _spread(rows: Sequence[dict[str, _Slot]], parts: Container[str]) -> None:
+    """Centres each row above what it feeds."""
+    centre = 0
+    for row in reversed(rows):
+        for slot in row.values():
+            field = min(_BOX, 6 * cell_len(slot.name) + 24)
+            slot.width = _LANE if not slot.is_box else _BOX if slot.name in parts else field
+        left = centre - (sum(it.width + _GAP for it in row.values()) - _GAP) // 2
+        for slot in row.values():
+            slot.middle = left + slot.width // 2
+            left += slot.width + _GAP
+        fed = [slot for slot in row.values() if slot.feeders]
+        centre = sum(it.middle * it.width for it in fed) // max(1, sum(it.width for it in fed))
+
+
+def _wires(starts: list[_Slot], end: _Slot) -> Iterator[Markup]:
+    for count, start in enumerate(sorted(starts, key=lambda it: it.middle)):
+        x, y = start.middle, start.bottom
+        port = end.middle + min(40, _BOX // len(starts)) * (2 * count + 1 - len(starts)) // 2
+        yield tag("path", d=f"M{x} {y}C{x} {y + 13} {port} {y + 3} {port} {y + _RISE - 5}V{end.top}", class_="wire")
+        if end.is_box:
+            yield tag("path", d=f"M{port} {end.top}l-3.5-6h7z", class_="arrow")
 
 
 def _captions(part: Part) -> list[str]:
     size = f" · {part.parameters:,}" if part.parameters else ""
-    role = part.frozen or {"new": "", "": ""}.get(part.origin, "fine-tuned")
+    role = part.frozen or ("" if part.origin in ("new", "") else "fine-tuned")
     state = ", ".join(filter(None, (part.origin, role)))
     return [part.kind + size, *filter(None, [state] if len(state) <= _LETTERS else [part.origin, role])]
 
@@ -86,10 +105,11 @@ def _height(part: Part | None) -> int:
     return 2 * _PADDING + _LINE * (1 + len(_captions(part))) if part else _PADDING + _LINE
 
 
-def _box(name: str, part: Part | None, middle: int, top: int) -> Markup:
-    texts = [name, *(_captions(part) if part else [])]
+def _box(slot: _Slot, part: Part | None) -> Markup:
+    texts = [slot.name, *(_captions(part) if part else [])]
     look = "field" if part is None else {"": "plain", "new": "new"}.get(part.origin, "pretrained")
-    width, baseline = (_BOX, top + _PADDING + 11) if part else (min(_BOX, 7 * cell_len(name) + 24), top + 14)
+    middle, width, top = slot.middle, slot.width, slot.top
+    baseline = top + (17 if part else 14)
     return tag(
         "g",
         tag("title", "\n".join(texts)),

@@ -37,7 +37,7 @@ def _sections(comparison: Comparison) -> Iterator[Content]:
         yield tag("ul", (tag("li", note) for note in comparison.notes), class_="notes")
     ways = {it.monitor: "higher" if it.higher_is_better else "lower" for it in reversed(runs) if it.monitor}
     ranking = "; ".join(f"{monitor}, {way} is better" for monitor, way in reversed(ways.items()))
-    ranking = ranking and f"Ranked by {ranking}. "
+    ranking = ranking and f"Ranked by {ranking}; ties go to the lower loss. "
     scores = "Scores of each run's best checkpoint. Click a heading to sort."
     if any(group.monitor and len(group.entries) > 1 for group in comparison.groups):
         yield _section("Over seeds", f"{ranking}Mean ± standard deviation of finished runs.", groups_table(comparison))

@@ -109,8 +109,11 @@ def _number(content: Content, order: float | None) -> Markup:
 
 def _mean(group: Group, metric: str, best: bool) -> Markup:
     mean, spread = group.mean(metric), group.spread(metric)
-    more = None if spread is None else tag("small", f" ± {spread:.2g}")
-    return _number([tag("strong" if best else "span", _digits(mean)), more], mean)
+    digits = _digits(mean)
+    # The spread gets the mean's decimal places, so that a column lines up.
+    form = ".2g" if "e" in digits else f".{len(digits.partition('.')[2])}f"
+    more = None if spread is None else tag("small", f" ± {spread:{form}}")
+    return _number([tag("strong" if best else "span", digits), more], mean)
 
 
 def _digits(value: float | None) -> str:
