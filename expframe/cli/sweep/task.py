@@ -16,7 +16,7 @@ from typing import NoReturn, cast
 from omegaconf import DictConfig, OmegaConf
 
 from expframe.cli.sweep.board import Board
-from expframe.config.identity import DATA_LOCATIONS, differences
+from expframe.config.identity import COMMAND_KEYS, DATA_LOCATIONS, differences
 from expframe.core.console import say
 from expframe.core.errors import Interrupted, UserError
 from expframe.core.stops import Stops, handling
@@ -34,7 +34,7 @@ def is_finished(job: Job) -> bool:
         and not job.written.restart
         and job.folder.has_trained
         and job.folder.manifest().status == "finished"
-        and not differences(stored_config(job.folder), job.stored, DATA_LOCATIONS)
+        and not differences(stored_config(job.folder), job.stored, (*COMMAND_KEYS, *DATA_LOCATIONS))
     )
 
 
