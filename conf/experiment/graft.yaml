@@ -24,4 +24,4 @@ model:
 optimizer:
   lr: 0.1
 train:
-  epochs: 10
+  epochs: 8

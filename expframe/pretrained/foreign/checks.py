@@ -11,7 +11,7 @@ from expframe.pretrained.foreign.prediction import switch_state
 from expframe.pretrained.foreign.tensors import dtype_of, types_of
 
 
-def check_ops(graph: Graph, needed: set[str], live: set[str], outputs: Sequence[str], allowed: Collection[str]) -> None:
+def check_ops(graph: Graph, needed: set[str], outputs: Sequence[str], allowed: Collection[str]) -> None:
     present = set()
     # From the outputs back, so that a message is about the op nearest to them: the one to feed past.
     for node in reversed(graph.among(needed)):
@@ -31,8 +31,6 @@ def check_ops(graph: Graph, needed: set[str], live: set[str], outputs: Sequence[
             raise ValueError(f"{problem} {_way_around(graph, node, outputs)}")
     if idle := set(allowed) - present:
         raise ValueError(f"allow_ops has {listing(sorted(idle))}, and the outputs need no such op. Remove it.")
-    for node in graph.among(live):
-        _check_repeatable(graph, node, allowed)
 
 
 def check_fed(graph: Graph, needed: set[str], fed: Collection[str], outputs: Sequence[str]) -> None:
@@ -64,7 +62,7 @@ def is_on(graph: Graph, node: Node) -> bool:
     )
 
 
-def _check_repeatable(graph: Graph, node: Node, allowed: Collection[str]) -> None:
+def check_repeatable(graph: Graph, node: Node, allowed: Collection[str]) -> None:
     if node.op in ("If", "StatelessIf") and (state := switch_state(graph, node.input[0])) is not None:
         taken = type(node)(name=node.name, op=node.attr["then_branch" if state else "else_branch"].func.name)
     else:

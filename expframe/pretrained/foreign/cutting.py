@@ -13,7 +13,6 @@ from expframe.core.tensorflow import tf, v1
 from expframe.pretrained.foreign import checks, constants, ops, prediction
 from expframe.pretrained.foreign.contexts import Contexts
 from expframe.pretrained.foreign.ends import Ends, entries_after, fed_tensors, needs
-from expframe.pretrained.foreign.functions import name_functions_by_content
 from expframe.pretrained.foreign.graph import (
     Node,
     Proto,
@@ -63,9 +62,11 @@ class _Cutter:
         fills = list(self._fix_constants(in_training, graph.ancestors(results)))
 
         needed = self._contexts.closure(graph, graph.ancestors(results))
-        live = prediction.live_nodes(graph, needed)
-        checks.check_ops(graph, needed, live, results, request.allow_ops)
+        checks.check_ops(graph, needed, results, request.allow_ops)
         checks.check_fed(graph, needed, [node_name(it.tensor) for it in (*inputs.values(), *fills)], results)
+        live = prediction.live_nodes(graph, needed)
+        for node in graph.among(live):
+            checks.check_repeatable(graph, node, request.allow_ops)
         for port, end in inputs.items():
             if node_name(end.tensor) not in needed:
                 raise ValueError(f"input_tensors.{port}: the outputs do not depend on {end.theirs}. Remove the port.")
@@ -79,8 +80,10 @@ class _Cutter:
                 trainable = weight.trainable and node.name in learning
                 weights[self._lift(node, weight)] = replace(weight, shape=shape, trainable=trainable)
         needed |= set(map(node_name, weights))
-        exits = {it.name for it in graph.among(needed) if it.op == "Exit"} - self._contexts.loop_exits()
-        return Part(self._meta(needed), request, inputs, outputs, fills, weights, sorted(exits)), values
+        on_record = self._contexts.loop_exits()
+        exits = [it for it in graph.among(needed) if it.op == "Exit" and it.name not in on_record]
+        needed |= {self._follow(node) for node in exits}
+        return Part(self._meta(needed), request, inputs, outputs, fills, weights, [it.name for it in exits]), values
 
     def _find_outputs(self) -> dict[str, str]:
         named = self._request.output_tensors or {key: key for key in self._signature.outputs}
@@ -154,9 +157,15 @@ class _Cutter:
         become(node, "Identity", [f"{fed.name}:0", *control_inputs(node)], T=dtype)
         return f"{fed.name}:0"
 
+    def _follow(self, end: Node) -> str:
+        """Puts an op after an exit, whose loop's record the gradient of its reader would otherwise ask for."""
+        after = self._graph.add(f"{end.name}/value", "Identity", T=end.attr["T"])
+        self._graph.redirect({f"{end.name}:0": f"{after.name}:0"})
+        after.input.append(f"{end.name}:0")
+        return after.name
+
     def _meta(self, needed: set[str]) -> Proto:
         meta = v1.MetaGraphDef(graph_def=self._graph.extract(needed))
-        name_functions_by_content(meta.graph_def)
         self._contexts.write(meta, needed)
         # An import lowers the version of the whole graph to its own, which only an op that was since retired needs.
         if not any((known := ops.definition(it.op)) and known.deprecation.version for it in meta.graph_def.node):

@@ -13,7 +13,7 @@ from expframe.pretrained.foreign.ends import Ends, entries_after, fed_tensors, n
 from expframe.pretrained.foreign.graph import Graph, node_name
 from expframe.pretrained.foreign.loading import ForeignModel, NoGraph, load
 from expframe.pretrained.foreign.prediction import drop_dropout, drop_writes
-from expframe.pretrained.foreign.tensors import TensorType, types_of
+from expframe.pretrained.foreign.tensors import Shape, TensorType, types_of
 from expframe.pretrained.foreign.weights import Weights
 
 Row = Sequence[object]
@@ -97,9 +97,9 @@ class _Description:
 
     def _block(self) -> Iterator[str]:
         graph = self._graph
-        output = next((it for it in self._outputs if "float" in str(self._types[it].dtype)), None)
-        if output is None:
+        if not (real := [it for it in self._outputs if "float" in str(self._types[it].dtype)]):
             return
+        output = min(real, key=lambda it: not _has_clear_batch(self._types[it].shape))
         needed = needs(graph, [output])
         fed = [it for it in self._inputs if node_name(it) in needed and graph[it].op != "PlaceholderWithDefault"]
         fed = [
@@ -118,6 +118,10 @@ class _Description:
         if switches := {it: False for it in self._switches if node_name(it) in needed}:
             yield f"    constants: {json.dumps(switches)}"
         yield "    freeze: true"
+
+
+def _has_clear_batch(shape: Shape) -> bool:
+    return not shape or shape[0] is None or None not in shape
 
 
 def _is_odd(graph: Graph, op: str) -> bool:

@@ -3,12 +3,13 @@
 An imported call hides its tensors, and its gradient can be zero without a word, so calls are replaced by their bodies.
 """
 
-import hashlib
+import itertools
 
 from expframe.pretrained.foreign import ops
 from expframe.pretrained.foreign.graph import Graph, Node, Proto, become, data_inputs, every_node, references
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+_IMPORTS = itertools.count()
 
 
 def inline_calls(graph: Graph) -> None:
@@ -42,9 +43,9 @@ def _inline(graph: Graph, call: Node) -> dict[str, str]:
     return {f"{call.name}:{index}": tensor(result) for index, result in enumerate(results)}
 
 
-def name_functions_by_content(graph_def: Proto) -> None:
-    """A graph has one library, and two models may well have different functions of the same name."""
-    suffix = hashlib.sha256(graph_def.library.SerializeToString(deterministic=True)).hexdigest()[:8]
+def rename_functions(graph_def: Proto) -> None:
+    """For each import, because a gradient rewrites a function, and registers it by name for the whole process."""
+    suffix = f"graft{next(_IMPORTS)}"
     names = {it.signature.name: f"{it.signature.name}_{suffix}" for it in graph_def.library.function}
     for node in every_node(graph_def):
         node.op = names.get(node.op, node.op)

@@ -1,5 +1,6 @@
 """Gradients of a graph that may hold foreign parts: they are right, or they are refused."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -26,8 +27,9 @@ def checked_gradients(loss: Tensor, variables: Sequence[Tensor], **options: Any)
         try:
             return tf.gradients(loss, variables, **options)
         except LookupError as error:
+            reason = re.split(r" ?(?:In general|Reason:)", str(error))[0].rstrip(". ")
             raise UserError(
-                f"{str(error).split('. ')[0]}, so nothing before that op can learn. Freeze the variables before it."
+                f"{reason}, so nothing before that op can learn. Freeze the variables before it."
             ) from error
 
 
@@ -48,7 +50,7 @@ def _check_barriers(loss: Tensor, variables: Sequence[Tensor]) -> None:
     for op in sorted(_before(loss.op), key=lambda it: it.name) if barriers else ():
         earlier = _before(op) if op.name in barriers else ()
         if learner := next((it.op.name for it in variables if it.op in earlier), None):
-            raise UserError(f"{learner} cannot learn: {barriers[op.name]} Freeze every variable before that loop.")
+            raise UserError(f"{learner} cannot learn: {barriers[op.name]} Freeze every variable before that point.")
 
 
 def _before(last: tf.Operation) -> set[tf.Operation]:

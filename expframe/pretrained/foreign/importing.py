@@ -1,9 +1,12 @@
 """Puts a stored part into the graph that is being built."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from functools import partial
 
 from expframe.core.tensorflow import Tensor, tf, v1
+from expframe.pretrained.foreign.functions import rename_functions
 from expframe.pretrained.foreign.gradients import bar, old_control_flow
 from expframe.pretrained.foreign.part import Part
 from expframe.pretrained.foreign.tensors import shape_list, show
@@ -16,23 +19,26 @@ Tensors = Mapping[str, Tensor]
 def apply(part: Part, inputs: Tensors, weights: Tensors, batch_size: int | None) -> dict[str, Tensor]:
     """The outputs, for inputs by port and weights by placeholder. A `batch_size` is the only one that it can take."""
     if batch_size is None:
-        return _import(part, inputs, weights)
+        return _import(part, inputs, weights, part.opaque_exits)
+    # Inside the loop over chunks, a condition that is not on record would be taken for a part of that loop.
+    merges = [it.name for it in part.meta.graph_def.node if it.op == "Merge" and not part.meta.collection_def]
+    run = partial(_import, part, weights=weights, opaque=[*part.opaque_exits, *merges])
     count = _batch_size(inputs)
     chunks = {port: _chunks(values, batch_size) for port, values in inputs.items()}
     dtypes = {name: tf.as_dtype(end.dtype) for name, end in part.outputs.items()}
-    # The part may hold loops of TensorFlow 1, whose gradients work only inside a loop of the same kind.
-    with old_control_flow():
-        results = tf.map_fn(
-            lambda chunk: _import(part, chunk, weights), chunks, fn_output_signature=dtypes, parallel_iterations=1
-        )
+    # The gradient of a loop or a condition works only inside a loop of its own kind, be that TensorFlow 1's or 2's.
+    is_old = any(node.op == "Switch" for node in part.meta.graph_def.node)
+    with old_control_flow() if is_old else nullcontext():
+        results = tf.map_fn(run, chunks, fn_output_signature=dtypes, parallel_iterations=1)
     return {name: _joined(results[name], count) for name in part.outputs}
 
 
-def _import(part: Part, inputs: Tensors, weights: Tensors) -> dict[str, Tensor]:
+def _import(part: Part, inputs: Tensors, weights: Tensors, opaque: Sequence[str]) -> dict[str, Tensor]:
     graph, count = v1.get_default_graph(), _batch_size(inputs)
     prefix = graph.unique_name(_SCOPE, mark_as_used=False)
     meta = v1.MetaGraphDef()
     meta.CopyFrom(part.meta)
+    rename_functions(meta.graph_def)
     for node in meta.graph_def.node:
         if node.op == "Enter":  # Two loops of one name would be run as one.
             node.attr["frame_name"].s = f"{prefix}/".encode() + node.attr["frame_name"].s
@@ -46,8 +52,8 @@ def _import(part: Part, inputs: Tensors, weights: Tensors) -> dict[str, Tensor]:
         given = ", ".join(f"{part.inputs[port].theirs} {show(shape_list(it.shape))}" for port, it in inputs.items())
         reason = re.sub(r"\{\{node (\S+)\}\}[^']*", r"\1", str(error).splitlines()[0]).replace(f"{prefix}/", "")
         raise ValueError(f"the graph cannot take {given}. TensorFlow says: {reason}") from error
-    for name in part.opaque_exits:
-        reason = f"its gradient would pass {name}, the end of a loop, and only a .meta or a SavedModel allows that."
+    for name in opaque:
+        reason = f"its gradient would pass the loop or condition at {name}, which only a .meta or a SavedModel allows."
         bar(graph.get_tensor_by_name(f"{prefix}/{name}:0"), reason)
     return {
         name: _one_row_each(graph.get_tensor_by_name(f"{prefix}/{end.tensor}"), count, end.theirs)

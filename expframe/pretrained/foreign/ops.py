@@ -20,7 +20,7 @@ def definition(op: str) -> Proto | None:
     """None for an op that this TensorFlow lacks."""
     try:
         return tf.Graph().op_def_for_type(op)
-    except (tf.errors.NotFoundError, KeyError, ValueError):
+    except (tf.errors.NotFoundError, RuntimeError):
         return None
 
 

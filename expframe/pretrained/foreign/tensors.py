@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from expframe.core.errors import listing, suggest
 from expframe.core.tensorflow import tf
 from expframe.pretrained.foreign import ops
+from expframe.pretrained.foreign.functions import rename_functions
 from expframe.pretrained.foreign.graph import Graph, node_name
 
 Shape = list[int | None] | None
@@ -62,11 +63,11 @@ def types_of(graph: Graph, tensors: Iterable[str]) -> dict[str, TensorType]:
         if ops.is_unsafe(it.op) or not (ops.definition(it.op) or it.op in graph.functions)
     }
     sound = [it for it in tensors if not barred or barred.isdisjoint(graph.ancestors([it]))]
+    graph_def = graph.extract(graph.ancestors(sound))
+    rename_functions(graph_def)
     with tf.Graph().as_default():
         try:
-            imported = (
-                tf.import_graph_def(graph.extract(graph.ancestors(sound)), return_elements=sound) if sound else []
-            )
+            imported = tf.import_graph_def(graph_def, return_elements=sound) if sound else []
             found = {
                 name: TensorType(it.dtype.base_dtype.name, shape_list(it.shape))
                 for name, it in zip(sound, imported, strict=True)
