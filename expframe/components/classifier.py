@@ -42,15 +42,19 @@ class Classifier(Component):
             x.require_one_vector()
         logits = x.with_values(matmul(x.values, tf.transpose(kernel)) + bias)
         if target is None:
-            return _best(logits)
+            return _best(logits, scope.decode.n_best)
         return _cross_entropy(logits, target, self.label_smoothing if scope.path == "train" else 0.0)
 
 
-def _best(logits: Features) -> Prediction:
-    scores = tf.reduce_max(tf.nn.log_softmax(logits.values), -1)
+def _best(logits: Features, count: int) -> Prediction:
+    log_probabilities, ranked = tf.nn.log_softmax(logits.values), None
+    scores = tf.reduce_max(log_probabilities, -1)
     if logits.lengths is not None:
         scores = tf.reduce_sum(logits.with_values(scores).padded_with(0.0), 1)
-    return Prediction(tf.argmax(logits.values, -1, tf.int32), logits.lengths, scores)
+    elif count > 1:
+        classes = tf.math.top_k(logits.values, min(count, logits.width)).indices
+        ranked = Prediction(classes, scores=tf.gather(log_probabilities, classes, batch_dims=1))
+    return Prediction(tf.argmax(logits.values, -1, tf.int32), logits.lengths, scores, ranked)
 
 
 def _cross_entropy(logits: Features, target: Features, smoothing: float) -> Loss:

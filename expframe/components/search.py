@@ -1,7 +1,8 @@
 """Greedy and beam search, inside the graph. They know a decoder only as `step(state, ids)`."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from expframe.components.wires import Prediction
@@ -69,10 +70,18 @@ class Search:
         return Prediction(*_rows((tokens, lengths, scores), order))
 
     def best(self, decode: DecodeConfig) -> Prediction:
+        """What a decoder predicts: the best hypothesis of each sentence, and the list that `n_best` asks for."""
+        if decode.n_best > decode.beam_size:
+            raise ValueError(
+                f"decode.n_best={decode.n_best} needs a beam at least as wide. Add decode.beam_size={decode.n_best}."
+            )
         if decode.beam_size == 1:
             return self.greedy()
         found = self.beam(decode.beam_size, decode.length_penalty)
-        return Prediction(*(tf.gather(part, 0, axis=1) for part in (found.values, found.lengths, found.scores)))
+        # Where fewer texts are possible than the beam is wide, the rest of it is filler.
+        parts = (found.values, found.lengths, tf.where(found.scores < _IMPOSSIBLE / 2, -math.inf, found.scores))
+        ranked = Prediction(*(part[:, : decode.n_best] for part in parts)) if decode.n_best > 1 else None
+        return replace(Prediction(*(part[:, 0] for part in parts)), ranked=ranked)
 
     def _advance(self, state: Any, ids: Tensor) -> tuple[Any, Tensor]:
         state, logits = self.step(state, ids)

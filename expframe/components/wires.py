@@ -1,5 +1,6 @@
 """What passes between components, and from them to the builder."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -108,3 +109,17 @@ class Prediction:
     lengths: Tensor | None = None
     scores: Tensor | None = None
     """[batch]: the log-probability of each answer."""
+    ranked: "Prediction | None" = None
+    """Where `decode.n_best` asks for several: [batch, n, ...], best first. A score of -inf marks an empty place."""
+
+    def select(self, places: Tensor) -> "Prediction":
+        """The answers at these indices, which are as `tf.gather_nd` takes them."""
+        parts = (self.values, self.lengths, self.scores)
+        return Prediction(*(None if part is None else tf.gather_nd(part, places) for part in parts))
+
+    def n_best(self) -> tuple[Tensor, "Prediction"]:
+        """All answers in one batch, by example and then by rank; and before that, the example that each belongs to."""
+        if self.ranked is None:
+            return tf.range(tf.shape(self.values)[0]), Prediction(self.values, self.lengths, self.scores)
+        places = tf.where(tf.not_equal(self.ranked.scores, -math.inf))
+        return tf.cast(places[:, 0], tf.int32), self.ranked.select(places)

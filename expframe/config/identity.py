@@ -18,6 +18,7 @@ COMMAND_KEYS = (
     "restart",
     "input",
     "output",
+    "checkpoint",
     "split",
     "component",
     "binary",

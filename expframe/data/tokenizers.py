@@ -10,8 +10,9 @@ from expframe.config.data import FieldConfig
 
 JOINER = "￭"
 """Marks the side on which a punctuation mark touched its neighbour."""
+LITERAL_JOINER = "<joiner>"
+"""Stands for that character where a text holds it."""
 
-_LITERAL_JOINER = "<joiner>"
 _PIECES = regex.compile(r"([\p{L}\p{M}\p{N}_]+)|(.)")
 
 
@@ -44,7 +45,7 @@ class PunctuationTokenizer(Tokenizer):
             pieces = _PIECES.findall(chunk)
             for index, (word, mark) in enumerate(pieces):
                 before_word = index + 1 < len(pieces) and bool(pieces[index + 1][0])
-                mark = _LITERAL_JOINER if mark == JOINER else mark
+                mark = LITERAL_JOINER if mark == JOINER else mark
                 tokens.append(word or JOINER * (index > 0) + mark + JOINER * before_word)
         return tokens
 
@@ -54,7 +55,7 @@ class PunctuationTokenizer(Tokenizer):
 
     def word(self, token: str) -> str:
         bare = token.strip(JOINER)
-        return JOINER if bare == _LITERAL_JOINER else bare
+        return JOINER if bare == LITERAL_JOINER else bare
 
 
 class LabelTokenizer(Tokenizer):

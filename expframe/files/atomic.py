@@ -42,6 +42,27 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         temporary.unlink(missing_ok=True)
 
 
+@contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """An empty folder that takes the place of `path`, and of all in it, once the block ends without an error."""
+    new, old = temporary_beside(path), temporary_beside(path)
+    new.mkdir(parents=True)
+    try:
+        yield new
+        for written in (*new.rglob("*"), new):
+            sync(written)
+        # No folder can be renamed over one that has files.
+        if path.exists():
+            path.rename(old)
+        new.rename(path)
+        sync(path.parent)
+    finally:
+        if old.exists() and not path.exists():
+            old.rename(path)
+        for leftover in (new, old):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as file:
         file.write(text.encode())

@@ -5,15 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from expframe.components.wires import Loss, Prediction
+from expframe.components.wires import Loss
 from expframe.config.schema import LOSS, DecodeConfig
-from expframe.core.errors import UserError, listing
+from expframe.core.errors import UserError
 from expframe.core.tensorflow import Tensor, v1
 from expframe.data.batches import by_length
 from expframe.data.examples import Examples
 from expframe.data.fields import Encoder, Values
 from expframe.graph.builder import Model
+from expframe.graph.heads import Heads
 from expframe.graph.session import bad_data_explained
+
+Ranked = list[tuple[Any, float | None]]
+"""One example's answers, best first, each with its score if the head gives any."""
 
 
 class Inference:
@@ -21,28 +25,39 @@ class Inference:
         self._model = model
         self._batch_size = decode.batch_size
         self._losses: dict[str, Loss] = model.evaluation.of_kind(Loss)
-        self._predictions: dict[str, Prediction] = model.build("predict", decode).of_kind(Prediction)
-        self._fields = {head: model.answer_field(head) for head in self._predictions}
+        self.heads = Heads(model, decode)
+        self._lists = {head: prediction.n_best() for head, prediction in self.heads.predictions.items()}
+        self._fields = {head: model.answer_field(head) for head in self._lists}
         if self.predicts or model.config.head:
-            self._head()
+            self.heads.choose()
         self._metric_heads = {
-            name: self._head(it.head, f"metrics.{name}.head") for name, it in model.config.metrics.items()
+            name: self.heads.choose(it.head, f"metrics.{name}.head") for name, it in model.config.metrics.items()
         }
 
     @property
     def predicts(self) -> bool:
-        return bool(self._predictions)
+        return bool(self._lists)
 
     def predict(self, session: v1.Session, examples: Examples, head: str | None = None) -> list[Any]:
-        """An answer for each example, in their order."""
-        head = self._head(head)
-        prediction, answers = self._predictions[head], dict[int, Any]()
-        fetches = [tensor for tensor in (prediction.values, prediction.lengths) if tensor is not None]
+        """The best answer for each example, in their order."""
+        return [ranked[0][0] for ranked in self.rank(session, examples, head)]
+
+    def rank(self, session: v1.Session, examples: Examples, head: str | None = None) -> list[Ranked]:
+        """Up to `decode.n_best` answers for each example, in their order."""
+        head = self.heads.choose(head)
+        owners, listed = self._lists[head]
+        fetches = {"owners": owners} | {name: it for name, it in vars(listed).items() if it is not None}
+        lists: list[Ranked] = [[] for _ in range(len(examples))]
         for indices, feed in self._feeds(examples):
             with bad_data_explained():
-                values, *lengths = session.run(fetches, feed)
-            answers.update(zip(indices, self._fields[head].decode(Values(values, *lengths)), strict=True))
-        return [answers[index] for index in range(len(examples))]
+                found = session.run(fetches, feed)
+            answers = self._fields[head].decode(Values(found["values"], found.get("lengths")))
+            scores = found["scores"].tolist() if "scores" in found else [None] * len(answers)
+            for index, answer, score in zip(indices[found["owners"]], answers, scores, strict=True):
+                lists[index].append((answer, score))
+        if not all(lists):
+            raise UserError(f"model.{head} must predict a row for each example, and left some without an answer.")
+        return lists
 
     def evaluate(self, session: v1.Session, examples: Examples) -> dict[str, float]:
         """The weighted loss, each head's own where there are several, and each metric."""
@@ -61,19 +76,6 @@ class Inference:
                 raise UserError(f"metrics.{name}: {error}") from error
             figures[name] = float(score)
         return figures
-
-    def _head(self, chosen: str | None = None, key: str = "head") -> str:
-        heads = sorted(self._predictions)
-        head = chosen or self._model.config.head or (heads[0] if len(heads) == 1 else None)
-        if not heads:
-            raise UserError(
-                "metrics and prediction need a head that predicts from the inputs alone, and there is none."
-            )
-        if head is None:
-            raise UserError(f"head is needed, as several components predict: {listing(heads)}. Add head={heads[0]}.")
-        if head not in heads:
-            raise UserError(f"{key}: {head} does not predict. These do: {listing(heads)}.")
-        return head
 
     def _feeds(self, examples: Examples) -> Iterator[tuple[np.ndarray, dict[Tensor, Any]]]:
         encoder = Encoder(examples, self._model.fields)

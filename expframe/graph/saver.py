@@ -51,7 +51,7 @@ class Saver:
 
     def check(self, prefix: Path, optional: Collection[str] = ()) -> list[str]:
         """Refuses a checkpoint of another model, and returns the optional variables that it lacks."""
-        with _reading(prefix):
+        with reading(prefix):
             reader = v1.train.NewCheckpointReader(str(prefix))
             reader.get_tensor(STATE)
             shapes = reader.get_variable_to_shape_map()
@@ -66,7 +66,7 @@ class Saver:
         absent = self.check(prefix, optional)
         for name in absent:
             self._variables[name].allocate(session)
-        with _reading(prefix):
+        with reading(prefix):
             restores = [ops for name, ops in self._restores.items() if name not in absent]
             # One piece of a table at a time, because each is held twice while it is read.
             for turn in zip_longest(*restores):
@@ -89,7 +89,7 @@ class Saver:
 
 
 @contextmanager
-def _reading(prefix: Path) -> Iterator[None]:
+def reading(prefix: Path) -> Iterator[None]:
     try:
         yield
     except (tf.errors.OpError, ValueError, IndexError, RuntimeError) as error:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from expframe.config.overrides import assignment
+from expframe.config.schema import Config
 from expframe.core.errors import UserError
 from expframe.modes.job import resolve
 from expframe.runs.folder import RunFolder
@@ -52,7 +53,11 @@ class Run:
         return self._folder.history.read()
 
     def predict(self, inputs: Iterable[Any]) -> list[Any]:
-        """The best checkpoint's answer to each input."""
+        """The answer to each input.
+
+        With `decode.scores` an answer is a pair of the value and its log-probability. With `decode.n_best` above 1,
+        each input has a list of answers, best first.
+        """
         if isinstance(inputs, str | dict):
             raise UserError(f"predict takes a list of inputs, as in predict([{inputs!r:.40}]).")
         return self._trained.predict(list(inputs), "inputs")
@@ -64,16 +69,20 @@ class Run:
         return evaluate.run(resolve([*self._arguments, *_arguments(overrides), "mode=evaluate"]))
 
     def vectors(self, component: str) -> "Vectors":
-        """A component's table in the best checkpoint, with its words. Special tokens are left out."""
+        """A component's table, with its words. Special tokens are left out."""
         from expframe.modes.export_vectors import table_of
 
-        return table_of(self._folder, component)
+        return table_of(self._folder, component, self._config.checkpoint)[1]
+
+    @property
+    def _config(self) -> Config:
+        return resolve([*self._arguments, "mode=predict"]).written
 
     @cached_property
     def _trained(self) -> "TrainedModel":
         from expframe.modes.trained import TrainedModel
 
-        return TrainedModel(resolve([*self._arguments, "mode=predict"]).written, self._folder)
+        return TrainedModel(self._config, self._folder)
 
 
 def train(overrides: Sequence[str]) -> Run:
@@ -88,7 +97,7 @@ def train(overrides: Sequence[str]) -> Run:
 
 
 def load(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Run:
-    """Opens a run. The overrides are those that prediction takes, such as `decode.beam_size=1`."""
+    """Opens a run. The overrides are those that prediction takes, such as `checkpoint=last`."""
     if overrides:
         resolve([*_arguments(overrides), assignment("run_dir", os.fspath(path)), "mode=predict"])
     return Run(path, overrides)

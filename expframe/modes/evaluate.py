@@ -1,4 +1,4 @@
-"""mode=evaluate: scores a run's best checkpoint."""
+"""mode=evaluate: scores a run."""
 
 import json
 
@@ -10,6 +10,7 @@ from expframe.files.outputs import open_output
 from expframe.hooks.evaluation import show
 from expframe.modes.job import Job
 from expframe.modes.trained import TrainedModel
+from expframe.runs.choice import describe
 
 
 def run(job: Job) -> dict[str, float]:
@@ -19,8 +20,9 @@ def run(job: Job) -> dict[str, float]:
     examples = read_split(data, split) if data.files(split) else Corpus.read(data).dev
     with TrainedModel(job.config, job.folder) as trained:
         figures = trained.evaluate(examples)
-    say(f"step {trained.step:,} of {job.folder} on {len(examples):,} examples  {split} {show(figures)}")
+    say(f"{describe(trained.steps)} of {job.folder} on {len(examples):,} examples  {split} {show(figures)}")
     if job.config.output:
+        weights = {"step": trained.steps[-1]} | ({"averaged_steps": trained.steps} if trained.steps[1:] else {})
         with open_output(job.config.output) as file:
-            file.write(json.dumps({"step": trained.step, "split": split, **figures}).encode() + b"\n")
+            file.write(json.dumps({**weights, "split": split, **figures}).encode() + b"\n")
     return figures

@@ -4,25 +4,44 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from expframe.config.schema import CheckpointChoice
 from expframe.core.errors import UserError, suggest
 from expframe.data.tokenizers import JOINER
 from expframe.pretrained.checkpoints import Checkpoint
+from expframe.runs.choice import read_chosen
 from expframe.runs.folder import RunFolder
 from expframe.vectors import Vectors
 
 
-def table_of(folder: RunFolder, component: str) -> Vectors:
+def table_of(folder: RunFolder, component: str, choice: CheckpointChoice) -> tuple[list[int], Vectors]:
+    """The steps that it is from, and the table."""
     variables = folder.manifest().variables
     tables = [name.removesuffix("/table") for name, it in variables.items() if name.endswith("/table")]
     if component not in tables:
         raise UserError(f"component: {folder} has no table in a component {component}. {suggest(component, tables)}")
     name = f"{component}/table"
-    matrix = Checkpoint(str(folder.checkpoints.prefix(folder.best_step()))).read(name)
+    steps, matrix = read_chosen(folder, choice, lambda steps: _mean(folder, name, steps))
     if not variables[name]["rows"]:
-        return Vectors([str(row) for row in range(len(matrix))], np.asarray(matrix, np.float32))
+        return steps, Vectors([str(row) for row in range(len(matrix))], matrix)
     vocabulary = folder.vocabulary(variables[name]["rows"])
     rows = _rows_by_word(vocabulary.tokens, set(vocabulary.specials.values()))
-    return Vectors(list(rows), np.asarray(matrix[list(rows.values())], np.float32))
+    return steps, Vectors(list(rows), matrix[list(rows.values())])
+
+
+def _mean(folder: RunFolder, name: str, steps: list[int]) -> np.ndarray:
+    """What graph/averaging.py makes of this table, with no need to build the model."""
+
+    def read(step: int) -> np.ndarray:
+        return np.require(Checkpoint(str(folder.checkpoints.prefix(step))).read(name), np.float32, "W")
+
+    mean = read(steps[-1])
+    for count, step in enumerate(steps[:-1], 2):
+        change = read(step)
+        change -= mean
+        change /= count
+        np.add(mean, change, out=mean, where=change != 0)
+        del change  # Before the next is read.
+    return mean
 
 
 def _rows_by_word(tokens: Sequence[str], specials: set[str]) -> dict[str, int]:

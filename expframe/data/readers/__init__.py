@@ -1,16 +1,17 @@
 """The built-in readers: a file for each field, or one file of arrays, rows, JSON objects or labelled lines."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from expframe.config.data import DataConfig
 from expframe.core.console import warn
 from expframe.core.errors import UserError, suggest
 from expframe.data.lines import decode_lines
+from expframe.data.pipes import Paced
 from expframe.data.readers.arrays import Stored, is_npy, is_npz, read_npy, read_npz
-from expframe.data.readers.detection import one_file
+from expframe.data.readers.detection import SAMPLE, one_file
 from expframe.data.readers.parallel import parallel
 from expframe.data.readers.request import Note, Record, Request
 from expframe.files.inputs import open_input
@@ -35,6 +36,8 @@ class FileReader:
     """Is told whatever was skipped or inferred."""
     classes: Collection[str] = ()
     """In prediction, the model's labels, which tell labelled lines from bare text."""
+    idle: Callable[[], None] | None = None
+    """In prediction, is called whenever the records so far have been given and a pipe has no more yet."""
 
     def check(self, files: Mapping[str, str]) -> None:
         """Refuses a split that names neither one file nor one for each field."""
@@ -64,12 +67,12 @@ class FileReader:
                     arrays |= read_npz(request)
                 elif is_npy(stream := stack.enter_context(open_input(location))):
                     arrays |= read_npy(stream, request)
+                elif shared:
+                    yield {}, self.read_stream(stream, shared)
+                    return
                 else:
                     lines[entry] = decode_lines(stream, location, self.data.encoding)
-            if shared and lines:
-                yield {}, one_file(lines["path"], self._request(shared, self.fields))
-            else:
-                yield arrays, parallel(lines, arrays, files, self.split, self.note)
+            yield arrays, parallel(lines, arrays, files, self.split, self.note)
 
     def read(self, files: Mapping[str, str]) -> Iterator[Mapping[str, Any]]:
         with self.open(files) as (arrays, records):
@@ -82,7 +85,11 @@ class FileReader:
 
     def read_stream(self, stream: BinaryIO, name: str) -> Iterator[Record]:
         """The records of text that is open already."""
-        return one_file(decode_lines(stream, name, self.data.encoding), self._request(name, self.fields))
+        at_hand = None
+        if self.idle:
+            paced = Paced(stream, self.idle)
+            stream, at_hand = cast(BinaryIO, paced), paced.lines_at_hand(SAMPLE)
+        yield from one_file(decode_lines(stream, name, self.data.encoding), self._request(name, self.fields), at_hand)
 
     def _shared(self, files: Mapping[str, str]) -> str | None:
         """The file that holds all fields, also where it is named once for each of its columns."""

@@ -12,17 +12,20 @@ from expframe.data.readers.request import Line, Record, Request
 from expframe.data.readers.tables import named_header, table
 from expframe.files.inputs import display_name
 
-_SAMPLE = 200
+SAMPLE = 200
 # With fewer lines, a comma in each can be chance.
 _ENOUGH_TO_JUDGE = 10
 _JSON_START = re.compile(r'\s*(\[\s*)?(\{\s*(".*)?)?')
 _EXCEL_HINT = re.compile(r"sep=[,;|\t]")
 
 
-def one_file(text: Iterator[str], request: Request) -> Iterator[Record]:
-    """The records of a file that holds all fields. Where one field is wanted, that can be bare lines."""
+def one_file(text: Iterator[str], request: Request, at_hand: int | None = None) -> Iterator[Record]:
+    """The records of a file that holds all fields. Where one field is wanted, that can be bare lines.
+
+    If only some lines of a pipe are `at_hand`, its form is told from those.
+    """
     numbered = enumerate(text, 1)
-    sample = list(islice(numbered, _SAMPLE))
+    sample = list(islice(numbered, at_hand or SAMPLE))
     if sample and _EXCEL_HINT.fullmatch(sample[0][1]):
         del sample[0]
     lines = chain(sample, numbered)
@@ -36,7 +39,7 @@ def one_file(text: Iterator[str], request: Request) -> Iterator[Record]:
         yield from labelled(lines, request)
     elif texts and (dialect := _dialect(sample, request, forced)):
         yield from table(lines, sample, dialect, request)
-    elif texts and _may_be_labelled(request) and has_labels(texts, request):
+    elif texts and _may_be_labelled(request) and has_labels(texts, request) and _is_sure(texts, request, at_hand):
         if request.predicting:
             request.note(f"{request.location}: the lines begin with labels, which are left out of the input.")
         yield from labelled(lines, request)
@@ -53,6 +56,14 @@ def one_file(text: Iterator[str], request: Request) -> Iterator[Record]:
 def _may_be_labelled(request: Request) -> bool:
     like_training = "path" in request.data.train and request.data.format in ("auto", "labelled")
     return like_training or not request.predicting
+
+
+def _is_sure(texts: Sequence[str], request: Request, at_hand: int | None) -> bool:
+    """A first sentence that happens to begin with a class must not cost all that follow their first word."""
+    if at_hand is None or len(texts) >= _ENOUGH_TO_JUDGE:
+        return True
+    request.note(f"{request.location} may begin with labels, but comes too slowly to tell. It is read as bare text.")
+    return False
 
 
 def _is_json(texts: Sequence[str], single: bool) -> bool:

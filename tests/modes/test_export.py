@@ -1,0 +1,99 @@
+"""What mode=export writes, and where. tests/serving checks what the result answers."""
+
+from pathlib import Path
+
+import pytest
+
+import expframe
+from expframe.cli import main
+from expframe.core.tensorflow import tf, v1
+from tests.support import at, snapshot, write_lines
+
+PART = "_target_: expframe.components"
+CALLS_PYTHON = """
+import tensorflow as tf
+from expframe.components import Component
+
+class Same(Component):
+    def build(self, scope, x):
+        return x.with_values(tf.ensure_shape(tf.numpy_function(lambda it: it, [x.values], tf.float32), x.values.shape))
+"""
+
+
+def classifier(*overrides):
+    write_lines("train", ["pos good day", "neg bad day"] * 10)
+    return expframe.train(
+        [
+            "data={train: {path: train}, fields: {text: {}, label: {kind: label, answer: true}}}",
+            f"model.words={{{PART}.Embedding, dim: 4, inputs: {{ids: data.text}}}}",
+            f"model.mean={{{PART}.Pool, inputs: {{x: words}}}}",
+            f"model.head={{{PART}.Classifier, inputs: {{x: mean, target: data.label}}}}",
+            "train.steps=1",
+            "logging.samples=0",
+            *overrides,
+        ]
+    )
+
+
+def export(run, *arguments):
+    return main(["mode=export", at(run), *arguments])
+
+
+def test_the_graph_does_not_grow_with_the_vocabulary_or_the_table():
+    for size in (10, 20_000):
+        write_lines(f"{size}.txt", (f"word{number}" for number in range(size)))
+        assert export(classifier(f"data.fields.text.vocab.path={size}.txt"), f"output=model{size}") == 0
+    small, large = (Path(f"model{size}/saved_model.pb").stat().st_size for size in (10, 20_000))
+    assert large - small < 200
+
+
+def test_an_export_replaces_an_earlier_one_whole_or_not_at_all(monkeypatch, capsys):
+    run = classifier()
+    Path("out/model").mkdir(parents=True)
+    assert export(run, "output=out/model", "checkpoint=0") == 0
+    first = snapshot("out")
+
+    def disk_full(self):
+        raise tf.errors.ResourceExhaustedError(None, None, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(v1.saved_model.Builder, "save", disk_full)
+        assert export(run, "output=out/model") == export(run, "output=out/other") == 2
+    assert "out/model cannot be written: No space left" in capsys.readouterr().err
+    assert snapshot("out") == first
+    assert export(run, "output=out/model") == 0
+    assert snapshot("out").keys() == first.keys()
+    assert snapshot("out") != first
+    assert list(Path("out").iterdir()) == [Path("out/model")]
+
+
+@pytest.mark.parametrize(
+    ("files", "arguments", "message"),
+    [
+        (["out"], ["output=out"], "exists and is not a SavedModel"),
+        (["out/thesis.tex"], ["output=out"], "exists and is not a SavedModel"),
+        (["out/saved_model.pb", "out/notes"], ["output=out"], "holds more than a SavedModel: notes"),
+        ([], [], "needs output=FOLDER"),
+        ([], ["output=tuned.vec"], "Add component=NAME"),
+        ([], ["output=-"], "a SavedModel is a folder"),
+        ([], ["output=RUN/model"], "is in the run"),
+        ([], ["output=RUN/run.json", "component=source_embedding"], "is in the run"),
+    ],
+)
+def test_an_output_that_will_not_do_is_refused_and_nothing_changes(trained, capsys, files, arguments, message):
+    for file in map(Path, files):
+        file.parent.mkdir(exist_ok=True)
+        file.write_text("mine")
+    before = snapshot(".") | snapshot(trained.path)
+    assert export(trained, *(it.replace("RUN", str(trained.path)) for it in arguments)) == 2
+    assert message in capsys.readouterr().err
+    assert snapshot(".") | snapshot(trained.path) == before
+
+
+def test_a_component_that_calls_python_is_refused(capsys):
+    Path("calls_python.py").write_text(CALLS_PYTHON)
+    frozen = ["model.words.freeze=true", "model.head.inputs.x=same"]
+    run = classifier("model.same={_target_: calls_python.Same, inputs: {x: mean}}", *frozen)
+    assert export(run, "output=model") == 2
+    assert "predict/same/PyFunc calls a Python function" in capsys.readouterr().err
+    assert not Path("model").exists()

@@ -1,0 +1,229 @@
+"""Every kind of model is exported here, and then called in one process that cannot import expframe."""
+
+import io
+import json
+import shutil
+import subprocess
+import sys
+from contextlib import redirect_stdout
+from dataclasses import dataclass, field
+from pathlib import Path
+from textwrap import dedent
+
+import numpy as np
+import pytest
+
+import expframe
+from expframe.cli import main
+from expframe.data.tokenizers import PunctuationTokenizer
+from expframe.demo import demo_path
+from expframe.graph.serving import text
+from tests.graft.support import recurrent, saved
+from tests.support import CHECKOUT, WORDS, Project, at, sentences, snapshot, write_lines
+
+PART = "_target_: expframe.components"
+SMALL = ["model.encoder.units=8", "model.decoder.units=8", "model.target_embedding.dim=8"]
+ODD = ["", " \t", "zebra <unk> <s>", 'The  MAN\u00a0(a "Horse"), sees!', "ant,bee Cat. é"]
+TEXTS = [*sentences(6, "served"), *ODD]
+STEPS = np.random.default_rng(0).normal(size=(40, 3, 2)).round(3)
+SCORED = ["decode.scores=true"]
+
+
+@dataclass
+class Case:
+    train: list
+    inputs: dict
+    """The values of each field. A `demo:` file stands for some of its lines."""
+    options: list = field(default_factory=lambda: SCORED)
+    heads: dict = field(default_factory=dict)
+    """Further heads, and the options with which they predict."""
+    wrong: dict = field(default_factory=dict)
+    """Inputs to be refused, by the message."""
+
+
+SHIPPED = {
+    "seq2seq_w2v": Case(SMALL, {"source": "demo:translation/test.source"}, [*SCORED, "decode.n_best=3"]),
+    "multi30k_glove": Case(
+        [*SMALL, "data.root=multi30k", "model.source_embedding.init.vectors=vectors.txt"], {"source": TEXTS}
+    ),
+    "classify_w2v": Case([], {"text": "demo:classification/test.txt"}, [*SCORED, "decode.n_best=2"]),
+    "frozen_rnn": Case([], {"text": "demo:walks/test.txt"}),
+    "graft": Case([], {"x": [-1.5, 0, 2]}, []),
+}
+PUNCTUATED = [
+    *Project.SEQ2SEQ,
+    "data.train.target=marks.tgt",
+    "optimizer.lr=0.05",
+    "train.steps=30",
+    "train.eval_every=30",
+]
+CASES = {name: Case(**vars(it) | {"train": [f"+experiment={name}", *it.train]}) for name, it in SHIPPED.items()} | {
+    "punctuation": Case(PUNCTUATED, {"source": TEXTS}),
+    "tokens": Case(PUNCTUATED, {"source": TEXTS}),
+    "heads": Case(
+        [
+            "data.train.path=heads.jsonl",
+            "data.fields={text: {lowercase: true, vocab: {path: words.txt, specials: {unk: UNK}}},"
+            " kind: {kind: label}, marks: {kind: tags}, size: {kind: number}, opener: {kind: label, answer: true},"
+            " cats: {kind: number, answer: true}, initials: {kind: tags, answer: true}}",
+            f"model.words={{{PART}.Embedding, dim: 8, dtype: float16, freeze: true, partitions: 3,"
+            " inputs: {ids: data.text}}",
+            f"model.kinds={{{PART}.Embedding, dim: 4, inputs: {{ids: data.kind}}}}",
+            f"model.marks={{{PART}.Embedding, dim: 4, partitions: 2, inputs: {{ids: data.marks}}}}",
+            f"model.total={{{PART}.Pool, kind: sum, inputs: {{x: words}}}}",
+            f"model.marked={{{PART}.Pool, inputs: {{x: marks}}}}",
+            f"model.all={{{PART}.Concat, inputs: {{a: total, b: kinds, c: marked, d: data.size}}}}",
+            f"model.classifier={{{PART}.Classifier, inputs: {{x: all, target: data.opener}}}}",
+            f"model.counter={{{PART}.Regressor, inputs: {{x: all, target: data.cats}}}}",
+            f"model.tagger={{{PART}.Classifier, inputs: {{x: words, target: data.initials}}}}",
+            "head=classifier",
+            "train.checkpoint_every=1",
+        ],
+        {
+            "text": TEXTS,
+            "kind": ["1", "2", "3", "2.0", " 1 ", "", "unseen", "<unk>", "4", "1", "2"],
+            "marks": [" ".join(it[-1] for it in line.split()) for line in TEXTS],
+            "size": [index / 4 for index in range(len(TEXTS))],
+        },
+        [*SCORED, "checkpoint={average: 2}"],
+        heads={"counter": ["checkpoint={average: 2}"], "tagger": [*SCORED, "checkpoint={average: 2}"]},
+    ),
+    "old_loop": Case(
+        [
+            "data.train.path=sequences.npz",
+            "data.fields={x: {kind: array}, y: {kind: number, answer: true}}",
+            f"model.base={{{PART}.Graft, path: old_loop, inputs: {{x: data.x}}, output_tensors: {{y: y}}}}",
+            f"model.head={{{PART}.Regressor, inputs: {{x: base, target: data.y}}}}",
+        ],
+        {"x": STEPS[:3].swapaxes(1, 2).tolist()},
+        [],
+    ),
+    "arrays": Case(
+        [
+            "data.train.path=arrays.npz",
+            "data.fields={x: {kind: array, length: n}, n: {kind: number}, y: {kind: array, answer: true}}",
+            f"model.rnn={{{PART}.RNN, units: 4, inputs: {{x: data.x}}}}",
+            f"model.head={{{PART}.Regressor, inputs: {{x: rnn.final, target: data.y}}}}",
+        ],
+        {"x": STEPS[:4].tolist(), "n": [3, 0, 1, 2]},
+        [],
+        wrong={
+            "n must be from 0 to 3": {"x": STEPS[:1].tolist(), "n": [4]},
+            "x holds a value that is not finite": {"x": (STEPS[:1] * np.nan).tolist(), "n": [3]},
+        },
+    ),
+}
+
+
+def write_inputs(folder):
+    Project(folder)
+    Path("multi30k").mkdir()
+    for ours, published in (("train", "train"), ("dev", "val"), ("test", "test_2016_flickr")):
+        shutil.copy(f"{ours}.src", f"multi30k/{published}.lc.norm.tok.en")
+        shutil.copy(f"{ours}.tgt", f"multi30k/{published}.lc.norm.tok.de")
+    write_lines("marks.tgt", ['"Oh," (it\'s) so!'] * 80)
+    write_lines("words.txt", ["cat", *WORDS, "UNK", "man", "é"])
+    records = (
+        {"text": " ".join(words), "kind": len(words), "marks": [it[-1] for it in words], "size": len(words)}
+        | {"opener": WORDS.index(words[0]), "cats": words.count("cat"), "initials": [it[0] for it in words]}
+        for words in map(str.split, sentences(40, 0))
+    )
+    write_lines("heads.jsonl", map(json.dumps, records))
+    np.savez("arrays.npz", x=STEPS, n=np.arange(40) % 4, y=STEPS.sum(1))
+    np.savez("sequences.npz", x=STEPS.swapaxes(1, 2), y=STEPS.sum((1, 2)))
+    with saved("old_loop"):
+        recurrent(batch=2)
+
+
+def spelt_out(values):
+    return [*demo_path(values).read_text("utf-8").splitlines()[:6], *ODD] if isinstance(values, str) else values
+
+
+def predicted(run, inputs, options):
+    """The columns of each line of mode=predict."""
+    rows = zip(*inputs.values(), strict=True)
+    write_lines("in.jsonl", (json.dumps(dict(zip(inputs, row, strict=True))) for row in rows))
+    assert main(["mode=predict", at(run), "input=in.jsonl", "output=out", *options]) == 0
+    return [line.split("\t") for line in Path("out").read_text("utf-8").split("\n")[:-1]]
+
+
+def export(name, case):
+    """What the stranger is to do, and what mode=predict gives for each signature."""
+    run = expframe.train(["train.steps=3", "logging.samples=0", *case.train, "data.test=null"])
+    inputs, before = {key: spelt_out(values) for key, values in case.inputs.items()}, snapshot(run.path)
+    with pytest.MonkeyPatch.context() as patch, redirect_stdout(io.StringIO()) as printed:
+        if name == "tokens":
+            patch.delitem(text._IN_GRAPH, PunctuationTokenizer)
+        assert main(["mode=export", at(run), f"output={Path('exported', name).absolute()}", *case.options]) == 0
+    assert snapshot(run.path) == before
+    expected = {"serving_default": predicted(run, inputs, case.options)}
+    expected |= {head: predicted(run, inputs, [f"head={head}", *options]) for head, options in case.heads.items()}
+    if name == "tokens":
+        rows = [PunctuationTokenizer().split(line) for line in inputs["source"]]
+        inputs = {"source": [row + [""] * (max(map(len, rows)) - len(row)) for row in rows]}
+    calls = {signature: (signature, inputs) for signature in expected}
+    calls |= {message: ("serving_default", wrong) for message, wrong in case.wrong.items()}
+    usage = dedent(printed.getvalue().partition("To call it:\n")[2])
+    return {"folder": f"exported/{name}", "calls": calls, "usage": usage}, expected
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    """For each case, what mode=predict gave and what the SavedModel gave."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EXPFRAME_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.chdir(folder := tmp_path_factory.mktemp("served"))
+        write_inputs(folder)
+        exported = {name: export(name, case) for name, case in CASES.items()}
+        shutil.rmtree("outputs")
+        Path("calls.json").write_text(json.dumps({name: calls for name, (calls, _) in exported.items()}))
+        child = [sys.executable, "-I", "-B", Path(__file__).with_name("stranger.py"), "calls.json"]
+        done = subprocess.run(child, capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stderr
+        results = json.loads(Path("results.json").read_text("utf-8"))
+    return {name: (expected, results[name]) for name, (_, expected) in exported.items()}
+
+
+def assert_same(served, printed):
+    if np.asarray(served).dtype.kind == "U":
+        assert served == list(printed)
+    else:
+        numbers = np.float32([it.split() for it in printed]).reshape(np.shape(served))
+        np.testing.assert_allclose(served, numbers, rtol=1e-4, atol=1e-5)
+
+
+def test_every_shipped_experiment_is_among_the_cases():
+    assert set(SHIPPED) == {file.stem for file in (CHECKOUT / "conf/experiment").rglob("*.yaml")}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_saved_model_agrees_with_prediction(served, name):
+    expected, results = served[name]
+    for signature, lines in expected.items():
+        outputs, columns = dict(results[signature]), list(zip(*lines, strict=True))
+        if name == "tokens":
+            outputs["answer"] = [PunctuationTokenizer().join([it for it in row if it]) for row in outputs["answer"]]
+        if len(columns) == 3:
+            assert [str(index + 1) for index in outputs["n_best_input"]] == list(columns[0])
+            assert_same(outputs["n_best_score"], columns[1])
+            assert_same(outputs["n_best_answer"], columns[2])
+            firsts = {number: rest for number, *rest in reversed(lines)}
+            columns = list(zip(*reversed(firsts.values()), strict=True))
+        assert_same(outputs["answer"], columns[-1])
+        if len(columns) == 2:
+            assert_same(outputs["score"], columns[0])
+
+
+def test_text_comes_out_detokenised_or_else_as_tokens(served):
+    assert served["punctuation"][1]["serving_default"]["answer"][0] == '"Oh," (it\'s) so!'
+    assert served["tokens"][1]["serving_default"]["answer"][0][:3] == ['"￭', "Oh", "￭,"]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_code_that_export_prints_runs(served, name):
+    assert served[name][1]["usage"].startswith("tf.Tensor(")
+
+
+@pytest.mark.parametrize("message", CASES["arrays"].wrong)
+def test_what_prediction_refuses_is_refused(served, message):
+    assert message in served["arrays"][1][message]
