@@ -42,7 +42,7 @@ class ConfigFiles:
         self._loader = ConfigLoaderImpl(self.search_path)
 
     def options(self, group: str) -> list[str]:
-        return self._loader.get_group_options(group)
+        return self._loader.repository.get_group_options(group)
 
     def is_group(self, key: str) -> bool:
         return "." not in key and bool(self.options(key))
