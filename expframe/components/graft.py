@@ -63,10 +63,8 @@ class Graft(Component):
         part.write(folder)
         values.update(found)
         notes = graft_wires.notes(part, ports)
-        record = {"kind": "graft", "path": str(model.file), "checksum": model.checksum}
-        if "checkpoint" in vars(model):
-            record["weights_checksum"] = model.checkpoint.checksum()
-        return record | {"summary": "\n".join([f"from {display_name(self.path)}", *notes])}
+        summary = "\n".join([f"from {display_name(self.path)}", *notes])
+        return {"kind": "graft", "summary": summary, "path": str(model.file), **model.checksums()}
 
 
 def _variable(scope: Scope, weight: Weight, values: Values) -> Tensor:

@@ -81,7 +81,7 @@ def _check_word_list(port: str, vocabulary: Vocabulary, markers: Sequence[str]) 
 
 
 def _text(wire: Features, vocabulary: Vocabulary, markers: Sequence[str], length: int | None) -> Features:
-    ids, lengths, pad = wire.values, wire.as_sequence().lengths, vocabulary.special("pad")
+    ids, lengths, pad = wire.values, tf.convert_to_tensor(wire.lengths), vocabulary.special("pad")
     lengths = lengths + len(set(markers)) if length is None else tf.minimum(lengths + len(set(markers)), length)
     if "bos" in markers:
         ids = tf.pad(ids, [[0, 0], [1, 0]], constant_values=vocabulary.special("bos"))

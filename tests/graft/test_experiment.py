@@ -27,8 +27,8 @@ def test_b_learns_ten_and_one_while_a_stays_as_it_was_even_after_it_is_deleted()
     assert not changed(original, {name: it for name, it in weights.items() if name.startswith("base/")})
 
     shutil.rmtree("a")
-    longer = expframe.train([at(run), f"train.steps={run.step + 5}"])
-    assert longer.step == run.step + 5
+    longer = expframe.train([at(run), "train.steps=140"])
+    assert longer.step == 140
     assert not changed(original, {name: it for name, it in checkpoint(longer).items() if name.startswith("base/")})
     shutil.move(run.path, "moved")
     assert np.allclose(expframe.load("moved").predict([0.5, 1.0]), [1, 11], atol=0.02)

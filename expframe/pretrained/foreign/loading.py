@@ -52,9 +52,10 @@ class ForeignModel:
     def checkpoint(self) -> Checkpoint:
         return Checkpoint(self.weights)
 
-    @property
-    def checksum(self) -> str:
-        return f"sha256:{sha256_of(self.file)}"
+    def checksums(self) -> dict[str, str]:
+        """Of the graph, and of the checkpoint if that has been opened. A frozen graph has none."""
+        weights = {"weights_checksum": self.checkpoint.checksum()} if "checkpoint" in vars(self) else {}
+        return {"checksum": f"sha256:{sha256_of(self.file)}", **weights}
 
     @property
     def signatures(self) -> list[str]:

@@ -127,16 +127,20 @@ def _restored_from(model: ForeignModel) -> dict[str, list[tuple[str, str]]]:
     own = graph.ancestors([restore]) if node_name(restore) in graph.nodes else set()
     found = defaultdict(list)
     for node in sorted(graph.nodes.values(), key=lambda it: it.name not in own):
-        if node.op in ("Assign", "AssignVariableOp"):
-            value = graph.origin(node.input[1])
-            if graph[value].op in ("RestoreV2", "RestoreSlice", "Restore"):
-                texts = [graph[graph.origin(it)] for it in data_inputs(graph[value])[1:]]
-                if all(it.op == "Const" for it in texts):
-                    index = int(value.partition(":")[2])
-                    key, *part = (it.attr["value"].tensor.string_val[index:][:1] or [b""] for it in texts)
-                    place = key[0].decode(), part[0][0].decode() if part else ""
-                    found[node_name(graph.origin(node.input[0]))].append(place)
+        if node.op in ("Assign", "AssignVariableOp") and (place := _place(graph, graph.origin(node.input[1]))):
+            found[node_name(graph.origin(node.input[0]))].append(place)
     return found
+
+
+def _place(graph: Graph, value: str) -> tuple[str, str] | None:
+    """The key and slice that a tensor is restored from, if it is."""
+    if graph[value].op not in ("RestoreV2", "RestoreSlice", "Restore"):
+        return None
+    index, lists = int(value.partition(":")[2]), [graph[graph.origin(it)] for it in data_inputs(graph[value])[1:]]
+    if any(it.op != "Const" for it in lists):
+        return None
+    key, *part = (constant_value(it).ravel()[index].decode() for it in lists)
+    return key, "".join(part)
 
 
 def _trainable_variables(model: ForeignModel) -> set[str] | None:
