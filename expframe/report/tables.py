@@ -126,9 +126,11 @@ def _strip(group: Group, groups: Sequence[Group]) -> Markup | None:
         return None
     values = [value for it in groups if it.monitor == group.monitor for value in it.values(it.monitor)]
     low, high = min(values), max(values)
+    if low == high:
+        return None
 
     def place(value: float) -> float:
-        return 6 + (_STRIP - 12) * ((value - low) / (high - low) if high > low else 0.5)
+        return 6 + (_STRIP - 12) * (value - low) / (high - low)
 
     return tag(
         "svg",
