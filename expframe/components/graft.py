@@ -50,7 +50,9 @@ class Graft(Component):
         values = Values()
         part = Part.read(scope.stored(partial(self._store, request, ports, values)))
         if part.request != request or part.inputs.keys() != ports.keys():
-            raise ValueError("a fork keeps the graph that its run stored, so its ports and tensors cannot change.")
+            raise ValueError(
+                "a fork or `from_run` keeps the graph that its run stored, so its ports and tensors cannot change."
+            )
         weights = {placeholder: _variable(scope, weight, values) for placeholder, weight in part.weights.items()}
         fed = graft_wires.inputs(part, ports, self.markers)
         size = graft_wires.fixed_batch_size(part) if self.batch_size == "auto" else self.batch_size

@@ -4,17 +4,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from expframe.config.model import ComponentConfig
+from expframe.config.model import ComponentConfig, RunPart
 from expframe.config.schema import Config
 from expframe.core.errors import UserError
 from expframe.data.corpus import Corpus
 from expframe.data.vocabulary import Vocabulary
+from expframe.files.atomic import copy_folder
 from expframe.files.inputs import check_exists
 from expframe.pretrained.arrays import Arrays
 from expframe.pretrained.origins import Write
 from expframe.pretrained.source import Blocks, Source, VariableSpec
 from expframe.pretrained.warm_start import WarmStart
 from expframe.pretrained.word_vectors import WordVectors
+from expframe.runs.folder import RunFolder
 
 
 def check_sources_exist(config: Config) -> None:
@@ -44,6 +46,10 @@ class FirstValues:
 
     def stored(self, component: str, write: Write) -> Path:
         folder = self.folder / component
+        if not folder.exists() and (source := self._config.model[component].from_run):
+            # What the other run was made from may be gone.
+            part = RunPart.of(source)
+            copy_folder(RunFolder(part.path).components / (part.name or component), folder)
         if not folder.exists():
             folder.mkdir()
             self.records[component] = [{"kind": "component", "summary": "pretrained", **write(folder)}]

@@ -50,7 +50,7 @@ def test_freeze_chooses_what_is_fine_tuned_and_a_stop_changes_nothing():
     assert not {name for name in changed(unbroken, resumed) if name.startswith(("base", "head"))}
     assert v1.control_flow_v2_enabled()
 
-    with pytest.raises(UserError, match="a fork keeps the graph"):
+    with pytest.raises(UserError, match="keeps the graph that its run stored"):
         expframe.train(["fork_from=stopped", "model.base.output_tensors={y: x}"])
 
 

@@ -8,6 +8,7 @@ import expframe
 from expframe import UserError
 from expframe.core.tensorflow import tf, v1
 from expframe.data.fields import Values
+from expframe.demo import demo_path
 from tests.support import WORDS, built, changed, checkpoint, rows, sentences, vocabulary, write_lines
 
 THEIRS = np.arange(24, dtype=np.float32).reshape(8, 3)
@@ -123,3 +124,11 @@ def test_our_embedding_and_rnn_reproduce_a_tensorflow_1_encoder(real_data):
         ours = session.run(model.evaluation.outputs["rnn"]["output"].values, model.feed({"ids": Values(ids, lengths)}))
     assert np.abs(expected).max() > 0.1
     np.testing.assert_allclose(ours, expected, atol=1e-5, rtol=0)
+
+
+def test_a_graft_is_taken_from_its_run_though_its_source_is_gone():
+    shutil.copytree(demo_path("demo:graft/model_a"), "model_a")
+    first = expframe.train(["+experiment=graft", "model.base.path=model_a", "train.steps=0", "run_dir=first"])
+    shutil.rmtree("model_a")
+    second = expframe.train(["+experiment=graft", "model.base={from_run: first, freeze: true}", "train.steps=0"])
+    assert not changed(checkpoint(first), checkpoint(second))

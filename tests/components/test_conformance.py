@@ -1,0 +1,128 @@
+"""Every public component, through save, restore, freeze and warm start. One model holds them all, to save time."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+import expframe
+from expframe import components
+from expframe.demo import demo_path
+from tests.support import Project, changed, checkpoint, sentences, translate, write_lines
+
+# Each is fed, however indirectly, by a `Gain` that is never frozen.
+CASES = {
+    "Embedding": {"inputs": {"ids": "data.source"}, "dim": 8, "partitions": 2},
+    "Dropout": {"inputs": {"x": "text_gain"}, "rate": 0.3},
+    "RNN": {"inputs": {"x": "Dropout"}, "units": 4, "bidirectional": True, "initial_state": True, "dropout": 0.2},
+    "AttentionDecoder": {
+        "inputs": {"memory": "RNN", "embedding": "target_table.table", "target": "data.target"},
+        "units": 4,
+        "dropout": 0.2,
+    },
+    "TextCNN": {"inputs": {"x": "Dropout"}, "widths": [2], "filters": 3},
+    "Pool": {"inputs": {"x": "RNN"}},
+    "Flatten": {"inputs": {"x": "grid_gain"}},
+    "Graft": {
+        "inputs": {"x": "number_gain"},
+        "path": "model_a",
+        "output_tensors": {"features": "y_pred:0"},
+    },
+    "Concat": {"inputs": {"a": "TextCNN", "b": "Pool", "c": "Flatten", "d": "Graft"}},
+    "Dense": {"inputs": {"x": "Concat"}, "units": 5, "activation": "tanh"},
+    "Classifier": {"inputs": {"x": "Dense", "target": "data.label"}},
+    "Regressor": {"inputs": {"x": "Dense", "target": "data.size"}},
+}
+WITHOUT_VARIABLES = {"Dropout", "Pool", "Flatten", "Concat"}
+GAINS = {"text_gain": "Embedding", "grid_gain": "data.grid", "number_gain": "data.number"}
+FIELDS = {
+    "source": {},
+    "grid": {"kind": "array"},
+    "number": {"kind": "number"},
+    "target": {"answer": True},
+    "label": {"kind": "label", "answer": True},
+    "size": {"kind": "number", "answer": True},
+}
+
+
+def write_project():
+    Project(Path.cwd())
+    shutil.copytree(demo_path("demo:graft/model_a"), "model_a")
+    random = np.random.default_rng(0)
+    examples = (
+        {"source": text, "grid": random.normal(size=(2, 2)).tolist(), "number": random.normal()}
+        | {"target": translate(text), "label": text[0], "size": len(text)}
+        for text in sentences(40, 0)
+    )
+    write_lines("data.jsonl", map(json.dumps, examples))
+    model = {name: {"_target_": f"expframe.components.{name}", **settings} for name, settings in CASES.items()}
+    model |= {name: {"_target_": "plugins.Gain", "inputs": {"x": source}} for name, source in GAINS.items()}
+    model["target_table"] = {"_target_": "expframe.components.Embedding", "vocabulary": "target", "dim": 8}
+    config = {
+        "data": {"fields": FIELDS, "train": {"path": "data.jsonl"}},
+        "model": model,
+        "head": "Classifier",
+        "optimizer": {"weight_decay": 0.1},
+        "train": {"batch_size": 12, "steps": 4, "eval_every": 9},
+        "logging": {"samples": 0},
+    }
+    Path("conf/experiment").mkdir(parents=True)
+    Path("conf/experiment/all.yaml").write_text("# @package _global_\n" + yaml.safe_dump(config))
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    def train(folder, *overrides):
+        return expframe.train(["+experiment=all", f"run_dir={folder}", *overrides])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EXPFRAME_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.chdir(tmp_path_factory.mktemp("conformance"))
+        write_project()
+        whole = train("whole")
+        train("halves", "train.steps=2")
+        settings = (f"model.{name}.{it}" for name in CASES for it in ("init.checkpoint=whole", "freeze=true"))
+        return whole, train("halves"), train("frozen", "seed=1", *settings)
+
+
+def of(name, tensors):
+    return {key: value for key, value in tensors.items() if key.startswith(f"{name}/")}
+
+
+def weights(name, run, step=None):
+    variables = json.loads((run.path / "run.json").read_text())["variables"]
+    return {key: value for key, value in of(name, checkpoint(run, step)).items() if key in variables}
+
+
+def test_no_public_component_is_left_out():
+    public = {name: getattr(components, name) for name in components.__all__}
+    classes = {name for name, it in public.items() if isinstance(it, type) and issubclass(it, components.Component)}
+    assert classes - {"Component"} == set(CASES)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_variable_learns_and_is_saved(runs, name):
+    first, last = weights(name, runs[0], 0), weights(name, runs[0])
+    assert bool(first) != (name in WITHOUT_VARIABLES)
+    assert changed(first, last) == set(first)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_restore_changes_no_bit(runs, name):
+    whole, halves, _ = runs
+    assert not changed(of(name, checkpoint(whole)), of(name, checkpoint(halves)))
+    assert whole.history == halves.history
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_warm_start_takes_every_variable_and_freezing_keeps_it_and_no_optimizer_state(runs, name):
+    whole, _, frozen = runs
+    for step in (0, 4):
+        assert not changed(weights(name, whole), of(name, checkpoint(frozen, step)))
+
+
+def test_gradients_pass_through_them_all_when_they_are_frozen(runs):
+    assert {f"{name}/gain" for name in GAINS} <= changed(checkpoint(runs[2], 0), checkpoint(runs[2]))
