@@ -14,6 +14,7 @@ from expframe.config.data import SPLITS
 from expframe.config.files import EXPERIMENT, HYDRA, ConfigFiles, explained
 from expframe.config.model import ComponentConfig
 from expframe.config.overrides import Override
+from expframe.config.schema import Config
 from expframe.config.structure import TARGET, settings_of
 from expframe.config.tree import Tree, flatten, lookup, put, within
 from expframe.core.console import say
@@ -75,7 +76,12 @@ def _load(files: ConfigFiles, choices: Mapping[str, str], primary: str | None = 
             arguments.append(f"{'' if group in config.hydra.runtime.choices else '+'}{group}={option}")
             config = files.load(arguments, primary)
     tree = cast(Tree, OmegaConf.to_container(config))
-    return tree, tree.pop(HYDRA)["runtime"]["choices"]
+    taken = tree.pop(HYDRA)["runtime"]["choices"]
+    for group in taken:
+        # Hydra nests a file under its group unless the very first bytes are `# @package _global_`.
+        if group not in settings_of(Config) and isinstance(tree.get(group), dict):
+            _merged(tree, tree.pop(group))
+    return tree, taken
 
 
 def _merged(tree: Tree, other: Tree) -> Tree:

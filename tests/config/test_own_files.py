@@ -44,6 +44,13 @@ def test_a_group_sets_keys_anywhere_and_overrules_the_experiment(conf, model):
     assert config.model["source_embedding"].freeze is True
 
 
+@pytest.mark.parametrize("start", ["", "\ufeff# @package _global_\r\n", "# Mine.\n# @package _global_\n"])
+def test_an_experiment_needs_no_package_line(start):
+    write("conf/experiment/mine.yaml", f"{start}defaults: [seq2seq_w2v]\noptimizer: {{lr: 0.5}}\n")
+    optimizer = resolve(["+experiment=mine"]).written.optimizer
+    assert (optimizer.lr, optimizer.plateau.patience) == (0.5, 2)
+
+
 def test_a_shadowed_file_is_reported(capsys):
     write("conf/optimizer/adam.yaml", "lr: 7")
     assert resolve(["+experiment=seq2seq_w2v"]).written.optimizer.lr != 7
