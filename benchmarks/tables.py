@@ -57,7 +57,7 @@ spec = VariableSpec("source_embedding", "table", (len(vocabulary), width), "floa
 sources.bind([spec])
 filling = time.perf_counter()
 with tf.Graph().as_default(), v1.Session() as session:
-    Variable(spec, None, 2).fill(session, sources.values[spec.name]())
+    Variable(spec, None, ["", ""]).fill(session, sources.values[spec.name]())
 result["fill"] = time.perf_counter() - filling
 """
 _TRAIN = """

@@ -7,7 +7,7 @@ import pytest
 from tests.support import CHECKOUT
 
 WITHOUT_TENSORFLOW = ["files", "config", "vectors", "data", "metrics", "runs", "report"]
-LAYERS = ["core", *WITHOUT_TENSORFLOW, "pretrained", "components", "graph", "hooks", "demo", "modes", "cli"]
+LAYERS = ["core", *WITHOUT_TENSORFLOW, "pretrained", "components", "graph", "cluster", "hooks", "demo", "modes", "cli"]
 
 
 def imported_packages(path):

@@ -24,6 +24,7 @@ COMMAND_KEYS = (
     "binary",
     "word",
     "word_list",
+    "cluster",
 )
 """Keys that describe one command, and are not stored with a run."""
 

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
+from expframe.config.cluster import ClusterConfig
 from expframe.config.data import DataConfig
 from expframe.config.model import ComponentConfig
 from expframe.config.optimizer import OptimizerConfig
@@ -127,6 +128,7 @@ class Config:
     """Session hooks of your own, by name."""
     decode: DecodeConfig = field(default_factory=DecodeConfig)
     logging: LoggingConfig = field(default_factory=LoggingConfig)
+    cluster: ClusterConfig = field(default_factory=ClusterConfig)
 
     def __post_init__(self) -> None:
         for name in self.model:

@@ -1,6 +1,6 @@
 """Composes the components into a graph. It knows no component by name, and no task."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from expframe.core.errors import UserError, listing
 from expframe.core.tensorflow import Tensor, tf, v1
 from expframe.data.fields import Batch, Field
 from expframe.graph.freezing import check_pattern
+from expframe.graph.placement import Placement
 from expframe.graph.scope import ComponentScope, Shared
 from expframe.graph.wiring import DATA, LENGTH, Wire, answer_field, wiring
 from expframe.pretrained.origins import Origins
@@ -33,13 +34,17 @@ class Built:
 class Model:
     """One set of variables and inputs in the default graph, and any number of paths over them."""
 
-    def __init__(self, config: Config, fields: Mapping[str, Field], origins: Origins) -> None:
+    def __init__(
+        self, config: Config, fields: Mapping[str, Field], origins: Origins, servers: Sequence[str] = ()
+    ) -> None:
         self.config = config
         self.fields = fields
         self.wires = wiring(config)
         self.step = v1.placeholder(tf.int64, [], "step")
+        self.share = v1.placeholder_with_default(tf.constant(0, tf.int64), [], "share")
+        self.servers = servers
         self.inputs = {name: _placeholders(field) for name, field in fields.items()}
-        self._shared = Shared(config, fields, origins, self.step)
+        self._shared = Shared(config, fields, origins, Placement(servers), self.step, self.share)
         self.variables = self._shared.variables
         self.assignments = self._shared.assignments
         self._main: dict[str, str] = {}

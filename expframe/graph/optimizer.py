@@ -11,6 +11,7 @@ from expframe.core.errors import UserError
 from expframe.core.tensorflow import Tensor, tf, v1
 from expframe.graph.builder import Model
 from expframe.graph.freezing import NEVER, thaw_step
+from expframe.graph.shares import Shares
 from expframe.graph.update_rules import RULES
 from expframe.graph.variables import Variable
 from expframe.pretrained.foreign.gradients import checked_gradients
@@ -27,28 +28,30 @@ class TrainStep:
         self.frozen = [variable for variable in model.variables.values() if self._thaws(variable) == NEVER]
 
         losses = model.build("train", DecodeConfig()).of_kind(Loss)
-        self.count = sum(loss.count for loss in losses.values())
-        self.loss = sum(
+        self.shares = Shares(sum(loss.count for loss in losses.values()))
+        loss = sum(
             model.config.model[head].loss_weight * loss.total / tf.maximum(loss.count, 1.0)
             for head, loss in losses.items()
         )
+        self.count, self.loss = self.shares.count, self.shares.mean(loss)
 
-        gradients = self._gradients()
+        gradients = self._gradients(loss)
         self.norm = tf.sqrt(2 * sum(tf.nn.l2_loss(_values(it)) for shards in gradients.values() for it in shards))
         clip = self._config.clip_norm
         self._scale = None if clip is None else clip / tf.maximum(self.norm, clip)
         updates = [self._update(variable, shards) for variable, shards in gradients.items()]
-        updates += [
-            self._when_thawed(variable, partial(variable.shards[0].variable.assign, value, read_value=False))
-            for variable, value in model.assignments.items()
-        ]
+        for variable, value in model.assignments.items():
+            assign = partial(variable.shards[0].variable.assign, self.shares.mean(value), read_value=False)
+            updates.append(self._when_thawed(variable, assign))
+        with v1.device(model.servers[0] if model.servers else ""):
+            global_step = v1.train.get_or_create_global_step()
         with tf.control_dependencies(updates):
-            self.op = v1.train.get_or_create_global_step().assign_add(1, read_value=False)
+            self.op = tf.group(global_step.assign_add(1, read_value=False))
 
     def _thaws(self, variable: Variable) -> float:
         return thaw_step(self._model.config.model[variable.spec.component].freeze, variable.spec.local_name)
 
-    def _gradients(self) -> dict[Variable, list[Tensor]]:
+    def _gradients(self, loss: Tensor) -> dict[Variable, list[Tensor]]:
         """For each shard of each variable that ever learns. No backward pass is built for the others."""
         learners = [it for it in self._model.variables.values() if it.spec.trainable and self._thaws(it) != NEVER]
         if not learners:
@@ -56,7 +59,7 @@ class TrainStep:
         # A sum of three or more terms in one op adds them in an order that depends on the timing of threads.
         pairwise = tf.AggregationMethod.EXPERIMENTAL_TREE
         shards = [shard.variable for variable in learners for shard in variable.shards]
-        found = iter(checked_gradients(self.loss, shards, aggregation_method=pairwise))
+        found = iter(checked_gradients(loss, shards, aggregation_method=pairwise))
         return {it: [self._prepared(it, next(found)) for _ in it.shards] for it in learners}
 
     def _prepared(self, variable: Variable, gradient: Tensor) -> Tensor:
@@ -66,13 +69,12 @@ class TrainStep:
                 f"no gradient reaches {spec.name}, so it would never learn. Wire model.{spec.component} into a head, "
                 f"freeze it, or remove it with model.{spec.component}=null."
             )
+        gradient = self.shares.mean(gradient if spec.is_table else tf.convert_to_tensor(gradient))
         if thaws := self._thaws(variable):
             # Until it thaws, its gradient must not count in the norm that clips the others.
             gradient = _with_values(gradient, tf.where(self._model.step >= thaws, _values(gradient), 0.0))
         if not isinstance(gradient, tf.IndexedSlices):
             return gradient
-        if not spec.is_table:
-            return tf.convert_to_tensor(gradient)
         rows, positions = tf.unique(gradient.indices)
         return tf.IndexedSlices(tf.math.unsorted_segment_sum(gradient.values, positions, tf.size(rows)), rows)
 
@@ -81,7 +83,9 @@ class TrainStep:
         slots = [variable.companion(name, zeros) for name in self._rule.slots]
         # Each variable counts its own updates, so that one that thaws late begins with Adam's bias correction.
         counter = Variable(
-            replace(spec, local_name=f"{spec.local_name}/updates", shape=(), dtype="float32", is_table=False), zeros
+            replace(spec, local_name=f"{spec.local_name}/updates", shape=(), dtype="float32", is_table=False),
+            zeros,
+            variable.devices[:1],
         )
         self.state += [*slots, counter]
         rate = self.rate * self._model.config.model[spec.component].lr_scale
@@ -89,10 +93,12 @@ class TrainStep:
 
         def apply() -> Tensor:
             count = counter.shards[0].variable.assign_add(1.0)
-            writes = [
-                self._apply([it.shards[index].variable for it in (variable, *slots)], gradient, count, rate, decay)
-                for index, gradient in enumerate(gradients)
-            ]
+            writes = []
+            for index, gradient in enumerate(gradients):
+                # Beside the variable, so that its state never travels.
+                with v1.device(variable.devices[index]):
+                    shards = [it.shards[index].variable for it in (variable, *slots)]
+                    writes.append(self._apply(shards, gradient, count, rate, decay))
             return tf.group(count, *writes)
 
         return self._when_thawed(variable, apply)
@@ -135,5 +141,5 @@ def _values(gradient: Tensor) -> Tensor:
 
 def _with_values(gradient: Tensor, values: Tensor) -> Tensor:
     if isinstance(gradient, tf.IndexedSlices):
-        return tf.IndexedSlices(values, gradient.indices, gradient.dense_shape)
+        return tf.IndexedSlices(values, gradient.indices)
     return values

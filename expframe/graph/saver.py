@@ -10,7 +10,7 @@ from typing import Any
 from expframe.core.errors import UserError
 from expframe.core.tensorflow import Tensor, tf, v1
 from expframe.graph.frozen_bundle import FrozenBundle, large
-from expframe.graph.session import reason
+from expframe.graph.session import connection_errors, reason
 from expframe.graph.variables import Shard, Variable
 from expframe.graph.writer import Writer, pieces_of
 from expframe.pretrained.source import dimensions
@@ -92,6 +92,8 @@ class Saver:
 def reading(prefix: Path) -> Iterator[None]:
     try:
         yield
+    except connection_errors():
+        raise
     except (tf.errors.OpError, ValueError, IndexError, RuntimeError) as error:
         raise Damaged(prefix, reason(error)) from error
 

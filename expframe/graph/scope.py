@@ -18,6 +18,7 @@ from expframe.core.tensorflow import Tensor, tf
 from expframe.data.fields import Field
 from expframe.data.vocabulary import Vocabulary
 from expframe.graph.freezing import NEVER, thaw_step, wake_step
+from expframe.graph.placement import Placement
 from expframe.graph.variables import Variable
 from expframe.pretrained.origins import Origins
 from expframe.pretrained.source import VariableSpec, dimensions
@@ -33,7 +34,10 @@ class Shared:
     config: Config
     fields: Mapping[str, Field]
     origins: Origins
+    placement: Placement
     step: Tensor
+    share: Tensor
+    """Which share of the step's batch is fed, where it is split."""
     variables: dict[str, Variable] = field(default_factory=dict)
     assignments: dict[Variable, Tensor] = field(default_factory=dict)
     """What the training step sets variables that are not trainable to."""
@@ -124,7 +128,9 @@ class ComponentScope:
             return values
         self._dropouts += 1
         site = zlib.crc32(f"{self._component}/{self._dropouts}".encode()) >> 1
-        seed = tf.stack([tf.constant(site << 32 | self._shared.config.seed, tf.int64), step])
+        seed = tf.stack(
+            [tf.constant(site << 32 | self._shared.config.seed, tf.int64), step + self._shared.share * 2**40]
+        )
         keep = tf.where(step >= wakes, 1 - rate, 1.0) if wakes else 1 - rate
         return values * tf.where(tf.random.stateless_uniform(tf.shape(values), seed) < keep, 1 / keep, 0.0)
 
@@ -136,7 +142,9 @@ class ComponentScope:
     def _get(self, spec: VariableSpec, initializer: Initializer, partitions: int = 1) -> Variable:
         variables = self._shared.variables
         if spec.name not in variables:
-            variables[spec.name] = Variable(spec, initializer, partitions)
+            variables[spec.name] = Variable(
+                spec, initializer, self._shared.placement.devices(spec.bytes, partitions, spec.is_table)
+            )
         if (shape := variables[spec.name].spec.shape) != spec.shape:
             raise ValueError(f"{spec.name} is asked for as {dimensions(shape)} and as {dimensions(spec.shape)}.")
         return variables[spec.name]

@@ -17,6 +17,11 @@ def session_config() -> v1.ConfigProto:
     return config
 
 
+def connection_errors() -> tuple[type[Exception], ...]:
+    """What a session raises when another process of its cluster has died, or has died and come back."""
+    return tf.errors.UnavailableError, tf.errors.AbortedError
+
+
 def reason(error: Exception) -> str:
     """The line of a TensorFlow error that says what happened."""
     lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]

@@ -1,6 +1,6 @@
 """Variables of any size. The graph holds only their shapes: every value is fed or restored."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -22,12 +22,14 @@ class Shard:
 
 
 class Variable:
-    def __init__(self, spec: VariableSpec, initializer: Initializer, partitions: int = 1) -> None:
+    def __init__(self, spec: VariableSpec, initializer: Initializer, devices: Sequence[str] = ("",)) -> None:
+        """It has a partition on each of `devices`."""
         self.spec = spec
+        self.devices = devices
         self._initializer = initializer
         # Variables may be asked for inside a loop or a condition, and must live outside it.
         with tf.init_scope(), v1.name_scope(None):
-            self.shards = list(self._split(partitions))
+            self.shards = list(self._split(devices))
             if spec.is_table:
                 self._value, self._rows = v1.placeholder(tf.float32), v1.placeholder(tf.int32, [None])
                 # TensorFlow casts to float16 several times faster than NumPy.
@@ -40,22 +42,22 @@ class Variable:
                 self._value = v1.placeholder(spec.dtype)
                 self._writes = [self.shards[0].variable.assign(self._value, read_value=False)]
 
-    def _split(self, partitions: int) -> Iterator[Shard]:
-        spec = self.spec
+    def _split(self, devices: Sequence[str]) -> Iterator[Shard]:
+        spec, partitions = self.spec, len(devices)
         if partitions == 1:
-            yield Shard(_zeros(spec.name, spec.shape, spec.dtype), 0, spec.shape)
+            yield Shard(_zeros(spec.name, spec.shape, spec.dtype, devices[0]), 0, spec.shape)
             return
         # The first shards take the odd rows, as tf.nn.embedding_lookup expects.
         size, odd = divmod(spec.shape[0], partitions)
         bounds = [index * size + min(index, odd) for index in range(partitions + 1)]
         for index, (start, stop) in enumerate(pairwise(bounds)):
             shape = (stop - start, *spec.shape[1:])
-            yield Shard(_zeros(f"{spec.name}/part_{index}", shape, spec.dtype), start, shape)
+            yield Shard(_zeros(f"{spec.name}/part_{index}", shape, spec.dtype, devices[index]), start, shape)
 
     def companion(self, suffix: str, initializer: Initializer) -> "Variable":
         """A variable of the same shape and partitions, for an optimizer's state."""
         spec = replace(self.spec, local_name=f"{self.spec.local_name}/{suffix}")
-        return Variable(spec, initializer, len(self.shards))
+        return Variable(spec, initializer, self.devices)
 
     def new_values(self, seed: int) -> Blocks:
         spec, random = self.spec, self.spec.random(seed)
@@ -99,7 +101,8 @@ class Variable:
             )
 
 
-def _zeros(name: str, shape: tuple[int, ...], dtype: str) -> Tensor:
-    # tf.zeros would be folded into a constant, and fail above 2 GiB.
-    empty = tf.raw_ops.Empty(shape=tf.constant(shape, tf.int32), dtype=dtype, init=True)
-    return v1.Variable(empty, name=name, use_resource=True)
+def _zeros(name: str, shape: tuple[int, ...], dtype: str, device: str) -> Tensor:
+    with v1.device(device):
+        # tf.zeros would be folded into a constant, and fail above 2 GiB.
+        empty = tf.raw_ops.Empty(shape=tf.constant(shape, tf.int32), dtype=dtype, init=True)
+        return v1.Variable(empty, name=name, use_resource=True)

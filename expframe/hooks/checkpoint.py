@@ -4,7 +4,7 @@ from typing import Any
 from expframe.core.errors import UserError
 from expframe.core.tensorflow import tf, v1
 from expframe.graph.saver import Saver
-from expframe.graph.session import reason
+from expframe.graph.session import connection_errors, reason
 from expframe.hooks.base import Hook
 
 
@@ -44,6 +44,8 @@ class Checkpoint(Hook):
             }
             with folder.checkpoints.writing(self.step) as prefix:
                 self._saver.save(session, prefix, self.step, state, folder.checkpoints.path)
+        except connection_errors():
+            raise
         except (OSError, tf.errors.OpError) as error:
             raise UserError(
                 f"the checkpoint of step {self.step:,} cannot be written in {folder}: {reason(error)}. "

@@ -9,6 +9,9 @@ class NanGuard(Hook):
     """Ends the training before spoilt weights can reach a checkpoint."""
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
+        self.end(run_context.session)
+
+    def end(self, session: Any) -> None:
         training = self._training
         for name, value in {"loss": training.loss, "gradient": training.gradient_norm}.items():
             if not math.isfinite(value):

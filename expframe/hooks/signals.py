@@ -28,7 +28,7 @@ class Signals(Hook):
             self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
             if flag.exists():
                 training.signal = signal.SIGINT
-        if training.signal is not None:
+        if training.signal is not None and not training.steps_under_way:
             run_context.request_stop()
 
     def _note(self, number: int) -> None:

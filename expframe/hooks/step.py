@@ -1,6 +1,8 @@
 from typing import Any
 
-from expframe.core.tensorflow import v1
+import numpy as np
+
+from expframe.core.tensorflow import Tensor, v1
 from expframe.data.batches import BatchOrder
 from expframe.data.fields import Encoder
 from expframe.graph.builder import Model
@@ -9,22 +11,27 @@ from expframe.hooks.base import Hook
 
 
 class Step(Hook):
-    """Feeds each step its batch and learning rate, and tells the later hooks how it went."""
+    """Makes each run of the session a training step, and tells the later hooks how it went."""
 
     def __init__(self, model: Model, train_step: TrainStep, order: BatchOrder, encoder: Encoder) -> None:
         self._model = model
         self._train_step = train_step
         self._order = order
         self._encoder = encoder
+        self._fetches = [train_step.loss, train_step.count, train_step.norm, train_step.op]
 
     def before_run(self, run_context: Any) -> v1.train.SessionRunArgs:
-        train_step = self._train_step
-        feed = self._model.feed(self._encoder.batch(self._order.indices(self.step)))
-        feed |= {self._model.step: self.step, train_step.rate: self._training.learning_rate}
-        return v1.train.SessionRunArgs([train_step.loss, train_step.count, train_step.norm], feed)
+        return v1.train.SessionRunArgs(self._fetches, self._feed(self.step, self._order.indices(self.step)))
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
+        self._note(run_values.results)
+
+    def _feed(self, step: int, indices: np.ndarray) -> dict[Tensor, Any]:
+        feed = self._model.feed(self._encoder.batch(indices))
+        return feed | {self._model.step: step, self._train_step.rate: self._training.rate_after(step)}
+
+    def _note(self, results: list[Any]) -> None:
         training = self._training
-        training.loss, training.count, training.gradient_norm = map(float, run_values.results)
+        training.loss, training.count, training.gradient_norm = map(float, results[:3])
         training.step += 1
         training.evaluation = None

@@ -31,6 +31,8 @@ class Training:
     first_run: bool
     step: int = 0
     """Steps done, over all starts."""
+    steps_under_way: int = 0
+    """Further steps that workers have been given, and that have to be seen through before a stop."""
     loss: float = 0.0
     """Of the last step."""
     count: float = 0.0
@@ -60,8 +62,11 @@ class Training:
     @property
     def learning_rate(self) -> float:
         """For the next step."""
+        return self.rate_after(self.step)
+
+    def rate_after(self, steps: int) -> float:
         optimizer = self.config.optimizer
-        return optimizer.lr * optimizer.schedule.factor(self.step) * self.steering.rate_factor
+        return optimizer.lr * optimizer.schedule.factor(steps) * self.steering.rate_factor
 
     def record(self, split: str, figures: Mapping[str, float]) -> None:
         self.folder.history.append(self.step, split, figures)

@@ -12,7 +12,7 @@ from expframe.graph.frozen_bundle import large
 from expframe.graph.variables import Variable
 from expframe.modes import announce
 from expframe.modes.job import Job
-from expframe.modes.train import Trainer
+from expframe.modes.trainer import Trainer
 from expframe.pretrained.source import dimensions
 
 

@@ -56,7 +56,7 @@ def _refuse_sharing(jobs: Sequence[Job]) -> None:
 def _rehearse(job: Job, built: set[str]) -> None:
     """Reads the job's data and sources, which fills the caches for all, and builds each different model once."""
     from expframe.modes.beginning import begin
-    from expframe.modes.train import Trainer
+    from expframe.modes.trainer import Trainer
 
     job.folder.require_writable()
     model = json.dumps([job.stored[key] for key in ("data", "model", "metrics", "head", "fork_from")])

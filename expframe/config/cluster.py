@@ -1,0 +1,120 @@
+"""The schema of `cluster`, and the cluster that it or TF_CONFIG describes."""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from expframe.config.structure import Natural, Positive
+from expframe.core.errors import UserError, listing
+
+TF_CONFIG = "TF_CONFIG"
+
+
+@dataclass(frozen=True)
+class ClusterConfig:
+    workers: Natural | tuple[str, ...] = 0
+    """The `host:port` of each worker; or how many to start on this machine."""
+    servers: Natural | tuple[str, ...] = 0
+    """The same for parameter servers. Without any, the chief holds the variables."""
+    chief: str | None = None
+    """Its `host:port`, when the others have theirs."""
+    role: Literal["chief", "worker", "server"] = "chief"
+    """What this process is."""
+    index: Natural = 0
+    """Which of the workers or servers it is, from 0."""
+    sync: bool = False
+    """Split each batch between the workers and average their gradients, in place of a batch for each."""
+    timeout: Positive = 600.0
+    """Seconds for which a process waits for one that it cannot do without."""
+
+    def __post_init__(self) -> None:
+        listed = [isinstance(it, tuple) for it in (self.workers, self.servers) if it]
+        if not all(is_list == bool(self.chief) for is_list in listed):
+            raise ValueError("give addresses for `chief`, `workers` and `servers`, or only numbers for the last two.")
+        if not self.chief and (self.role != "chief" or self.index):
+            raise ValueError("`role` and `index` need the cluster's addresses.")
+
+    @property
+    def is_local(self) -> bool:
+        """Whether this command is to start a cluster."""
+        return not self.chief and bool(self.workers or self.servers) and not os.environ.get(TF_CONFIG)
+
+
+@dataclass(frozen=True)
+class Member:
+    job: str
+    """`chief`, `worker` or `ps`, as TensorFlow calls them."""
+    index: int
+    address: str
+
+    def __str__(self) -> str:
+        return "the chief" if self.job == "chief" else f"{'server' if self.job == 'ps' else self.job} {self.index}"
+
+    @property
+    def device(self) -> str:
+        return f"/job:{self.job}/task:{self.index}"
+
+
+@dataclass(frozen=True)
+class Cluster:
+    members: tuple[Member, ...]
+    me: Member
+
+    @classmethod
+    def of(cls, config: ClusterConfig) -> "Cluster | None":
+        """None for a process that trains by itself."""
+        if config.chief:
+            workers, servers = (it if isinstance(it, tuple) else () for it in (config.workers, config.servers))
+            jobs = {"chief": [config.chief], "worker": list(workers), "ps": list(servers)}
+            return cls._checked("cluster", jobs, "ps" if config.role == "server" else config.role, config.index)
+        try:
+            given = json.loads(os.environ.get(TF_CONFIG) or "{}")
+            if not given.get("cluster"):
+                return None
+            jobs = {"chief" if job == "master" else job: list(it) for job, it in given["cluster"].items()}
+            job, index = given["task"]["type"], int(given["task"].get("index", 0))
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise UserError(
+                f'{TF_CONFIG} must be JSON like {{"cluster": {{"chief": ["host:port"], "worker": [...], "ps": [...]}}, '
+                f'"task": {{"type": "worker", "index": 0}}}}: {error!r}.'
+            ) from error
+        return cls._checked(TF_CONFIG, jobs, "chief" if job == "master" else job, index)
+
+    @classmethod
+    def _checked(cls, key: str, jobs: dict[str, list[str]], job: str, index: int) -> "Cluster":
+        if unknown := {*jobs, job} - {"chief", "worker", "ps"}:
+            raise UserError(f"{key}: the jobs are chief, worker and ps, not {listing(unknown)}. The chief evaluates.")
+        members = tuple(Member(name, *at) for name, addresses in jobs.items() for at in enumerate(addresses))
+        addresses = [member.address for member in members]
+        for address in addresses:
+            port = re.fullmatch(r"\S+:(\d+)", str(address))
+            if not port or not 0 < int(port[1]) < 1 << 16 or addresses.count(address) > 1:
+                raise UserError(f"{key}: each process needs a host:port of its own, and {address!r} is none.")
+        if len(jobs.get("chief") or jobs.get("worker", [])[:1]) != 1:
+            raise UserError(f"{key}: a cluster needs one chief, or else a worker to act as it.")
+        if not 0 <= index < len(jobs.get(job, ())):
+            raise UserError(f"{key}: this process is {job} {index}, and there are only: {listing(members)}.")
+        return cls(members, Member(job, index, jobs[job][index]))
+
+    @property
+    def chief(self) -> Member:
+        return (self._of("chief") or self._of("worker"))[0]
+
+    @property
+    def workers(self) -> list[Member]:
+        """Those that compute gradients."""
+        return self._of("worker") or [self.chief]
+
+    @property
+    def servers(self) -> list[Member]:
+        """Those that hold variables."""
+        return self._of("ps") or [self.chief]
+
+    @property
+    def jobs(self) -> dict[str, list[str]]:
+        return {member.job: [it.address for it in self._of(member.job)] for member in self.members}
+
+    def _of(self, job: str) -> list[Member]:
+        return [member for member in self.members if member.job == job]
