@@ -125,11 +125,12 @@ def snapshot(folder):
 
 
 @contextmanager
-def process(*arguments, program=("-m", "expframe")):
+def process(*arguments, program=("-m", "expframe"), before=()):
     """The command line in a process of its own, for tests in which the process is the point."""
     environment = os.environ | {"PYTHONPATH": str(CHECKOUT)}
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([sys.executable, "-B", *program, *arguments], env=environment, text=True, **pipes) as child:
+    command = [*before, sys.executable, "-B", *program, *arguments]
+    with subprocess.Popen(command, env=environment, text=True, **pipes) as child:
         try:
             yield child
         finally:

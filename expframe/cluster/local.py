@@ -31,8 +31,7 @@ def run(config: ClusterConfig, arguments: Callable[[], Sequence[str]], stops: St
     """`arguments` gives the command for a member, each time that one starts."""
     assert isinstance(config.workers, int) and isinstance(config.servers, int)
     members = _members({"chief": 1, "worker": config.workers, "ps": config.servers})
-    say(f"Starting a cluster on this machine: {', '.join(f'{it} at {it.address}' for it in members)}")
-    warn("until it ends, its ports are open on every network interface, and have no authentication.")
+    warn("until this cluster ends, its ports are open on every network interface, and have no authentication.")
     chief, restarts, signals = members[0], 0, list[int]()
     with ExitStack() as stack:
         processes = {member: _start(member, members, arguments(), stack) for member in members}
@@ -85,6 +84,7 @@ def _start(
         # So that Ctrl-C reaches this process alone, and the servers outlive the chief's last save.
         start_new_session=True,
     )
+    say(f"Started {member} at {member.address}, as process {process.pid}")
     stack.enter_context(process)
     stack.callback(process.kill)
     return process

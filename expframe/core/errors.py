@@ -1,6 +1,8 @@
 """The exceptions that reach users, and help in wording them."""
 
-from collections.abc import Iterable
+import errno
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 _MOST_LISTED = 20
@@ -16,6 +18,19 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)
         self.signal_number = signal_number
+
+
+@contextmanager
+def full_disk_explained(place: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS):
+            raise
+        raise UserError(
+            f"{error.filename or place} cannot be written: {error.strerror}. What was saved before is intact. "
+            "Make room, and run the same command."
+        ) from error
 
 
 def listing(names: Iterable[object]) -> str:

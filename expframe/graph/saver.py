@@ -12,7 +12,7 @@ from expframe.core.tensorflow import Tensor, tf, v1
 from expframe.graph.frozen_bundle import FrozenBundle, large
 from expframe.graph.session import connection_errors, reason
 from expframe.graph.variables import Shard, Variable
-from expframe.graph.writer import Writer, pieces_of
+from expframe.graph.writer import Writer, pieces_of, without_copy
 from expframe.pretrained.source import dimensions
 
 STEP = "global_step"
@@ -28,7 +28,7 @@ class Damaged(UserError):
 
 
 class Saver:
-    def __init__(self, variables: Iterable[Variable], frozen: Iterable[Variable] = ()) -> None:
+    def __init__(self, variables: Iterable[Variable], frozen: Collection[Variable] = ()) -> None:
         """`frozen` are those of the variables that never change."""
         self._variables = {variable.spec.name: variable for variable in variables}
         self._prefix = v1.placeholder(tf.string, [])
@@ -37,10 +37,16 @@ class Saver:
         self._writer = Writer(
             [it for it in self._variables.values() if it not in once], {STEP: tf.int64, STATE: tf.string}
         )
+        changing = (it for it in self._variables.values() if it not in frozen and it.spec.dtype == "float32")
+        self._totals = {it.spec.name: sum(map(_total, it.shards)) for it in changing}
         self._restores = {
             name: [self._restore(variable, *piece) for piece in pieces_of(variable)]
             for name, variable in self._variables.items()
         }
+
+    def totals(self, session: v1.Session) -> dict[str, float]:
+        """The sum of each variable that changes, which is finite only if all its values are."""
+        return session.run(self._totals)
 
     def save(self, session: v1.Session, prefix: Path, step: int, state: dict[str, Any], home: Path) -> None:
         """`home` is where the checkpoint will stay, beside the others."""
@@ -86,6 +92,11 @@ class Saver:
         )
         parts = tf.split(value, [shard.shape[0] for shard in shards]) if len(shards) > 1 else [value]
         return tf.group([it.variable.assign(part, read_value=False) for it, part in zip(shards, parts, strict=True)])
+
+
+def _total(shard: Shard) -> Tensor:
+    with v1.device(shard.variable.device):
+        return tf.reduce_sum(without_copy(shard))
 
 
 @contextmanager

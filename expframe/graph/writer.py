@@ -37,11 +37,11 @@ def pieces_of(variable: Variable) -> list[tuple[str, list[Shard]]]:
 
 
 def _joined(shards: list[Shard]) -> Tensor:
-    values = [_without_copy(shard) for shard in shards]
+    values = [without_copy(shard) for shard in shards]
     return tf.concat(values, 0) if len(values) > 1 else values[0]
 
 
-def _without_copy(shard: Shard) -> Tensor:
+def without_copy(shard: Shard) -> Tensor:
     # Once rows of a variable have been gathered, each read of the whole copies it, unless this runs first.
     with tf.control_dependencies([tf.raw_ops.DisableCopyOnRead(resource=shard.variable.handle)]):
         return shard.variable.read_value()

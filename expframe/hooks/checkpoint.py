@@ -6,6 +6,7 @@ from expframe.core.tensorflow import tf, v1
 from expframe.graph.saver import Saver
 from expframe.graph.session import connection_errors, reason
 from expframe.hooks.base import Hook
+from expframe.hooks.nan_guard import require_finite
 
 
 class Checkpoint(Hook):
@@ -36,6 +37,8 @@ class Checkpoint(Hook):
 
     def _write(self, session: v1.Session) -> None:
         training, folder = self._training, self._training.folder
+        for name, total in self._saver.totals(session).items():
+            require_finite(training, f"the sum of {name}", total)
         try:
             state = {
                 "steering": asdict(training.steering),

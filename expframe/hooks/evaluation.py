@@ -1,11 +1,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from expframe.config.schema import LOSS
 from expframe.core.console import say
 from expframe.core.tensorflow import v1
 from expframe.data.examples import Examples
 from expframe.graph.inference import Inference
 from expframe.hooks.base import Hook
+from expframe.hooks.nan_guard import require_finite
 
 
 def show(figures: Mapping[str, float]) -> str:
@@ -26,6 +28,7 @@ class Evaluation(Hook):
     def evaluate(self, session: v1.Session) -> dict[str, float]:
         training = self._training
         figures = self._inference.evaluate(session, self._dev)
+        require_finite(training, "the dev loss", figures[LOSS])
         training.record("dev", figures)
         mark = "  (best)" if training.beats_the_best(figures) else ""
         say(f"step {self.step:,}  epoch {self.step / training.steps_per_epoch:.3g}  dev {show(figures)}{mark}")

@@ -89,10 +89,13 @@ class Restore(_Start):
             except Damaged as error:
                 damaged[step] = error.why
                 continue
+            # One whose index is gone is no longer listed, but its other files may be there.
+            if (lost := training.manifest.step or 0) > step and lost not in damaged:
+                damaged[lost] = "its index is missing"
             for bad, why in damaged.items():
-                warn(f"the checkpoint of step {bad:,} is damaged ({why}). It is kept in {checkpoints.set_aside(bad)}")
-            if not damaged and step < (training.manifest.step or 0):
-                warn(f"the checkpoint of step {training.manifest.step:,} is missing")
+                aside = checkpoints.set_aside(bad)
+                fate = f"is damaged ({why}). It is kept in {aside}" if aside else "is missing"
+                warn(f"the checkpoint of step {bad:,} {fate}")
             training.steering, training.hook_states = Steering(**state["steering"]), state["hooks"]
             say(f"Restored step {step:,} in {training.folder}; pretrained sources not read")
             return step, state["history"]

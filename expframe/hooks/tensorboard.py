@@ -1,8 +1,8 @@
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
-from expframe.core.tensorflow import v1
+from expframe.core.tensorflow import tf, v1
 from expframe.hooks.base import Hook
 
 
@@ -14,10 +14,14 @@ class TensorBoard(Hook):
 
     def after_create_session(self, session: v1.Session, coord: Any) -> None:
         self._writer = v1.summary.FileWriter(str(self.run_path / "tensorboard"), flush_secs=10)
-        self._cleanup.callback(self._writer.close)
+        self._cleanup.callback(self._close)
         # Tells TensorBoard to discard what a killed process wrote beyond the restored step.
         self._writer.add_session_log(v1.SessionLog(status=v1.SessionLog.START), self.step + 1)
         self._training.listeners.append(self._write)
+
+    def _close(self) -> None:
+        with suppress(tf.errors.OpError):  # On a full disk, another error has the word.
+            self._writer.close()
 
     def _write(self, step: int, split: str, figures: Mapping[str, float]) -> None:
         values = [v1.Summary.Value(tag=f"{split}/{name}", simple_value=value) for name, value in figures.items()]

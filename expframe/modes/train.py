@@ -6,7 +6,7 @@ from dataclasses import replace
 from expframe.cluster import local
 from expframe.config.cluster import Cluster
 from expframe.core.console import say, warn
-from expframe.core.errors import UserError
+from expframe.core.errors import UserError, full_disk_explained
 from expframe.modes.job import Job
 
 
@@ -29,7 +29,7 @@ def _train(job: Job, cluster: Cluster | None) -> None:
     from expframe.modes.trainer import Trainer
 
     job.folder.require_writable()
-    with ExitStack() as lock, ExitStack() as cleanup:
+    with full_disk_explained(job.folder), ExitStack() as lock, ExitStack() as cleanup:
         if existed := job.folder.is_run:
             lock.enter_context(job.folder.locked())
         trainer = Trainer(job, cleanup, cluster)

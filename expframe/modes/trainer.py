@@ -79,11 +79,13 @@ class Trainer:
         evaluation = Evaluation(Inference(model, DecodeConfig()), corpus.dev)
         saver = Saver([*model.variables.values(), *self.train_step.state], self.train_step.frozen)
         step: Callable[..., Step] = Step
+        members = None
         if self._cluster:
+            members = {**self._cluster.jobs, "sync": config.cluster.sync}
             step = partial(SyncStep if config.cluster.sync else AsyncStep, self._cluster, cleanup)
         return {
             "start": self.beginning.hook(model, self.train_step, saver),
-            "start_log": StartLog([override.text for override in self._job.overrides]),
+            "start_log": StartLog([override.text for override in self._job.overrides], members),
             "signals": Signals(self._job.stops, cleanup),
             **({"tensorboard": TensorBoard(cleanup)} if config.logging.tensorboard else {}),
             "step": step(model, self.train_step, self._order, Encoder(corpus.train, model.fields)),

@@ -46,13 +46,14 @@ class CheckpointFolder:
             if step not in steps:
                 file.unlink()
 
-    def set_aside(self, step: int) -> Path:
-        """Moves a damaged checkpoint out of the way, and returns where to."""
+    def set_aside(self, step: int) -> Path | None:
+        """Moves a damaged checkpoint out of the way, and returns where to, if it has any file."""
+        if not (files := [file for owner, file in self._files() if owner == step]):
+            return None
         aside = unused(self.path / "damaged" / self.prefix(step).name)
         aside.mkdir(parents=True)
-        for owner, file in self._files():
-            if owner == step:
-                file.rename(aside / file.name)
+        for file in files:
+            file.rename(aside / file.name)
         return aside
 
     def _files(self) -> list[tuple[int, Path]]:

@@ -71,3 +71,11 @@ def test_a_users_component_reader_metric_and_hook_work_like_ours(project):
     assert (first != last).all()
     assert [line["sum"] for line in run.history if line["split"] == "hooks.tally"] == [1, 3, 6, 10]
     assert run.metrics["dev"]["gap"] == min(line["gap"] for line in run.history if line["split"] == "dev") >= 500
+
+
+def test_a_kill_in_any_phase_changes_nothing():
+    with process("--kills=7", program=("-m", "benchmarks.kills")) as child:
+        printed, errors = child.communicate()
+    assert child.returncode == 0, (printed, errors)
+    assert "stopped early True" in printed
+    assert printed.endswith("1 pruning, 1 concluding): 0 runs differ\n")

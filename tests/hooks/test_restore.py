@@ -1,6 +1,8 @@
+import io
 import json
 import shutil
 import signal
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import pytest
@@ -9,7 +11,7 @@ import expframe
 from expframe import UserError
 from expframe.core.tensorflow import tf
 from expframe.runs.folder import RunFolder
-from tests.support import checkpoint, snapshot
+from tests.support import changed, checkpoint, snapshot
 
 SETTINGS = ("run_dir=run", "train.checkpoint_every=2", "logging.every=1", "hooks.s={_target_: plugins.Saboteur}")
 
@@ -89,3 +91,36 @@ def test_a_folder_that_is_not_a_run_is_never_written_into(project):
     with pytest.raises(UserError, match="is not a run"):
         project.count("run_dir=.")
     assert snapshot(".") == before
+
+
+@pytest.mark.parametrize(("lost", "kept"), [("index", 1), ("data*", 1), ("*", 0)])
+def test_a_missing_checkpoint_falls_back_and_what_is_left_of_it_is_kept(project, capsys, lost, kept):
+    project.count(*SETTINGS)
+    for file in Path("run/checkpoints").glob(f"step-4.{lost}"):
+        file.unlink()
+    assert checkpoint(project.count(*SETTINGS))["counter/table"][0, 0] == 5
+    assert (starts()[-1], len(list(Path("run").glob("checkpoints/damaged/step-4/*")))) == (("restore", 2), kept)
+    assert "the checkpoint of step 4 is" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("room", [0, 150, 3000])
+def test_a_full_disk_gives_a_clear_error_and_leaves_the_last_checkpoint_good(project, room):
+    resource = pytest.importorskip("resource")
+    settings = [*SETTINGS, "model.source_embedding.init.vectors=null", "model.source_embedding.dim=30"]
+    project.embed(*settings)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room + (Path("run/run.json").stat().st_size if room else 0), limits[1]))
+    try:
+        with redirect_stdout(io.StringIO()), pytest.raises(UserError, match=r"cannot be written.*Make room"):
+            project.embed(*settings, "train.steps=900")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    run = project.embed(*settings, "train.steps=90")
+    assert not changed(checkpoint(run), checkpoint(project.embed(*settings, "train.steps=90", "run_dir=whole")))
+    assert not list(Path("run").rglob("*.partial"))
+
+
+def test_weights_that_overflow_after_a_finite_loss_reach_no_checkpoint(project):
+    with pytest.raises(UserError, match="the sum of counter/table is inf at step 2"):
+        project.count(*SETTINGS, "optimizer.lr=3e37", "logging.tensorboard=false")
+    assert checkpoint("run")["global_step"] == 0

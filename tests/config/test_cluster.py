@@ -1,0 +1,45 @@
+import json
+
+import pytest
+
+from expframe import UserError
+from expframe.config.cluster import Cluster
+from expframe.modes.job import resolve
+
+ADDRESSES = ("cluster.chief=a:1", "cluster.workers=[b:1,b:2]", "cluster.servers=[c:1]")
+
+
+def cluster(*overrides):
+    return Cluster.of(resolve(["+experiment=seq2seq_w2v", *overrides]).written.cluster)
+
+
+def test_the_config_and_tf_config_describe_the_same_cluster_and_name_no_other_run(monkeypatch):
+    assert cluster() is None
+    configured = cluster(*ADDRESSES, "cluster.role=worker", "cluster.index=1")
+    jobs = {"chief": ["a:1"], "worker": ["b:1", "b:2"], "ps": ["c:1"]}
+    monkeypatch.setenv("TF_CONFIG", json.dumps({"cluster": jobs, "task": {"type": "worker", "index": 1}}))
+    assert (cluster(), configured.me.address) == (configured, "b:2")
+    job = resolve(["+experiment=seq2seq_w2v", *ADDRESSES])
+    assert (job.folder.path.name, "cluster" in job.stored) == ("default", False)
+
+
+def test_without_a_chief_the_first_worker_is_it(monkeypatch):
+    monkeypatch.setenv("TF_CONFIG", '{"cluster": {"worker": ["b:1", "b:2"]}, "task": {"type": "worker", "index": 0}}')
+    assert [cluster().chief] == [cluster().me] == cluster().servers == cluster().workers[:1]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "environment", "message"),
+    [
+        (["cluster.workers=[b:1]"], "", "give addresses for `chief`"),
+        ([*ADDRESSES, "cluster.role=server", "cluster.index=1"], "", "is ps 1, and there are only"),
+        ([*ADDRESSES, "cluster.chief=b:2"], "", "a host:port of its own"),
+        ([*ADDRESSES, "cluster.chief=nowhere"], "", "'nowhere' is none"),
+        ([], "{cluster", "TF_CONFIG must be JSON"),
+        ([], '{"cluster": {"chief": ["a:1"]}, "task": {"type": "evaluator"}}', "The chief evaluates"),
+    ],
+)
+def test_a_cluster_that_cannot_work_is_refused(monkeypatch, overrides, environment, message):
+    monkeypatch.setenv("TF_CONFIG", environment)
+    with pytest.raises(UserError, match=message):
+        cluster(*overrides)

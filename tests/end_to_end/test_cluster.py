@@ -1,0 +1,59 @@
+"""Real processes, in a network namespace of their own."""
+
+import json
+import os
+import re
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks import namespace
+from tests.support import checkpoint, process
+
+pytestmark = pytest.mark.skipif(not namespace.is_available(), reason="no network namespace can be made here")
+
+SETTINGS = ("model.source_embedding.partitions=3", "train.checkpoint_every=20", "train.eval_every=50")
+
+
+def starts():
+    return json.loads(Path("run/run.json").read_text())["starts"]
+
+
+def test_a_synchronous_cluster_survives_each_kind_of_kill_and_ends_with_one_processs_weights(project):
+    settings = [*SETTINGS, "train.steps=300", "model.decoder.freeze={until_step: 30}"]
+    command = ["run", "vectors.txt", *project.EMBEDDING, *settings, "cluster.sync=true"]
+    with process(*command, program=("-m", "benchmarks.cluster")) as child:
+        printed, warned = child.communicate()
+    assert child.returncode == 0, (printed, warned)
+    assert "worker 1 is lost" in warned
+    assert "a parameter server was lost" in warned
+    assert [it["kind"] for it in starts()] == ["first_run", "restore", "restore"]
+    assert not Path("run/checkpoints/damaged").exists()
+    ours, alone = checkpoint("run"), checkpoint(project.embed(*settings))
+    for name in alone.keys() - {"expframe/state"}:
+        np.testing.assert_allclose(ours[name], alone[name], rtol=1e-3, atol=1e-5, err_msg=name)
+
+
+def test_one_command_continues_a_run_on_a_local_cluster_and_one_machine_goes_on_from_there(project):
+    settings = [*project.COUNTER, *SETTINGS[1:], "run_dir=run"]
+    project.count(*settings)
+    command = [*settings, "cluster.workers=2", "cluster.servers=1", "train.steps=1000000"]
+    with process(*command, before=namespace.ISOLATED) as child:
+        processes = []
+        for line in child.stdout:
+            processes += map(int, re.findall(r"as process (\d+)", line))
+            if line.startswith("step 500 ") and len(processes) == 4:
+                os.kill(processes[1], signal.SIGKILL)
+            if line.startswith("Worker 0 is back"):
+                child.terminate()
+        assert child.wait() == 128 + signal.SIGTERM, child.stderr.read()
+    assert len(processes) == 5
+    assert not any(Path(f"/proc/{number}").exists() for number in processes)
+    assert len(starts()[-1]["batches_by_worker"]) == 2
+    stopped = checkpoint("run")
+    # Each step counts once. Only the one that the killed worker had in hand may have been applied twice.
+    assert stopped["counter/table"][0, 0] - 1 - stopped["global_step"] in (0, 1)
+    run = project.count(*settings, f"train.steps={stopped['global_step'] + 3}")
+    assert checkpoint(run)["counter/table"][0, 0] == stopped["counter/table"][0, 0] + 3
