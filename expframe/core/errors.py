@@ -28,8 +28,8 @@ def full_disk_explained(place: object) -> Iterator[None]:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS):
             raise
         raise UserError(
-            f"{error.filename or place} cannot be written: {error.strerror}. What was saved before is intact. "
-            "Make room, and run the same command."
+            f"{error.filename or f'{place}, or the cache,'} cannot be written: {error.strerror}. What was saved before "
+            "is intact. Make room, and run the same command."
         ) from error
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from expframe.core.errors import full_disk_explained
 from expframe.files.atomic import TEMPORARY_SUFFIX, sync
 
 
@@ -25,9 +24,8 @@ def cached_folder(kind: str, key: str, fill: Callable[[Path], None]) -> Path:
     folder = cache_root() / kind / key
     if folder.is_dir():
         return folder
-    with full_disk_explained(f"the cache {cache_root()}"):
-        folder.parent.mkdir(parents=True, exist_ok=True)
-    with full_disk_explained(f"the cache {cache_root()}"), FileLock(folder.with_name(f"{key}.lock")):
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_name(f"{key}.lock")):
         if not folder.is_dir():
             partial = folder.with_name(key + TEMPORARY_SUFFIX)
             shutil.rmtree(partial, ignore_errors=True)
