@@ -14,21 +14,12 @@ from expframe.hooks.training import Steering
 from expframe.pretrained.source import Blocks
 
 
-class SessionLost(Exception):
-    """A parameter server died. Training must begin again, from what is on disk."""
-
-
 class _Start(Hook):
     def begin(self) -> None:
-        self._has_begun = False
         self._new_step = v1.placeholder(tf.int64, [])
         self._set_step = v1.train.get_or_create_global_step().assign(self._new_step, read_value=False)
 
     def after_create_session(self, session: v1.Session, coord: Any) -> None:
-        if self._has_begun:
-            # MonitoredTrainingSession has opened another session by itself. A first run's hook must not fill that one.
-            raise SessionLost
-        self._has_begun = True
         self._training.step, history = self._fill(session)
         self._training.folder.history.rewind(history)
         session.run(self._set_step, {self._new_step: self.step})

@@ -47,7 +47,7 @@ def _train(job: Job, cluster: Cluster | None) -> None:
 def _lead(job: Job, cluster: Cluster) -> None:
     from expframe.cluster import runtime
     from expframe.graph.session import connection_errors
-    from expframe.hooks.start import SessionLost
+    from expframe.hooks.scaffold import SessionLost
 
     # The others take a chief that does not listen for a dead one, and preparing may take long.
     runtime.target(cluster)

@@ -35,6 +35,7 @@ from expframe.hooks.loss_log import LossLog
 from expframe.hooks.nan_guard import NanGuard
 from expframe.hooks.plateau import ReduceOnPlateau
 from expframe.hooks.progress import Progress
+from expframe.hooks.scaffold import IdleScaffold
 from expframe.hooks.signals import Signals
 from expframe.hooks.start_log import StartLog
 from expframe.hooks.step import Step
@@ -142,20 +143,12 @@ class Trainer:
 
     def _steps(self) -> None:
         with self._graph.as_default():
-            # The first hook fills the variables, so the scaffold is told that there is nothing to do or to wait for.
-            nothing = tf.constant([], tf.string)
-            scaffold = v1.train.Scaffold(
-                init_op=tf.no_op(),
-                ready_op=nothing,
-                ready_for_local_init_op=nothing,
-                saver=v1.train.Saver([], allow_empty=True),
-            )
             master, config = "", session_config()
             if cluster := self._cluster:
                 master, config = runtime.target(cluster), runtime.config_with(cluster.servers)
                 runtime.wait_for(cluster.servers, self._job.config.cluster.timeout)
             with v1.train.MonitoredTrainingSession(
-                master, scaffold=scaffold, hooks=self._hooks, config=config
+                master, scaffold=IdleScaffold(), hooks=self._hooks, config=config
             ) as session:
                 try:
                     while not self.training.is_complete and not session.should_stop():

@@ -121,6 +121,6 @@ def test_a_full_disk_gives_a_clear_error_and_leaves_the_last_checkpoint_good(pro
 
 
 def test_weights_that_overflow_after_a_finite_loss_reach_no_checkpoint(project):
-    with pytest.raises(UserError, match="the sum of counter/table is inf at step 2"):
-        project.count(*SETTINGS, "optimizer.lr=3e37", "logging.tensorboard=false")
+    with pytest.raises(UserError, match="the sum of counter/table is inf at step 1"):
+        project.count(*SETTINGS, "optimizer.lr=3e38", "train.checkpoint_every=1")
     assert checkpoint("run")["global_step"] == 0
