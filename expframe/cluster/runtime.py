@@ -16,6 +16,8 @@ from expframe.graph.session import connection_errors, session_config
 POLL_SECONDS = 0.25
 
 _SECONDS_FOR_LATECOMERS = 20.0
+# gRPC refuses calls for this long after one has failed.
+_SECONDS_TO_RECONNECT = 1.2
 _SERVING, _FINISHED, _FAILED = range(3)
 
 
@@ -59,6 +61,7 @@ def wait_for(members: Sequence[Member], timeout: float) -> None:
         say(f"Waiting for {listing(missing)}")
         if not _comes_true(lambda: not absent(), timeout):
             raise UserError(f"no answer from {listing(absent())} in cluster.timeout={timeout:g} seconds.")
+        time.sleep(_SECONDS_TO_RECONNECT)
 
 
 def _comes_true(condition: Callable[[], bool], seconds: float) -> bool:
