@@ -11,7 +11,7 @@ run: $(VENV)/installed
 	$(BIN)/python -m expframe +experiment=seq2seq_w2v $(ARGS)
 
 test: $(VENV)/installed
-	$(BIN)/python -B -m pytest $(ARGS)
+	$(BIN)/python -B -m pytest --numprocesses=2 --dist=loadfile $(ARGS)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check --no-cache .
