@@ -79,7 +79,8 @@ class Search:
             return self.greedy()
         found = self.beam(decode.beam_size, decode.length_penalty)
         # Where fewer texts are possible than the beam is wide, the rest of it is filler.
-        parts = (found.values, found.lengths, tf.where(found.scores < _IMPOSSIBLE / 2, -math.inf, found.scores))
+        scores = tf.where(tf.less(found.scores, _IMPOSSIBLE / 2), -math.inf, found.scores)
+        parts: list[Tensor] = [found.values, found.lengths, scores]
         ranked = Prediction(*(part[:, : decode.n_best] for part in parts)) if decode.n_best > 1 else None
         return replace(Prediction(*(part[:, 0] for part in parts)), ranked=ranked)
 

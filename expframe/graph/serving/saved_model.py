@@ -1,6 +1,7 @@
 """The signatures of a model, and the SavedModel that holds them."""
 
 from pathlib import Path
+from typing import Any
 
 from expframe.components.wires import Prediction
 from expframe.config.schema import DecodeConfig
@@ -37,7 +38,9 @@ class Serving:
         """The model's variables must have their values in this session."""
         self._vocabularies.fill(session)
         signatures = {
-            name: v1.saved_model.predict_signature_def(self.inputs, outputs)
+            name: v1.saved_model.build_signature_def(
+                _described(self.inputs), _described(outputs), tf.saved_model.PREDICT_METHOD_NAME
+            )
             for name, outputs in self.signatures.items()
         }
         with session.graph.as_default():
@@ -71,3 +74,11 @@ class Serving:
                     f"{node.name} calls a Python function, which a SavedModel cannot hold. "
                     "Write that part of the component in TensorFlow's ops."
                 )
+
+
+def _described(tensors: dict[str, Tensor]) -> dict[str, Any]:
+    # TensorFlow's own function for this prints a warning that users can do nothing about.
+    return {
+        key: v1.TensorInfo(name=it.name, dtype=it.dtype.as_datatype_enum, tensor_shape=it.shape.as_proto())
+        for key, it in tensors.items()
+    }
