@@ -39,6 +39,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # The reader has left, as `head` does. Python would complain once more when it flushes on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _FAILED
+    except OSError as error:
+        if error.filename is None:
+            raise
+        print(f"error: {error.filename}: {error.strerror}.", file=sys.stderr)
+        return _USER_ERROR
 
 
 def _run(arguments: Sequence[str]) -> int:

@@ -14,7 +14,6 @@ from expframe.config.data import SPLITS
 from expframe.config.files import EXPERIMENT, HYDRA, ConfigFiles, explained
 from expframe.config.model import ComponentConfig
 from expframe.config.overrides import Override
-from expframe.config.schema import Config
 from expframe.config.structure import TARGET, settings_of
 from expframe.config.tree import Tree, flatten, lookup, put, within
 from expframe.core.console import say
@@ -24,6 +23,7 @@ DEMO = "demo:"
 
 # Each of these groups is a whole section of the config. Any other sets keys wherever its files say.
 _SECTIONS = ("data", "model", "optimizer")
+_OF_PLUGINS = ("model", "metrics", "hooks")
 
 
 def files_of(overrides: Sequence[Override]) -> ConfigFiles:
@@ -76,18 +76,13 @@ def _load(files: ConfigFiles, choices: Mapping[str, str], primary: str | None = 
             arguments.append(f"{'' if group in config.hydra.runtime.choices else '+'}{group}={option}")
             config = files.load(arguments, primary)
     tree = cast(Tree, OmegaConf.to_container(config))
-    taken = tree.pop(HYDRA)["runtime"]["choices"]
-    for group in taken:
-        # Hydra nests a file under its group unless the very first bytes are `# @package _global_`.
-        if group not in settings_of(Config) and isinstance(tree.get(group), dict):
-            _merged(tree, tree.pop(group))
-    return tree, taken
+    return tree, tree.pop(HYDRA)["runtime"]["choices"]
 
 
-def _merged(tree: Tree, other: Tree) -> Tree:
-    for key, value in flatten(other).items():
-        put(tree, key, value)
-    return tree
+def _merged(tree: Any, other: Any) -> Any:
+    if not (isinstance(tree, dict) and isinstance(other, dict)):
+        return other
+    return tree | {key: _merged(tree.get(key), value) for key, value in other.items()}
 
 
 def _shallow_first(override: Override) -> tuple[int, bool]:
@@ -98,18 +93,22 @@ def _shallow_first(override: Override) -> tuple[int, bool]:
 def _apply(tree: Tree, override: Override) -> None:
     parent, _, name = override.key.rpartition(".")
     node = lookup(tree, parent)
-    if parent == "model" and override.value is None and name not in (node or {}):
-        raise UserError(f"there is no model.{name} to remove. {suggest(name, node or {}, 'model.')}")
+    if parent in (*_OF_PLUGINS, "data.fields") and override.value is None and name not in _entries(tree, parent):
+        raise UserError(f"there is no {override.key} to remove. {suggest(name, _entries(tree, parent), parent + '.')}")
     if name == TARGET and isinstance(node, dict) and node.get(TARGET) != override.value:
         put(tree, parent, {key: value for key, value in node.items() if key in settings_of(ComponentConfig)})
     section, *rest = override.key.split(".")
-    if section in ("model", "metrics", "hooks") and len(rest) > 1 and rest[1] not in (TARGET, "from_run"):
-        known = [name for name, entry in (tree.get(section) or {}).items() if entry is not None]
+    if section in _OF_PLUGINS and len(rest) > 1 and rest[1] not in (TARGET, "from_run"):
+        known = [name for name, entry in _entries(tree, section).items() if entry is not None]
         if rest[0] not in known:
             raise UserError(
                 f"{override.key}: there is no {section}.{rest[0]}. {suggest(rest[0], known, section + '.')}"
             )
     put(tree, override.key, deepcopy(override.value))
+
+
+def _entries(tree: Tree, key: str) -> Tree:
+    return node if isinstance(node := lookup(tree, key), dict) else {}
 
 
 def is_demo(value: object) -> bool:

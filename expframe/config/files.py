@@ -17,6 +17,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
+from expframe.config.own_files import OwnFiles
 from expframe.core.console import warn
 from expframe.core.errors import UserError, suggest
 
@@ -40,6 +41,8 @@ class ConfigFiles:
             self.search_path.prepend("user", f"file://{self._own}", SearchPathQuery(provider="schema"))
             _report_unread(self._own)
         self._loader = ConfigLoaderImpl(self.search_path)
+        sources = self._loader.repository.sources
+        sources[:] = [OwnFiles(it.provider, it.path) if it.provider == "user" else it for it in sources]
 
     def options(self, group: str) -> list[str]:
         return self._loader.repository.get_group_options(group)
@@ -48,8 +51,9 @@ class ConfigFiles:
         return "." not in key and bool(self.options(key))
 
     def check_option(self, group: str, option: object) -> None:
-        if str(option) not in (known := self.options(group)):
-            raise UserError(f"there is no {group} called {option}. {suggest(str(option), known)}")
+        folder, _, name = f"{group}/{option}".rpartition("/")
+        if name not in (known := self.options(folder)):
+            raise UserError(f"there is no {group} called {option}. {suggest(name, known or self.options(group))}")
 
     def summary(self, group: str, option: str) -> str:
         """The first sentence of the comment that a file begins with."""

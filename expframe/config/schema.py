@@ -13,6 +13,17 @@ from expframe.core.errors import suggest
 
 LOSS = "loss"
 
+_MODES_OF_KEYS = {
+    "input": ("predict", "inspect", "report"),
+    "output": ("predict", "evaluate", "export", "report"),
+    "checkpoint": ("predict", "evaluate", "export"),
+    "split": ("evaluate",),
+    "component": ("export",),
+    "binary": ("export",),
+    "word": ("inspect",),
+    "word_list": ("inspect",),
+}
+
 
 @dataclass(frozen=True)
 class TrainConfig:
@@ -137,8 +148,10 @@ class Config:
                     f"model.{name}: a component's name is made of letters, digits and _, "
                     "and is none of data, expframe and global_step."
                 )
-        if self.checkpoint != "best" and self.mode not in ("evaluate", "predict", "export"):
-            raise ValueError(f"checkpoint is for evaluate, predict and export, and has no effect in mode={self.mode}.")
+        for key, modes in _MODES_OF_KEYS.items():
+            if self.mode not in modes and getattr(self, key) != getattr(Config, key):
+                hint = " To score other files, name them in data.test." * (self.mode == "evaluate" and key == "input")
+                raise ValueError(f"{key} has no effect in mode={self.mode}. It is for: {', '.join(modes)}.{hint}")
         if taken := self.metrics.keys() & {LOSS, "step", "split"}:
             raise ValueError(f"metrics.{min(taken)}: that name is taken. Choose another.")
         if self.train.monitor not in (known := [LOSS, *self.metrics]):

@@ -8,6 +8,7 @@ from pathlib import Path
 from expframe.core.tensorflow import tf, v1
 from expframe.graph.variables import Variable
 from expframe.graph.writer import Writer
+from expframe.pretrained.checkpoints import read_errors
 
 LARGE_BYTES = 1 << 24
 
@@ -39,7 +40,7 @@ class FrozenBundle:
         try:
             names = v1.train.NewCheckpointReader(str(prefix.with_name(_NAME))).get_variable_to_shape_map().keys()
             self._is_sound = names == self._names and any(map(data.samefile, prefix.parent.glob(f"{prefix.name}.*")))
-        except (OSError, tf.errors.OpError, ValueError, IndexError, RuntimeError):
+        except (OSError, *read_errors()):
             self._is_sound = False
 
     def merge(self, session: v1.Session, home: Path, rest: Path, merged: Path) -> None:

@@ -13,6 +13,7 @@ from expframe.graph.frozen_bundle import FrozenBundle, large
 from expframe.graph.session import connection_errors, reason
 from expframe.graph.variables import Shard, Variable
 from expframe.graph.writer import Writer, pieces_of, without_copy
+from expframe.pretrained.checkpoints import read_errors
 from expframe.pretrained.source import dimensions
 
 STEP = "global_step"
@@ -60,11 +61,16 @@ class Saver:
         with reading(prefix):
             reader = v1.train.NewCheckpointReader(str(prefix))
             reader.get_tensor(STATE)
-            shapes = reader.get_variable_to_shape_map()
+            shapes, dtypes = reader.get_variable_to_shape_map(), reader.get_variable_to_dtype_map()
         absent = [name for name in optional if name not in shapes]
         for name, variable in self._variables.items():
             if name not in absent:
                 _check_shape(variable, shapes.get(name), prefix)
+                if dtypes[name] != tf.as_dtype(variable.spec.dtype):
+                    raise UserError(
+                        f"{name} is {variable.spec.dtype} in the model, and {dtypes[name].name} in {prefix}. "
+                        "To convert it, begin a new run with init.checkpoint."
+                    )
         return absent
 
     def restore(self, session: v1.Session, prefix: Path, optional: Collection[str] = ()) -> dict[str, Any]:
@@ -105,7 +111,7 @@ def reading(prefix: Path) -> Iterator[None]:
         yield
     except connection_errors():
         raise
-    except (tf.errors.OpError, ValueError, IndexError, RuntimeError) as error:
+    except read_errors() as error:
         raise Damaged(prefix, reason(error)) from error
 
 

@@ -58,10 +58,14 @@ class Fork(_Start):
         self._optional = {variable.spec.name for variable in optimizer_state}
         self._prefix = prefix
         self._first_step = step
-        saver.check(prefix, self._optional)
+        # Another optimizer counts a variable's updates from zero, or Adam would skip its bias correction.
+        anew = {name.rpartition("/")[0] for name in saver.check(prefix, self._optional)}
+        self._anew = [variable for variable in optimizer_state if variable.spec.name.rpartition("/")[0] in anew]
 
     def _fill(self, session: v1.Session) -> tuple[int, int]:
         self._saver.restore(session, self._prefix, self._optional)
+        for variable in self._anew:
+            variable.allocate(session)
         return self._first_step, 0
 
 

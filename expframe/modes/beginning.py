@@ -119,9 +119,10 @@ def _refuse_changes(job: Job, changes: list[str]) -> None:
     if not changes:
         return
     fork = job.command(assignment("fork_from", str(job.folder)), without=["run_dir"])
+    can_fork = not any(change.startswith("data.fields.") for change in changes)
     raise UserError(
         f"{job.folder} was trained with other settings:\n  "
         + "\n  ".join(changes)
         + f"\nTo move it aside and begin anew:\n  {job.command('restart=true')}"
-        + f"\nTo go on from its weights in a new run:\n  {fork}"
+        + f"\nTo go on from its weights in a new run:\n  {fork}" * can_fork
     )

@@ -1,13 +1,16 @@
 """mode=train: this process's part in a run."""
 
+from collections import Counter
 from contextlib import ExitStack
 from dataclasses import replace
 
 from expframe.cluster import local
-from expframe.config.cluster import Cluster
+from expframe.config.cluster import Cluster, ClusterConfig
 from expframe.core.console import say, warn
 from expframe.core.errors import UserError, full_disk_explained
 from expframe.modes.job import Job
+
+_MOST_LOSSES = 10
 
 
 def run(job: Job) -> None:
@@ -16,6 +19,8 @@ def run(job: Job) -> None:
     if config.is_local:
         _start_cluster(job)
     elif cluster is None:
+        if config != ClusterConfig():
+            warn("`cluster` has no effect without workers or servers.")
         _train(job, None)
     elif cluster.me == cluster.chief:
         _lead(job, cluster)
@@ -51,10 +56,17 @@ def _lead(job: Job, cluster: Cluster) -> None:
 
     # The others take a chief that does not listen for a dead one, and preparing may take long.
     runtime.target(cluster)
+    losses = Counter[int | None]()
     while True:
         try:
             _train(job, cluster)
-        except (SessionLost, *connection_errors()):
+        except (SessionLost, *connection_errors()) as error:
+            losses[step := job.folder.manifest().step] += 1
+            if losses[step] == _MOST_LOSSES:
+                runtime.dismiss(cluster, failed=True)
+                raise UserError(
+                    f"the parameter servers were lost {_MOST_LOSSES} times since the last checkpoint."
+                ) from error
             warn("a parameter server was lost, so training goes back to its last checkpoint.")
             job = replace(job, written=replace(job.written, restart=False))
         except Exception:

@@ -11,8 +11,8 @@ import numpy as np
 from expframe.cluster import runtime
 from expframe.config.cluster import Cluster
 from expframe.config.schema import DecodeConfig
-from expframe.core.console import say
-from expframe.core.errors import Interrupted
+from expframe.core.console import say, warn
+from expframe.core.errors import Interrupted, UserError
 from expframe.core.tensorflow import tf, v1
 from expframe.data.batches import BatchOrder
 from expframe.data.examples import Examples, read_split
@@ -163,8 +163,14 @@ class Trainer:
         self._job.folder.write_manifest(training.manifest)
         if self._test is None and not config.logging.samples:
             return
-        with TrainedModel(config, self._job.folder) as best:
+        try:
+            best = TrainedModel(config, self._job.folder)
+        except UserError as error:
+            warn(f"{error} So the test set is not scored. mode=evaluate checkpoint=last scores the newest checkpoint.")
+            return
+        with best:
             if self._test is not None:
+                training.manifest.data["test"] = self._test.digest()
                 training.manifest.metrics["test"] = best.evaluate(self._test)
                 training.record("test", training.manifest.metrics["test"])
             if best.inference.predicts:

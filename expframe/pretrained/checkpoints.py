@@ -12,7 +12,11 @@ from expframe.files.inputs import locate
 
 _SUFFIX = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
 _V1_SHARD = re.compile(r"-\d{5}-of-\d{5}$")
-_UNREADABLE = (tf.errors.OpError, ValueError, IndexError, RuntimeError)
+
+
+def read_errors() -> tuple[type[Exception], ...]:
+    """What TensorFlow raises on a file that is no checkpoint, or a damaged one."""
+    return tf.errors.OpError, ValueError, IndexError, RuntimeError
 
 
 class Checkpoint:
@@ -22,7 +26,7 @@ class Checkpoint:
         self.prefix = find_prefix(location)
         try:
             self._reader = v1.train.NewCheckpointReader(self._readable())
-        except _UNREADABLE as error:
+        except read_errors() as error:
             raise UserError(f"{self.prefix} cannot be read as a TensorFlow checkpoint: {error}") from error
         self.shapes: dict[str, list[int]] = dict(sorted(self._reader.get_variable_to_shape_map().items()))
         self.dtypes: dict[str, str] = {name: it.name for name, it in self._reader.get_variable_to_dtype_map().items()}
@@ -30,7 +34,7 @@ class Checkpoint:
     def read(self, name: str) -> np.ndarray:
         try:
             return np.asarray(self._reader.get_tensor(name))
-        except _UNREADABLE as error:
+        except read_errors() as error:
             raise UserError(
                 f"{name} cannot be read from {self.prefix}, which is damaged or incomplete: {error}"
             ) from error

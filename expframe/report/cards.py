@@ -63,7 +63,8 @@ def _sources(run: StoredRun) -> Iterator[Content]:
             yield tag("h3", title, tag("code", part.name))
             # A summary's further lines list the missed words, which the coverage has in full.
             yield tag("p", source.summary.partition("\n")[0] if source.coverage else source.summary, class_="lines")
-            yield source.coverage and _coverage(source.coverage)
+            if source.coverage:
+                yield _coverage(source.coverage)
 
 
 def _coverage(coverage: Coverage) -> Iterator[Markup]:

@@ -51,6 +51,20 @@ def test_an_experiment_needs_no_package_line(start):
     assert (optimizer.lr, optimizer.plateau.patience) == (0.5, 2)
 
 
+def test_a_file_without_that_line_keeps_its_place_in_the_order_and_its_keys_whole(conf):
+    part = "{freeze: false, init: {checkpoint: c, rename: {'a.*': b}}}"
+    write("conf/experiment/bare.yaml", f"defaults: [mine]\nmodel: {{source_embedding: {part}}}\nhooks: {{}}\n")
+    embedding = resolve(["+experiment=bare", "vectors=frozen"]).written.model["source_embedding"]
+    assert (embedding.freeze, embedding.init.rename) == (True, {"a.*": "b"})
+
+
+def test_an_empty_section_changes_nothing_and_epochs_overrule_inherited_steps():
+    write("conf/experiment/base.yaml", "defaults: [seq2seq_w2v]\ntrain: {steps: 5}\n")
+    write("conf/experiment/deep/mine.yaml", "defaults: [/experiment/base]\noptimizer:\ntrain: {epochs: 3}\n")
+    config = resolve(["+experiment=deep/mine"]).written
+    assert (config.optimizer.plateau.patience, config.train.steps, config.train.epochs) == (2, None, 3)
+
+
 def test_a_shadowed_file_is_reported(capsys):
     write("conf/optimizer/adam.yaml", "lr: 7")
     assert resolve(["+experiment=seq2seq_w2v"]).written.optimizer.lr != 7

@@ -124,3 +124,12 @@ def test_weights_that_overflow_after_a_finite_loss_reach_no_checkpoint(project):
     with pytest.raises(UserError, match="the sum of counter/table is inf at step 1"):
         project.count(*SETTINGS, "optimizer.lr=3e38", "train.checkpoint_every=1")
     assert checkpoint("run")["global_step"] == 0
+
+
+def test_a_damaged_best_checkpoint_costs_the_test_score_and_not_the_run(project, capsys):
+    settings = [*SETTINGS, *project.TEST, "model.counter.best_at=3", "train.eval_every=2"]
+    project.count(*settings)
+    Path("run/checkpoints/step-2.index").write_bytes(b"")
+    run = project.count(*settings, "train.steps=6")
+    assert (run.status, "test" in run.metrics) == ("finished", False)
+    assert "checkpoint=last" in capsys.readouterr().err

@@ -87,3 +87,9 @@ def test_a_fork_into_another_shape_is_refused_with_both(trained):
     with pytest.raises(UserError, match=r"is 9 x 12 in the model, and is 14 x 32 in"):
         expframe.train([at(trained).replace("run_dir", "fork_from"), "model.encoder.units=3"])
     assert not Path("outputs").exists()
+
+
+def test_a_fork_that_changes_to_adam_begins_with_its_bias_correction(project):
+    parent = project.count("train.steps=300", "train.eval_every=300")
+    fork = expframe.train([f"fork_from={parent.path}", "optimizer=adam", "optimizer.lr=2", "train.steps=301"])
+    assert checkpoint(fork)["counter/table"][0, 0] == pytest.approx(303)

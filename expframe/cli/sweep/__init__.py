@@ -14,7 +14,7 @@ from expframe.config.overrides import expand, is_sweep, parse
 from expframe.core.console import say, warn
 from expframe.core.errors import Interrupted, UserError
 from expframe.core.stops import Stops, handling
-from expframe.modes.job import Job, resolve
+from expframe.modes.job import Job, command, resolve
 
 
 def sweep(arguments: Sequence[str]) -> bool:
@@ -24,6 +24,8 @@ def sweep(arguments: Sequence[str]) -> bool:
     swept = launcher.swept([argument for argument in arguments if is_sweep(argument)], fixed)
     common = [override.text for override in fixed if not override.is_hydras]
     choices = expand(swept, ends=launcher.is_adaptive)
+    if not choices:
+        raise UserError(f"there is no job, as one of these has no value: {' '.join(swept)}.")
     if launcher.is_adaptive:
         # Trials are not known beforehand, so two corners of the search space stand for them.
         choices = choices[:: max(1, len(choices) - 1)]
@@ -51,7 +53,9 @@ def sweep(arguments: Sequence[str]) -> bool:
     choices = [outcome.choice for outcome in outcomes] if launcher.is_adaptive else choices
     succeeded = summarise([(choice, partial(resolve, [*common, *choice])) for choice in choices], outcomes)
     if stopped_by:
-        say("The sweep was stopped. The same command continues it.")
+        again = command("-m", *(it for it in arguments if not it.lstrip("+").startswith("restart=")))
+        old = " Jobs that never started still have their old runs." * jobs[0].written.restart
+        say(f"The sweep was stopped.{old} To continue:\n  {again}")
         raise Interrupted(stopped_by)
     return succeeded
 

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 
 from expframe.cli.sweep.task import free_memory
+from expframe.config.cluster import Cluster
 from expframe.core.errors import UserError
 from expframe.modes.job import Job, command, resolve
 
@@ -16,6 +17,8 @@ def check(commands: Sequence[Sequence[str]], distinct: bool) -> list[Job]:
     for arguments in commands:
         with _about(command(*arguments)):
             jobs.append(resolve(arguments))
+            if Cluster.of(jobs[-1].written.cluster):
+                raise UserError("a cluster's processes end with their one run, so they cannot serve a sweep.")
     if distinct:
         _refuse_sharing(jobs)
     built: set[str] = set()

@@ -6,7 +6,7 @@ from contextlib import redirect_stdout
 
 from expframe.cli.sweep.board import Outcome
 from expframe.config.overrides import assignment, parse
-from expframe.core.console import say
+from expframe.core.console import say, warn
 from expframe.core.errors import UserError
 from expframe.modes.job import Job, command
 from expframe.report.entries import Entry
@@ -40,7 +40,9 @@ def _entry(choice: Sequence[str], job: Job, outcome: Outcome | None) -> Entry:
     split = "dev" if config.mode == "train" else config.scored_split
     metrics = {split: outcome.figures} if outcome else {}
     if config.mode == "train" and status == "finished":
-        metrics = job.folder.manifest().metrics
+        metrics, step = (manifest := job.folder.manifest()).metrics, manifest.step or 0
+        if config.train.steps is not None and step > config.train.steps:
+            warn(f"{' '.join(choice)} had been trained further already, so its figures are of {step:,} steps.")
     return Entry(
         path=job.folder.path,
         settings={override.key: override.value for override in parse(choice)},

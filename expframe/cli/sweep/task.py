@@ -20,6 +20,7 @@ from expframe.config.identity import COMMAND_KEYS, DATA_LOCATIONS, differences
 from expframe.core.console import say
 from expframe.core.errors import Interrupted, UserError
 from expframe.core.stops import Stops, handling
+from expframe.data.examples import read_split
 from expframe.modes.dispatch import execute
 from expframe.modes.job import Job, resolve, stored_config
 
@@ -35,6 +36,10 @@ def is_finished(job: Job) -> bool:
         and job.folder.has_trained
         and job.folder.manifest().status == "finished"
         and not differences(stored_config(job.folder), job.stored, (*COMMAND_KEYS, *DATA_LOCATIONS))
+        and (
+            not job.written.data.test
+            or read_split(job.config.data, "test").digest() == job.folder.manifest().data.get("test")
+        )
     )
 
 

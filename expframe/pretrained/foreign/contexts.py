@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from expframe.core.tensorflow import v1
 from expframe.pretrained.foreign.graph import Graph, Proto, node_name
 
-_KEYS = (v1.GraphKeys.WHILE_CONTEXT, v1.GraphKeys.COND_CONTEXT)
+_KEYS = ("while_context", "cond_context")
 _PIVOTS = ("pred_name", "pivot_name", "pivot_for_pred_name", "pivot_for_body_name", "maximum_iterations_name")
 
 

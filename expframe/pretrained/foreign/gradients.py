@@ -1,5 +1,7 @@
 """Gradients of a graph that may hold foreign parts: they are right, or they are refused."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager

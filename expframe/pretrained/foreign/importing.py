@@ -1,5 +1,7 @@
 """Puts a stored part into the graph that is being built."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext

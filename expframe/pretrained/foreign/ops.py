@@ -1,5 +1,7 @@
 """What this TensorFlow knows of each type of op, and which of them a graft must not run."""
 
+from __future__ import annotations
+
 import re
 from functools import cache
 

@@ -1,5 +1,7 @@
 """Finds tensors by the names that users give, and tells their types and shapes."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
