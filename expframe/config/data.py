@@ -53,8 +53,9 @@ class FieldConfig:
     """Whether the model is to predict it. Answers are absent in prediction."""
     column: Count | str | None = None
     """Where a one-file corpus holds it: a name, or a number from 1. By default, the field's own name."""
-    tokenizer: Literal["punctuation", "whitespace"] = "punctuation"
-    """`punctuation` splits marks from words and rejoins them in output; `whitespace` is for tokenised text."""
+    tokenizer: Literal["punctuation", "whitespace", "character", "sentencepiece"] = "punctuation"
+    """`punctuation` splits marks from words and rejoins them in output; `whitespace` is for tokenised text;
+    `sentencepiece` learns `vocab.max_size` subwords, or 8,000, on the first run."""
     lowercase: bool = False
     """Fold to lower case, references too."""
     vocab: VocabConfig = field(default_factory=VocabConfig)
@@ -70,6 +71,8 @@ class FieldConfig:
             raise ValueError("`dtype` and `length` are for fields of kind array.")
         if self.kind not in TOKEN_KINDS and self.vocab != VocabConfig():
             raise ValueError(f"a field of kind {self.kind} has no `vocab`.")
+        if self.tokenizer == "sentencepiece" and (self.kind != "text" or self.vocab.from_vectors or self.vocab.path):
+            raise ValueError("subwords are learned from a text, so they cannot come from `vocab.path` or vectors.")
         if self.from_run and (self.vocab.same_as or self.vocab.from_vectors or self.vocab.path):
             raise ValueError("`from_run` gives the vocabulary, so `vocab` cannot.")
 
@@ -122,6 +125,9 @@ class DataConfig:
                     f"fields.{name}.vocab.same_as must name another field with a vocabulary of its own. "
                     + suggest(str(config.vocab.same_as), others)
                 )
+            owner = self.fields[config.vocab.same_as or name]
+            if (owner.tokenizer == "sentencepiece") != (config.tokenizer == "sentencepiece"):
+                raise ValueError(f"fields.{name} and {config.vocab.same_as} must both have subwords, or neither.")
 
     def files(self, split: str) -> dict[str, str]:
         """A split's locations, with `root` applied and local paths made absolute."""

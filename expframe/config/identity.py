@@ -35,6 +35,7 @@ NEUTRAL_KEYS = (
     "train.epochs",
     "train.checkpoint_every",
     "train.keep_last",
+    "train.profile",
     "data.test",
     "decode",
     "model.*.partitions",

@@ -32,7 +32,11 @@ class TrainConfig:
     epochs: Natural | None = 10
     """Stop after this many passes over the data in all."""
     batch_size: Count = 64
-    """Examples in a step."""
+    """Examples in a batch."""
+    batch_tokens: Count | None = None
+    """Fill each batch to this many tokens in its longest field, padding included, in place of `batch_size`."""
+    accumulate: Count = 1
+    """Batches in a step. Their gradients are computed in turn and averaged, as if they were one batch."""
     eval_every: Count | None = None
     """Steps between evaluations on the dev set. By default, an epoch."""
     monitor: str = LOSS
@@ -43,6 +47,8 @@ class TrainConfig:
     """Steps between checkpoints. One is also written at the start, at each new best and on stopping."""
     keep_last: Count = 3
     """How many of the newest checkpoints to keep, besides the best."""
+    profile: bool = False
+    """Write a trace of this start's eleventh step to the run's `profile` folder."""
 
     def __post_init__(self) -> None:
         if self.steps is None and self.epochs is None:
@@ -152,6 +158,8 @@ class Config:
             if self.mode not in modes and getattr(self, key) != getattr(Config, key):
                 hint = " To score other files, name them in data.test." * (self.mode == "evaluate" and key == "input")
                 raise ValueError(f"{key} has no effect in mode={self.mode}. It is for: {', '.join(modes)}.{hint}")
+        if self.train.batch_tokens and not any(it.kind in ("text", "tags") for it in self.data.fields.values()):
+            raise ValueError("train.batch_tokens needs a text field. Use train.batch_size.")
         if taken := self.metrics.keys() & {LOSS, "step", "split"}:
             raise ValueError(f"metrics.{min(taken)}: that name is taken. Choose another.")
         if self.train.monitor not in (known := [LOSS, *self.metrics]):

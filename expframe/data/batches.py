@@ -1,8 +1,12 @@
 """Which examples go together, and in what order."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 
+from expframe.config.schema import TrainConfig
 from expframe.data.examples import Examples
+from expframe.data.fields import Field, TokenField
 
 # Examples are sorted by length within pools of this many batches: padding stays low, and batches differ each epoch.
 _POOL = 100
@@ -43,3 +47,42 @@ class BatchOrder:
         self._shuffled = random.permutation(len(self._examples))
         self._order = random.permutation(self.steps_per_epoch)
         self._pools: dict[int, list[np.ndarray]] = {}
+
+
+class TokenBatchOrder:
+    """The same, for batches that are filled to a number of tokens.
+
+    The examples are sorted by length and cut at places that follow from the lengths alone, so every epoch has as many
+    steps. Which examples of one length fall together, and the order of the batches, differ from epoch to epoch.
+    """
+
+    def __init__(self, lengths: Sequence[np.ndarray], tokens: int, seed: int) -> None:
+        """`lengths` has each example's, for each field."""
+        self._lengths = lengths
+        self._longest = np.maximum.reduce(lengths)
+        self._seed = seed
+        self._epoch: int | None = None
+        descending, self._cuts = np.sort(self._longest)[::-1], [0]
+        while self._cuts[-1] < len(descending):
+            self._cuts.append(self._cuts[-1] + max(1, tokens // int(descending[self._cuts[-1]])))
+        self.steps_per_epoch = len(self._cuts) - 1
+
+    def indices(self, step: int) -> np.ndarray:
+        epoch, position = divmod(step, self.steps_per_epoch)
+        if epoch != self._epoch:
+            random = np.random.RandomState([self._seed, epoch])
+            self._sorted = np.lexsort([random.permutation(len(self._longest)), *self._lengths, self._longest])[::-1]
+            self._epoch, self._order = epoch, random.permutation(self.steps_per_epoch)
+        batch = self._order[position]
+        return self._sorted[self._cuts[batch] : self._cuts[batch + 1]]
+
+
+Order = BatchOrder | TokenBatchOrder
+
+
+def training_order(examples: Examples, fields: Mapping[str, Field], train: TrainConfig, seed: int) -> Order:
+    """A step's examples are those of all the batches that it accumulates."""
+    if train.batch_tokens is None:
+        return BatchOrder(examples, train.batch_size * train.accumulate, seed)
+    lengths = [it.ids(examples).lengths[examples.rows] for it in fields.values() if isinstance(it, TokenField)]
+    return TokenBatchOrder(lengths, train.batch_tokens * train.accumulate, seed)

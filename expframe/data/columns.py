@@ -45,15 +45,6 @@ class TokenColumn:
             totals += np.bincount(ids[np.repeat(chosen[block], self.lengths[block])], minlength=len(totals))
         return {token: total for token, total in zip(self.types, totals.tolist(), strict=True) if total}
 
-    def padded(self, rows: np.ndarray, recode: np.ndarray, pad: int) -> np.ndarray:
-        """[rows, time] of `recode[id]`, with at least one column so that no loop in the graph is empty."""
-        lengths = self.lengths[rows]
-        time = np.arange(max(1, lengths.max()))
-        real = time < lengths[:, None]
-        batch = np.full(real.shape, pad, np.int32)
-        batch[real] = recode[self.ids[(self.offsets[rows, None] + time)[real]]]
-        return batch
-
     def digest(self, rows: np.ndarray) -> bytes:
         digest = hashlib.sha256("\n".join(self.types).encode())
         digest.update(self.ids.data)

@@ -9,8 +9,10 @@ import numpy as np
 
 from expframe.config.data import FieldConfig
 from expframe.core.errors import UserError
+from expframe.data import subwords
 from expframe.data.columns import ArrayColumn, TokenColumn, blocks
 from expframe.data.examples import Examples
+from expframe.data.id_column import IdColumn
 from expframe.data.tokenizers import tokenizer_for
 from expframe.data.vocabulary import Vocabulary, are_whole_numbers
 
@@ -45,21 +47,22 @@ class TokenField:
         return (None,) if self.is_sequence else ()
 
     def encoder(self, examples: Examples) -> Encode:
-        column, vocabulary = self._column(examples), self.vocabulary
-        recode = vocabulary.lookup(column.types)
-        pad = vocabulary.special("pad") if "pad" in vocabulary.specials else vocabulary.unknown
+        ids = self.ids(examples)
 
         def encode(rows: np.ndarray) -> Values:
-            ids = column.padded(rows, recode, pad)
-            return Values(ids, column.lengths[rows]) if self.is_sequence else Values(ids[:, 0])
+            return Values(ids.padded(rows), ids.lengths[rows]) if self.is_sequence else Values(ids.padded(rows)[:, 0])
 
         return encode
+
+    def ids(self, examples: Examples) -> IdColumn:
+        return IdColumn(self._column(examples), self.vocabulary)
 
     def decode(self, batch: Values) -> list[Any]:
         """Predictions in the form that users write answers in."""
         rows = batch.values.reshape(len(batch.values), -1)
         lengths = [rows.shape[1]] * len(rows) if batch.lengths is None else batch.lengths
-        return [self._value([self.vocabulary.tokens[i] for i in ids[:n]]) for ids, n in zip(rows, lengths, strict=True)]
+        value = self._value if self.vocabulary.subwords is None else subwords.join
+        return [value([self.vocabulary.tokens[i] for i in ids[:n]]) for ids, n in zip(rows, lengths, strict=True)]
 
     def originals(self, examples: Examples) -> list[Any]:
         """The values as they were read: no word becomes unknown."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import regex
 
 from expframe.config.data import FieldConfig
+from expframe.data.subwords import WORD_START
 
 JOINER = "￭"
 """Marks the side on which a punctuation mark touched its neighbour."""
@@ -58,6 +59,24 @@ class PunctuationTokenizer(Tokenizer):
         return JOINER if bare == LITERAL_JOINER else bare
 
 
+class CharacterTokenizer(Tokenizer):
+    """Makes a token of each character, and of each run of white space between words."""
+
+    def split(self, text: str) -> list[str]:
+        return list(" ".join(super().split(text)))
+
+    def join(self, tokens: Sequence[str]) -> str:
+        return " ".join("".join(tokens).split())
+
+
+class SubwordTokenizer(Tokenizer):
+    """Splits at white space. The vocabulary then splits each word, as it learned to on the first run."""
+
+    def word(self, token: str) -> str:
+        """A piece from within a word is not that word, and is spelt as BERT's are."""
+        return (token.removeprefix(WORD_START) or token) if token.startswith(WORD_START) else f"##{token}"
+
+
 class LabelTokenizer(Tokenizer):
     """Takes the whole text as one token."""
 
@@ -66,5 +85,12 @@ class LabelTokenizer(Tokenizer):
 
 
 def tokenizer_for(field: FieldConfig) -> Tokenizer:
-    kinds = {"whitespace": Tokenizer, "punctuation": PunctuationTokenizer, "tags": Tokenizer, "label": LabelTokenizer}
+    kinds = {
+        "whitespace": Tokenizer,
+        "punctuation": PunctuationTokenizer,
+        "character": CharacterTokenizer,
+        "sentencepiece": SubwordTokenizer,
+        "tags": Tokenizer,
+        "label": LabelTokenizer,
+    }
     return kinds[field.tokenizer if field.kind == "text" else field.kind](field.lowercase)

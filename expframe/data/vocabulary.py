@@ -1,6 +1,7 @@
 """Tokens and the rows that they stand for."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -10,6 +11,7 @@ import numpy as np
 
 from expframe.config.data import FieldConfig
 from expframe.core.errors import UserError, suggest
+from expframe.data.subwords import DEFAULT_SIZE, Subwords
 
 SPECIALS = {"pad": "<pad>", "unk": "<unk>", "bos": "<s>", "eos": "</s>"}
 NO_CLASS = -1
@@ -26,11 +28,17 @@ class Vocabulary:
     """The token that plays each role: `pad`, `unk`, `bos` (start) and `eos` (end). Classes have none."""
     listed: int | None = None
     """How many of the tokens are someone else's list. Special ones that it lacked follow those."""
+    subwords: Subwords | None = None
+    """What splits words into these tokens, if they are subwords."""
 
     @classmethod
     def from_counts(cls, name: str, counts: Mapping[str, int], field: FieldConfig) -> "Vocabulary":
         """The special tokens, then the others from the commonest down. Classes are in their natural order."""
         specials = _specials_of(field)
+        if field.tokenizer == "sentencepiece":
+            key = f"data.fields.{name}.vocab.max_size"
+            subwords = Subwords.learn(counts, field.vocab.max_size or DEFAULT_SIZE, specials, key)
+            return cls(name, subwords.pieces, specials, subwords=subwords)
         least, reserved = field.vocab.min_count, set(specials.values())
         tokens = sorted(token for token, count in counts.items() if count >= least and token not in reserved)
         # Two stable sorts take a fraction of the time and memory of one by pairs.
@@ -62,6 +70,16 @@ class Vocabulary:
         if role not in self.specials:
             raise ValueError(f"it needs text, and the vocabulary of {self.name} holds classes.")
         return self._special_rows[role]
+
+    def token_counts(self, counts: Counter[str]) -> Counter[str]:
+        """From how often a text holds each word."""
+        if self.subwords is None:
+            return counts
+        pieces = Counter[str]()
+        for rows, count in zip(self.subwords.split(list(counts)), counts.values(), strict=True):
+            for row in rows:
+                pieces[self.tokens[row]] += count
+        return pieces
 
     def lookup(self, tokens: Iterable[str]) -> np.ndarray:
         """The row of each token. Text that spells a special token is just an unknown word."""

@@ -96,7 +96,9 @@ class WordVectors:
         folded = _fall_back(rows, words, store.words, lowercase=True)
         composed = sum(word in store.composed for word in set(words) - set(vocabulary.specials.values()))
         rows = np.r_[rows, self._taken_in]
-        found = coverage.measure(vocabulary, rows != MISSING, self._corpus.counts(vocabulary.name))
+        found = coverage.measure(
+            vocabulary, rows != MISSING, vocabulary.token_counts(self._corpus.counts(vocabulary.name))
+        )
         if not found["found"]:
             raise UserError(
                 f"{self._key}: {self._location} has none of the {found['words']:,} words of field {vocabulary.name}, "

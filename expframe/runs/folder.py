@@ -1,5 +1,6 @@
 """A run's folder."""
 
+import hashlib
 import os
 import shutil
 import socket
@@ -16,8 +17,9 @@ from expframe.config.data import TOKEN_KINDS, DataConfig
 from expframe.config.tree import Tree
 from expframe.core.errors import UserError, listing
 from expframe.data.fields import ArrayField, Field, TokenField
+from expframe.data.subwords import Subwords
 from expframe.data.vocabulary import Vocabulary
-from expframe.files.atomic import TEMPORARY_SUFFIX, write_text
+from expframe.files.atomic import TEMPORARY_SUFFIX, replacing, write_text
 from expframe.runs.checkpoints import CheckpointFolder, unused
 from expframe.runs.history import History
 from expframe.runs.manifest import Manifest
@@ -88,7 +90,13 @@ class RunFolder:
         tokens = path.read_bytes().decode().split("\n")[:-1]
         if len(tokens) != facts["size"]:
             raise UserError(f"{path} has {len(tokens):,} tokens, and the run was trained with {facts['size']:,}.")
-        return Vocabulary(facts["owner"], tokens, facts["specials"], facts["listed"])
+        subwords = None
+        if facts.get("subwords"):
+            model = path.with_suffix(".model")
+            if not model.is_file() or hashlib.sha256(content := model.read_bytes()).hexdigest() != facts["subwords"]:
+                raise UserError(f"{model} is missing or damaged, and the run cannot read text without it.")
+            subwords = Subwords(content)
+        return Vocabulary(facts["owner"], tokens, facts["specials"], facts["listed"], subwords)
 
     def fields(self, data: DataConfig) -> dict[str, Field]:
         facts, vocabularies = self.manifest().fields, {name: self.vocabulary(name) for name in data.vocabulary_owners}
@@ -103,6 +111,9 @@ class RunFolder:
         for name, field in fields.items():
             if field.vocabulary is not None:
                 write_text(self.path / "vocab" / f"{name}.txt", "\n".join(field.vocabulary.tokens) + "\n")
+                if field.vocabulary.subwords:
+                    with replacing(self.path / "vocab" / f"{name}.model") as file:
+                        file.write(field.vocabulary.subwords.model)
 
     def best_step(self) -> int:
         """The last one counts as the best until there has been an evaluation."""

@@ -1,5 +1,6 @@
 """run.json: what a run is, and how far it has come."""
 
+import hashlib
 import json
 import os
 import platform
@@ -74,6 +75,7 @@ class Manifest:
                     "size": len(words),
                     "specials": specials,
                     "listed": words.listed,
+                    "subwords": words.subwords and hashlib.sha256(words.subwords.model).hexdigest(),
                 }
 
     def add_start(self, kind: Literal["first_run", "restore"], step: int, command: Sequence[str]) -> None:
