@@ -14,6 +14,8 @@ from expframe.components.pool import Pool
 from expframe.components.regressor import Regressor
 from expframe.components.rnn import RNN
 from expframe.components.text_cnn import TextCNN
+from expframe.components.transformer_decoder import TransformerDecoder
+from expframe.components.transformer_encoder import TransformerEncoder
 from expframe.components.wires import Features, Loss, Prediction, Table
 
 __all__ = [
@@ -36,5 +38,7 @@ __all__ = [
     "Scope",
     "Table",
     "TextCNN",
+    "TransformerDecoder",
+    "TransformerEncoder",
     "initializers",
 ]

@@ -1,11 +1,13 @@
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from expframe.components.base import Component, Scope
 from expframe.components.cells import CellKind, State, make_cell, matmul, swap_batch_and_time, unroll
 from expframe.components.initializers import zeros
+from expframe.components.recurrence import Times, scan
 from expframe.components.search import Search, length_limits
-from expframe.components.token_output import TokenOutput, teacher_forcing
+from expframe.components.token_output import TokenOutput, teacher_forcing, vocabulary_of
 from expframe.components.wires import Features, Loss, Prediction, Table
 from expframe.config.structure import Count, Fraction
 from expframe.core.tensorflow import Tensor, tf
@@ -36,9 +38,7 @@ class AttentionDecoder(Component):
     def build(
         self, scope: Scope, memory: Features, embedding: Table, target: Features | None = None
     ) -> Loss | Prediction:
-        vocabulary = embedding.vocabulary
-        if vocabulary is None or (target and target.vocabulary is not vocabulary):
-            raise ValueError("`embedding` must be a table of the tokens of `target`. Check its `vocabulary`.")
+        vocabulary = vocabulary_of(embedding, target)
         network = _Network(self, scope, memory, embedding.width)
         output = TokenOutput(scope, self.units, vocabulary, embedding if self.tie_output else None)
         if target:
@@ -46,17 +46,25 @@ class AttentionDecoder(Component):
             vectors = network.read(embedding.lookup(tf.transpose(inputs)))
             return output.loss(vectors, labels, self.label_smoothing if scope.path == "train" else 0.0)
 
-        def step(state: _State, ids: Tensor) -> tuple[_State, Tensor]:
-            state = network.step(state, network.project(embedding.lookup(ids)))
+        def step(state: _State, ids: Tensor, source: _Source) -> tuple[_State, Tensor]:
+            state = network.step(state, network.project(embedding.lookup(ids)), source, tf.matmul)
             return state, output.logits(state.attended)
 
         limits = length_limits(memory.as_sequence().lengths, scope.decode)
-        return Search(step, network.start, limits, vocabulary).best(scope.decode)
+        return Search(step, network.start, network.source, limits, vocabulary).best(scope.decode)
 
 
 class _State(NamedTuple):
     layers: tuple[State, ...]
     attended: Tensor
+
+
+class _Source(NamedTuple):
+    keys: Tensor
+    """[batch, units, time]."""
+    values: Tensor
+    """[batch, time, units]."""
+    padding: Tensor
 
 
 class _Network:
@@ -71,10 +79,10 @@ class _Network:
         key_kernel = scope.variable("attention/key", [memory.width, units])
         mask = tf.cast(memory.mask, tf.float32)
         values = scope.dropout(memory.values, config.dropout) * mask[..., None]
-        self._keys = matmul(values, key_kernel)
-        self._padding = (mask[:, None] - 1) * 1e9
+        keys = tf.transpose(matmul(values, key_kernel), [0, 2, 1])
         # The context's share of the output is linear in the memory, so it is computed before the loop.
-        self._values = matmul(values, scope.variable("attention/value", [memory.width, units]))
+        shares = matmul(values, scope.variable("attention/value", [memory.width, units]))
+        self.source = _Source(keys, shares, (mask[:, None] - 1) * 1e9)
         self._query_kernel = scope.variable("attention/query", [units, units])
 
         mean = tf.reduce_sum(values, 1) / tf.maximum(tf.reduce_sum(mask, 1, keepdims=True), 1.0)
@@ -91,36 +99,49 @@ class _Network:
         config, dropout = self._config, self._scope.dropout
         if not config.input_feeding:
             for cell, state in zip(self._cells, self.start.layers, strict=True):
-                embedded = unroll(cell, dropout(embedded, config.dropout), state)
-            return dropout(self._attend(swap_batch_and_time(embedded)), config.dropout)
+                embedded = unroll(self._scope, cell, dropout(embedded, config.dropout), state)
+            queries = swap_batch_and_time(embedded)
+            attended = tf.tanh(_context(queries, self.source, tf.matmul) + matmul(queries, self._query_kernel))
+            return dropout(attended, config.dropout)
         ones = tf.ones([*tf.unstack(tf.shape(embedded)[:2]), config.units])
         masks = tuple(dropout(ones, config.dropout) for _ in self._cells)
         steps = (self.project(dropout(embedded, config.dropout)), masks)
-        return swap_batch_and_time(tf.scan(lambda state, at: self.step(state, *at), steps, self.start).attended)
+        matrices = [self._feed_kernel, self._query_kernel, self.source.keys, self.source.values]
+        matrices += [kernel for cell in self._cells for kernel in cell.kernels]
+
+        def step(state: _State, now: tuple[Tensor, Sequence[Tensor]], times: Times) -> tuple[_State, Tensor]:
+            state = self.step(state, now[0], self.source, times, now[1])
+            return state, state.attended
+
+        return swap_batch_and_time(scan(step, steps, self.start, matrices if self._scope.path == "train" else ()))
 
     def project(self, embedded: Tensor) -> Tensor:
-        return matmul(embedded, self._token_kernel) + self._cells[0].bias
+        return tf.nn.bias_add(matmul(embedded, self._token_kernel), self._cells[0].bias)
 
-    def step(self, state: _State, projected: Tensor, masks: tuple[Tensor, ...] | None = None) -> _State:
+    def step(
+        self, state: _State, projected: Tensor, source: _Source, times: Times, masks: Sequence[Tensor] = ()
+    ) -> _State:
         """`masks` has a dropout mask for what follows each layer."""
 
         def drop(values: Tensor, layer: int) -> Tensor:
-            return values if masks is None else values * masks[layer]
+            return values * masks[layer] if masks else values
 
         if self._config.input_feeding:
-            projected += state.attended @ self._feed_kernel
-        layers = [self._cells[0].step(state.layers[0], projected)]
+            projected = tf.add_n([projected, times(state.attended, self._feed_kernel)])
+        layers = [self._cells[0].step(state.layers[0], projected, times)]
         for below, cell in enumerate(self._cells[1:]):
-            layers.append(cell.step(state.layers[below + 1], cell.project(drop(layers[below][-1], below))))
+            layers.append(cell.step(state.layers[below + 1], cell.project(drop(layers[below][-1], below)), times))
+        query, units = layers[-1][-1], self._config.units
         # A sentence's hypotheses query its memory together, so beam search never copies the memory.
-        queries = tf.reshape(layers[-1][-1], [tf.shape(self._keys)[0], -1, self._config.units])
-        return _State(tuple(layers), drop(tf.reshape(self._attend(queries), [-1, self._config.units]), -1))
-
-    def _attend(self, queries: Tensor) -> Tensor:
-        """[batch, queries, units] -> the same."""
-        weights = tf.nn.softmax(tf.matmul(queries, self._keys, transpose_b=True) + self._padding)
-        return tf.tanh(weights @ self._values + matmul(queries, self._query_kernel))
+        context = _context(tf.reshape(query, [tf.shape(source.keys)[0], -1, units]), source, times)
+        attended = tf.tanh(tf.add_n([tf.reshape(context, [-1, units]), times(query, self._query_kernel)]))
+        return _State(tuple(layers), drop(attended, -1))
 
     def _bridge(self, name: str, mean: Tensor) -> Tensor:
         kernel = self._scope.variable(f"{name}/kernel", [mean.shape[-1], self._config.units])
         return tf.tanh(mean @ kernel + self._scope.variable(f"{name}/bias", [self._config.units], zeros))
+
+
+def _context(queries: Tensor, source: _Source, times: Times) -> Tensor:
+    """[batch, queries, units] -> the same."""
+    return times(tf.nn.softmax(times(queries, source.keys) + source.padding), source.values)

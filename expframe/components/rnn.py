@@ -53,7 +53,7 @@ class RNN(Component):
         if self.initial_state:
             first = (scope.variable(f"{name}/initial_{part}", [self.units], zeros) for part in cell.state_parts)
             state = tuple(map(tf.add, state, first))
-        return unroll(cell, inputs, state)
+        return unroll(scope, cell, inputs, state)
 
 
 def _reverse(values: Tensor, lengths: Tensor) -> Tensor:

@@ -1,22 +1,41 @@
-"""Greedy and beam search, inside the graph. They know a decoder only as `step(state, ids)`."""
+"""Beam search inside the graph. It knows a decoder only as a `step`, and a beam of one is greedy search."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from expframe.components.wires import Prediction
 from expframe.config.schema import DecodeConfig
 from expframe.core.tensorflow import Tensor, tf
 from expframe.data.vocabulary import Vocabulary
 
-Step = Callable[[Any, Tensor], tuple[Any, Tensor]]
-"""(state, ids [rows]) -> (state, logits [rows, tokens]).
+Step = Callable[[Any, Tensor, Any], tuple[Any, Tensor]]
+"""(state, ids [rows], source) -> (state, logits [rows, tokens]).
 
-The state is a nest of tensors with a row for each hypothesis. Those of one sentence are neighbours.
+The state is a nest of tensors with a row for each hypothesis, and the source one with a row for each sentence. A
+sentence's hypotheses are neighbours. Both lose the rows of sentences that are finished.
 """
 
 _IMPOSSIBLE = -1e30
+_LEAST_PROBABILITY = 1e-37
+
+
+class _Texts(NamedTuple):
+    """[sentences, beam, ...]."""
+
+    tokens: Tensor
+    lengths: Tensor
+    scores: Tensor
+
+
+class _Beam(NamedTuple):
+    sentences: Tensor
+    """Their places in the batch."""
+    source: Any
+    texts: _Texts
+    ids: Tensor
+    done: Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,50 +43,10 @@ class Search:
     step: Step
     state: Any
     """At the start, with a row for each sentence."""
+    source: Any
     limits: Tensor
     """[batch]: the most tokens for each sentence. A limit for the whole batch would let its others decide."""
     vocabulary: Vocabulary
-
-    def greedy(self) -> Prediction:
-        end = self.vocabulary.special("eos")
-
-        def extend(state: Any, ids: Tensor, done: Tensor, tokens: Tensor, lengths: Tensor, scores: Tensor) -> Any:
-            state, log_probabilities = self._advance(state, ids)
-            best, ids = (column[:, 0] for column in tf.math.top_k(log_probabilities))
-            scores += tf.where(done, 0.0, best)
-            done |= tf.equal(ids, end)
-            lengths += tf.cast(~done, tf.int32)
-            return state, ids, done | (lengths >= self.limits), tf.concat([tokens, ids[:, None]], 1), lengths, scores
-
-        start = tf.zeros_like(self.limits, tf.float32)
-        return Prediction(*_until_done(extend, self.state, self.limits, self.vocabulary, start))
-
-    def beam(self, size: int, length_penalty: float) -> Prediction:
-        """Every hypothesis of each sentence, best first: [batch, size, ...]."""
-        batch, end = tf.size(self.limits), self.vocabulary.special("eos")
-        limits, choices = tf.repeat(self.limits, size), min(size, len(self.vocabulary))
-        stay = tf.one_hot(0, choices, 0.0, _IMPOSSIBLE)
-
-        def extend(state: Any, ids: Tensor, done: Tensor, tokens: Tensor, lengths: Tensor, scores: Tensor) -> Any:
-            state, log_probabilities = self._advance(state, ids)
-            best, ids = tf.math.top_k(log_probabilities, choices)
-            # A finished hypothesis competes as it is, once.
-            candidates = scores[:, None] + tf.where(done[:, None], stay, best)
-            scores, picks = tf.math.top_k(tf.reshape(candidates, [batch, size * choices]), size)
-            picks = tf.reshape(picks + tf.range(batch)[:, None] * size * choices, [-1])
-            ids, scores = tf.gather(tf.reshape(ids, [-1]), picks), tf.reshape(scores, [-1])
-            state, done, tokens, lengths = _rows((state, done, tokens, lengths), picks // choices)
-            done |= tf.equal(ids, end)
-            lengths += tf.cast(~done, tf.int32)
-            return state, ids, done | (lengths >= limits), tf.concat([tokens, ids[:, None]], 1), lengths, scores
-
-        state = _rows(self.state, tf.repeat(tf.range(batch), size))
-        # All of a sentence's hypotheses begin alike, so only one is let in.
-        start = tf.tile(tf.one_hot(0, size, 0.0, _IMPOSSIBLE), [batch])
-        tokens, lengths, scores = _until_done(extend, state, limits, self.vocabulary, start)
-        ranks = tf.reshape(scores / tf.cast(lengths + 1, tf.float32) ** length_penalty, [batch, size])
-        order = tf.math.top_k(ranks, size).indices + tf.range(batch)[:, None] * size
-        return Prediction(*_rows((tokens, lengths, scores), order))
 
     def best(self, decode: DecodeConfig) -> Prediction:
         """What a decoder predicts: the best hypothesis of each sentence, and the list that `n_best` asks for."""
@@ -75,8 +54,6 @@ class Search:
             raise ValueError(
                 f"decode.n_best={decode.n_best} needs a beam at least as wide. Add decode.beam_size={decode.n_best}."
             )
-        if decode.beam_size == 1:
-            return self.greedy()
         found = self.beam(decode.beam_size, decode.length_penalty)
         # Where fewer texts are possible than the beam is wide, the rest of it is filler.
         scores = tf.where(tf.less(found.scores, _IMPOSSIBLE / 2), -math.inf, found.scores)
@@ -84,11 +61,54 @@ class Search:
         ranked = Prediction(*(part[:, : decode.n_best] for part in parts)) if decode.n_best > 1 else None
         return replace(Prediction(*(part[:, 0] for part in parts)), ranked=ranked)
 
-    def _advance(self, state: Any, ids: Tensor) -> tuple[Any, Tensor]:
-        state, logits = self.step(state, ids)
-        never = {self.vocabulary.special(role) for role in ("pad", "bos")} - {self.vocabulary.special("eos")}
-        banned = tf.reduce_sum(tf.one_hot(sorted(never), len(self.vocabulary), _IMPOSSIBLE, 0.0), 0)
-        return state, tf.nn.log_softmax(logits) + banned
+    def beam(self, size: int, length_penalty: float) -> Prediction:
+        """Every hypothesis of each sentence, best first: [batch, size, ...]."""
+        batch = tf.size(self.limits)
+        zeros = tf.zeros([batch, size], tf.int32)
+        # All of a sentence's hypotheses begin alike, so only one is let in.
+        scores = tf.cast(zeros, tf.float32) + tf.one_hot(0, size, 0.0, _IMPOSSIBLE)
+        texts = _Texts(tf.zeros([batch, size, 0], tf.int32), zeros, scores)
+        beam = _Beam(
+            tf.range(batch), self.source, texts, zeros + self.vocabulary.special("bos"), zeros >= self.limits[:, None]
+        )
+
+        def turn(state: Any, beam: _Beam, found: _Texts) -> tuple[Any, _Beam, _Texts]:
+            state, parents, beam = self._extend(state, beam, size)
+            found = found._replace(tokens=tf.pad(found.tokens, [[0, 0], [0, 0], [0, 1]]))
+            places = beam.sentences[:, None]
+            found = _Texts(*(tf.tensor_scatter_nd_update(a, places, b) for a, b in zip(found, beam.texts, strict=True)))
+            return *_unfinished(state, parents, beam), found
+
+        start = (*_unfinished(self.state, zeros + beam.sentences[:, None], beam), texts)
+        shapes = tf.nest.map_structure(lambda it: tf.TensorShape([None, *(n or None for n in it.shape[1:])]), start)
+        found = tf.while_loop(lambda _, beam, __: tf.size(beam.sentences) > 0, turn, start, shapes)[2]
+        order = tf.math.top_k(found.scores / tf.cast(found.lengths + 1, tf.float32) ** length_penalty, size).indices
+        return Prediction(*(tf.gather(part, order, batch_dims=1) for part in found))
+
+    def _extend(self, state: Any, beam: _Beam, size: int) -> tuple[Any, Tensor, _Beam]:
+        """The new state, the row of it that each hypothesis goes on from, and the hypotheses."""
+        state, logits = self.step(state, tf.reshape(beam.ids, [-1]), beam.source)
+        scores, ids = self._likeliest(logits, size)
+        choices = ids.shape[-1]
+        # A finished hypothesis competes as it is, once.
+        scores = tf.where(tf.reshape(beam.done, [-1, 1]), tf.one_hot(0, choices, 0.0, _IMPOSSIBLE), scores)
+        scores += tf.reshape(beam.texts.scores, [-1, 1])
+        scores, picks = tf.math.top_k(tf.reshape(scores, [-1, size * choices]), size)
+        ids, parents = tf.gather(tf.reshape(ids, [-1, size * choices]), picks, batch_dims=1), picks // choices
+        tokens, lengths, done = (tf.gather(it, parents, batch_dims=1) for it in (*beam.texts[:2], beam.done))
+        done |= tf.equal(ids, self.vocabulary.special("eos")) | (scores < _IMPOSSIBLE / 2)
+        lengths += tf.cast(~done, tf.int32)
+        done |= lengths >= tf.gather(self.limits, beam.sentences)[:, None]
+        beam = beam._replace(texts=_Texts(tf.concat([tokens, ids[..., None]], 2), lengths, scores), ids=ids, done=done)
+        return state, parents + size * tf.range(tf.size(beam.sentences))[:, None], beam
+
+    def _likeliest(self, logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """Log-probabilities and ids, among which are the likeliest `count` that may be written."""
+        never = sorted({self.vocabulary.special(role) for role in ("pad", "bos")} - {self.vocabulary.special("eos")})
+        # Softmax is several times faster than log-softmax, and all else is done to these few alone.
+        best, ids = tf.math.top_k(tf.nn.softmax(logits), min(count + len(never), len(self.vocabulary)))
+        banned = tf.reduce_any(tf.equal(ids[..., None], tf.constant(never, tf.int32)), -1)
+        return tf.where(banned, _IMPOSSIBLE, tf.math.log(tf.maximum(best, _LEAST_PROBABILITY))), ids
 
 
 def length_limits(source_lengths: Tensor, decode: DecodeConfig) -> Tensor:
@@ -97,13 +117,10 @@ def length_limits(source_lengths: Tensor, decode: DecodeConfig) -> Tensor:
     return tf.where(source_lengths > 0, limits, 0)
 
 
+def _unfinished(state: Any, parents: Tensor, beam: _Beam) -> tuple[Any, _Beam]:
+    kept = tf.where(~tf.reduce_all(beam.done, 1))[:, 0]
+    return _rows(state, tf.reshape(tf.gather(parents, kept), [-1])), _rows(beam, kept)
+
+
 def _rows(nest: Any, rows: Tensor) -> Any:
     return tf.nest.map_structure(lambda tensor: tf.gather(tensor, rows), nest)
-
-
-def _until_done(extend: Callable[..., Any], state: Any, limits: Tensor, vocabulary: Vocabulary, scores: Tensor) -> Any:
-    """Extends hypotheses until all are done, and returns their tokens, lengths and scores."""
-    ids, lengths = tf.fill(tf.shape(limits), vocabulary.special("bos")), tf.zeros_like(limits)
-    start = (state, ids, limits <= 0, tf.zeros([tf.size(limits), 0], tf.int32), lengths, scores)
-    shapes = tf.nest.map_structure(lambda tensor: tf.TensorShape([None, *(n or None for n in tensor.shape[1:])]), start)
-    return tf.while_loop(lambda *loop: ~tf.reduce_all(loop[2]), extend, start, shape_invariants=shapes)[3:]

@@ -11,6 +11,12 @@ from expframe.core.tensorflow import Tensor, tf
 from expframe.data.vocabulary import Vocabulary
 
 
+def vocabulary_of(embedding: Table, target: Features | None) -> Vocabulary:
+    if embedding.vocabulary is None or (target and target.vocabulary is not embedding.vocabulary):
+        raise ValueError("`embedding` must be a table of the tokens of `target`. Check its `vocabulary`.")
+    return embedding.vocabulary
+
+
 def teacher_forcing(target: Features) -> tuple[Tensor, Features]:
     """A decoder's inputs, which begin with the start token, and its labels, which finish with the end token."""
     vocabulary = target.vocabulary
@@ -69,7 +75,8 @@ def _log_normalisers(vectors: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Ten
         return (
             scale * (probabilities @ kernel),
             tf.matmul(probabilities, scale * vectors, transpose_a=True),
-            scale * tf.reduce_sum(probabilities, 0),
+            # As a product, because a sum down the columns takes as long as either of those above.
+            (tf.fill([1, tf.shape(vectors)[0]], scale) @ probabilities)[0],
         )
 
     return tf.reduce_sum(peak - tf.math.log(tf.reduce_max(probabilities, 1))), gradient

@@ -63,6 +63,11 @@ class Features:
             raise ValueError(f"it needs a sequence, and was given one value of {self.values.shape[1:]} an example.")
         return replace(self, lengths=tf.fill(tf.shape(self.values)[:1], tf.shape(self.values)[1]))
 
+    def as_vectors_over_time(self) -> "Features":
+        """[batch, time, width], with lengths."""
+        width, sequence = self.width, self.as_sequence()
+        return sequence.with_values(tf.ensure_shape(sequence.values, [None, None, width]))
+
     def with_values(self, values: Tensor) -> "Features":
         """Other values at the same positions."""
         return replace(self, values=values, vocabulary=None)

@@ -3,7 +3,9 @@ import pytest
 
 from expframe.components import Loss, Prediction
 from expframe.config.schema import DecodeConfig
+from expframe.core.tensorflow import tf
 from expframe.data.fields import Values
+from expframe.graph.variables import fill_all
 from tests.support import built
 
 
@@ -50,6 +52,7 @@ def test_stacked_bidirectional_layers_follow_the_equations_of_tensorflow_1(proje
     [
         "input_feeding=true layers=2 tie_output=true units=7",
         "input_feeding=false layers=2 tie_output=false cell=gru",
+        "_target_=expframe.components.TransformerDecoder layers=2 heads=3 inner_units=5",
     ],
 )
 def test_a_decoder_scores_its_own_answer_alike_in_search_and_under_teacher_forcing(project, settings):
@@ -66,3 +69,22 @@ def test_a_decoder_scores_its_own_answer_alike_in_search_and_under_teacher_forci
         }
         loss = session.run(model.evaluation.of_kind(Loss)["decoder"].total, model.feed(forced))
     assert loss == pytest.approx(-scores[ended].sum(), rel=1e-4)
+
+
+@pytest.mark.parametrize("cell", ["lstm", "gru"])
+def test_the_hand_written_gradients_equal_the_automatic_ones(project, cell):
+    settings = [f"model.{part}.{it}" for part in ("encoder", "decoder") for it in (f"cell={cell}", "dropout=0")]
+    overrides = [*project.SEQ2SEQ, *settings, "model.decoder.layers=2", "model.decoder.label_smoothing=0"]
+    with built(overrides) as (model, _, batch):
+        variables = [variable.shards[0].variable for variable in model.variables.values()]
+        # Only the training path has them.
+        paths = model.evaluation, model.build("train", DecodeConfig())
+        gradients = (tf.gradients(path.of_kind(Loss)["decoder"].total, variables) for path in paths)
+        fetches = [list(map(tf.convert_to_tensor, it)) for it in gradients]
+        # A gradient rewrites its loop, and a session keeps the graph that it has seen.
+        with tf.compat.v1.Session() as later:
+            fill_all(later, [(it, it.new_values(0)) for it in model.variables.values()])
+            plain, fast = later.run(fetches, model.feed(batch))
+    for name, expected, found in zip(model.variables, plain, fast, strict=True):
+        assert expected.any(), name
+        np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-5, err_msg=name)

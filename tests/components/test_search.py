@@ -13,18 +13,22 @@ START, END, WORDS = 2, 3, (1, 4, 5)
 LOGITS = np.random.default_rng(0).normal(0, 2, (12, 6, 6, 6)).astype(np.float32)
 
 
-def search(method, limits, *arguments, sentences=range(12)):
-    def step(state, ids):
-        sentence, before = state
-        return (sentence, ids), tf.gather_nd(LOGITS, tf.stack([sentence, before, ids], 1))
+def search(limits, size, penalty=1.0, sentences=range(12)):
+    def step(before, ids, source):
+        return ids, tf.gather_nd(LOGITS, tf.stack([tf.repeat(source, size), before, ids], 1))
 
     with tf.Graph().as_default(), v1.Session() as session:
-        state = (tf.constant(list(sentences)), tf.zeros([len(sentences)], tf.int32))
-        found = getattr(Search(step, state, tf.constant(limits), VOCABULARY), method)(*arguments)
-        values, lengths, scores = session.run([found.values, found.lengths, found.scores])
-    if method == "beam":
-        values, lengths, scores = values[:, 0], lengths[:, 0], scores[:, 0]
+        state, source = tf.zeros([len(sentences)], tf.int32), tf.constant(list(sentences))
+        found = Search(step, state, source, tf.constant(limits), VOCABULARY).beam(size, penalty)
+        values, lengths, scores = (it[:, 0] for it in session.run([found.values, found.lengths, found.scores]))
     return [tuple(row[:length]) for row, length in zip(values, lengths, strict=True)], scores
+
+
+def greedy(sentence, limit):
+    path = [0, START]
+    while len(path) - 2 < limit and path[-1] != END:
+        path.append(max((END, *WORDS), key=LOGITS[sentence, path[-2], path[-1]].__getitem__))
+    return tuple(token for token in path[2:] if token != END)
 
 
 def log_probability(sentence, tokens, limit):
@@ -34,21 +38,19 @@ def log_probability(sentence, tokens, limit):
 
 
 def test_beam_size_one_is_greedy_search():
-    limits = list(range(12))
-    greedy, beam = search("greedy", limits), search("beam", limits, 1, 1.0)
-    assert greedy[0] == beam[0]
-    np.testing.assert_array_equal(greedy[1], beam[1])
-    assert greedy[1] == pytest.approx([log_probability(i, greedy[0][i], i) for i in range(12)], abs=1e-4)
+    texts, scores = search(list(range(12)), 1)
+    assert texts == [greedy(i, i) for i in range(12)]
+    assert scores == pytest.approx([log_probability(i, texts[i], i) for i in range(12)], abs=1e-4)
 
 
 @pytest.mark.parametrize("penalty", [0.0, 1.0])
 def test_a_beam_that_holds_every_hypothesis_finds_the_best(penalty):
     candidates = [tokens for length in range(4) for tokens in product(WORDS, repeat=length)]
     best = [max(candidates, key=lambda it: log_probability(i, it, 3) / (len(it) + 1) ** penalty) for i in range(12)]
-    assert search("beam", [3] * 12, 50, penalty)[0] == best
-    assert search("greedy", [3] * 12)[0] != best
+    assert search([3] * 12, 50, penalty)[0] == best
+    assert search([3] * 12, 1)[0] != best
 
 
 def test_a_sentence_is_searched_alike_alone_and_among_longer_ones():
-    together = search("beam", list(range(2, 14)), 3, 1.0)[0]
-    assert [search("beam", [i + 2], 3, 1.0, sentences=[i])[0][0] for i in range(4)] == together[:4]
+    together = search(list(range(2, 14)), 3, 1.0)[0]
+    assert [search([i + 2], 3, 1.0, sentences=[i])[0][0] for i in range(4)] == together[:4]
