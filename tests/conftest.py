@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -7,6 +8,9 @@ from hypothesis import settings
 from hypothesis.configuration import set_hypothesis_home_dir
 
 from tests.support import Project
+
+# Graphs are made of many small objects, and the collector would go over TensorFlow's own again and again.
+gc.set_threshold(100_000, 20, 20)
 
 # Hypothesis stores its Unicode tables in the working folder, from before any fixture has left the checkout.
 _HYPOTHESIS_HOME = TemporaryDirectory()

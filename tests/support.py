@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -150,16 +151,18 @@ def built(overrides):
     from expframe.data.corpus import Corpus
     from expframe.data.fields import Encoder
     from expframe.graph.builder import Model
+    from expframe.graph.session import session_config
+    from expframe.graph.variables import fill_all
     from expframe.modes.job import resolve
     from expframe.pretrained.first_fields import first_fields
     from expframe.pretrained.first_values import FirstValues
 
     config = resolve(overrides).config
     corpus = Corpus.read(config.data)
-    with tf.Graph().as_default(), v1.Session() as session:
+    with tf.Graph().as_default(), v1.Session(config=session_config()) as session:
         first = FirstValues(config, corpus, Path(tempfile.mkdtemp(dir=".")))
         model = Model(config, first_fields(corpus, first), first)
         first.bind(variable.spec for variable in model.variables.values())
-        for name, variable in model.variables.items():
-            variable.fill(session, first.values[name]() if name in first.values else variable.new_values(config.seed))
+        new = {name: partial(variable.new_values, config.seed) for name, variable in model.variables.items()}
+        fill_all(session, ((model.variables[name], values()) for name, values in (new | first.values).items()))
         yield model, session, Encoder(corpus.dev, model.fields).batch(np.arange(len(corpus.dev)))

@@ -5,7 +5,7 @@ import socket
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 from expframe.config.cluster import Cluster, Member
 from expframe.core.console import say
@@ -100,7 +100,7 @@ def dismiss(cluster: Cluster, failed: bool) -> None:
     """Tells the others to end. One that cannot be reached ends when it misses the chief."""
     deadline = time.monotonic() + _SECONDS_FOR_LATECOMERS
     for member in cluster.members:
-        if member != cluster.me and _comes_true(lambda it=member: is_listening(it), deadline - time.monotonic()):
+        if member != cluster.me and _comes_true(partial(is_listening, member), deadline - time.monotonic()):
             with suppress(*connection_errors()), tf.Graph().as_default():
                 tell = _verdict(member).assign(_FAILED if failed else _FINISHED, read_value=False)
                 with v1.Session(target(cluster), config=config_with([member])) as session:

@@ -1,5 +1,6 @@
 """How TensorFlow is imported, by us or by a user's module: quietly, and with its fastest kernels."""
 
+import gc
 import os
 import platform
 import re
@@ -22,7 +23,7 @@ def importing_tensorflow() -> Iterator[None]:
     if platform.machine().lower() in ("x86_64", "amd64"):
         # TensorFlow leaves oneDNN off on some processors where it makes matrix products twice as fast.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    with tempfile.TemporaryFile() as held:
+    with tempfile.TemporaryFile() as held, _collector_paused():
         original = os.dup(2)
         os.dup2(held.fileno(), 2)
         try:
@@ -32,3 +33,15 @@ def importing_tensorflow() -> Iterator[None]:
             os.close(original)
             held.seek(0)
             os.write(2, b"".join(line for line in held if not _BANNER.match(line)))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The import makes a million objects and no garbage, and looking for some takes a seventh of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

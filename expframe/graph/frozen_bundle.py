@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from expframe.core.tensorflow import tf, v1
@@ -36,12 +37,10 @@ class FrozenBundle:
 
     def note_restored(self, prefix: Path) -> None:
         """Only the very file that has just read back whole is trusted. In a copied run it is another, unchecked."""
-        data = prefix.with_name(_DATA)
-        try:
+        data, self._is_sound = prefix.with_name(_DATA), False
+        with suppress(OSError, *read_errors()):
             names = v1.train.NewCheckpointReader(str(prefix.with_name(_NAME))).get_variable_to_shape_map().keys()
             self._is_sound = names == self._names and any(map(data.samefile, prefix.parent.glob(f"{prefix.name}.*")))
-        except (OSError, *read_errors()):
-            self._is_sound = False
 
     def merge(self, session: v1.Session, home: Path, rest: Path, merged: Path) -> None:
         """Adds the frozen variables to the checkpoint `rest`. The bundle lives in the folder `home`."""

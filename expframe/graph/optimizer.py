@@ -123,6 +123,10 @@ class TrainStep:
             return variable.read_value() if rows is None else variable.sparse_read(rows)
 
         values = _values(gradient) if self._scale is None else _values(gradient) * self._scale
+        if rows is None and self._rule.fused:
+            decayed = [weights.assign_sub(rate * decay * read(weights), read_value=False)] if decay else []
+            with tf.control_dependencies(decayed):
+                return self._rule.fused(self._config, values, variables, count, rate)
         direction, state = self._rule.direction(self._config, values, [read(slot) for slot in slots], count)
         change = rate * (direction + decay * read(weights) if decay else direction)
         if rows is None:

@@ -38,7 +38,7 @@ class Saver:
         self._writer = Writer(
             [it for it in self._variables.values() if it not in once], {STEP: tf.int64, STATE: tf.string}
         )
-        changing = (it for it in self._variables.values() if it not in frozen and it.spec.dtype == "float32")
+        changing = (it for it in self._variables.values() if it.spec.trainable and it not in frozen)
         self._totals = {it.spec.name: sum(map(_total, it.shards)) for it in changing}
         self._restores = {
             name: [self._restore(variable, *piece) for piece in pieces_of(variable)]
@@ -46,7 +46,7 @@ class Saver:
         }
 
     def totals(self, session: v1.Session) -> dict[str, float]:
-        """The sum of each variable that changes, which is finite only if all its values are."""
+        """The sum of each variable that learns, which is finite only if all its values are."""
         return session.run(self._totals)
 
     def save(self, session: v1.Session, prefix: Path, step: int, state: dict[str, Any], home: Path) -> None:

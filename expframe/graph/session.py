@@ -14,6 +14,8 @@ def session_config() -> v1.ConfigProto:
     rewrites = config.graph_options.rewrite_options
     # It would merge pairwise sums into ones whose order of addition depends on the timing of threads.
     rewrites.arithmetic_optimization = rewrites.OFF
+    # On a CPU the other rewrites take seconds, and make no step faster. oneDNN's own is not among them.
+    rewrites.disable_meta_optimizer = not tf.config.list_physical_devices("GPU")
     return config
 
 

@@ -11,6 +11,8 @@ from expframe.core.tensorflow import Tensor, tf
 
 Direction = Callable[[OptimizerConfig, Tensor, Sequence[Tensor], Tensor], tuple[Tensor, Sequence[Tensor]]]
 """(config, gradient, state, the number of this update from 1) -> (what to subtract per unit of rate, new state)."""
+Fused = Callable[[OptimizerConfig, Tensor, Sequence[Tensor], Tensor, Tensor], Tensor]
+"""(config, gradient, the variable and its state, the number of this update, rate) -> the op."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class Rule:
     slots: tuple[str, ...]
     """The names of its state, which has the variable's shape and begins at zero."""
     direction: Direction
+    fused: Fused | None = None
+    """The same update of a whole variable in one op, where TensorFlow has one."""
 
 
 def _sgd(
@@ -42,8 +46,24 @@ def _adam(
     return m * correction / (tf.sqrt(v) + config.epsilon), [m, v]
 
 
+def _fused_adam(
+    config: OptimizerConfig, gradient: Tensor, variables: Sequence[Tensor], count: Tensor, rate: Tensor
+) -> Tensor:
+    handles = dict(zip(("var", "m", "v"), (variable.handle for variable in variables), strict=True))
+    return tf.raw_ops.ResourceApplyAdam(
+        **handles,
+        beta1_power=config.beta1**count,
+        beta2_power=config.beta2**count,
+        lr=rate,
+        beta1=config.beta1,
+        beta2=config.beta2,
+        epsilon=config.epsilon,
+        grad=gradient,
+    )
+
+
 RULES = {
     "sgd": Rule((), _sgd),
     "adagrad": Rule(("adagrad_squares",), _adagrad),
-    "adam": Rule(("adam_m", "adam_v"), _adam),
+    "adam": Rule(("adam_m", "adam_v"), _adam, _fused_adam),
 }

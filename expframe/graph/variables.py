@@ -1,6 +1,6 @@
 """Variables of any size. The graph holds only their shapes: every value is fed or restored."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -69,12 +69,14 @@ class Variable:
         session.run([shard.variable.initializer for shard in self.shards])
 
     def fill(self, session: v1.Session, blocks: Blocks) -> None:
-        if not self.spec.is_table:
-            parts = list(blocks)
-            # A copy, because TensorFlow keeps the very buffer that it is fed.
-            value = np.array(np.concatenate(parts) if self.spec.shape else parts[0], self.spec.dtype)
-            session.run(self._writes[0], {self._value: value})
-            return
+        fill_all(session, [(self, blocks)])
+
+    def _whole(self, blocks: Blocks) -> np.ndarray:
+        parts = list(blocks)
+        # A copy, because TensorFlow keeps the very buffer that it is fed.
+        return np.array(np.concatenate(parts) if self.spec.shape else parts[0], self.spec.dtype)
+
+    def _fill_table(self, session: v1.Session, blocks: Blocks) -> None:
         self.allocate(session)
         first = 0
         for block in blocks:
@@ -99,6 +101,18 @@ class Variable:
                 f"row {first + row:,}{word} of {spec.name} holds {block[row, column]:g}, and {spec.dtype} ends at "
                 f"{limit:g}. Set model.{spec.component}.dtype=float32."
             )
+
+
+def fill_all(session: v1.Session, values: Iterable[tuple[Variable, Blocks]]) -> None:
+    """All but tables are set in one run, because TensorFlow goes over the whole graph for each new kind of run."""
+    writes, feed = [], {}
+    for variable, blocks in values:
+        if variable.spec.is_table:
+            variable._fill_table(session, blocks)
+        else:
+            writes += variable._writes
+            feed[variable._value] = variable._whole(blocks)
+    session.run(writes, feed)
 
 
 def _zeros(name: str, shape: tuple[int, ...], dtype: str, device: str) -> Tensor:

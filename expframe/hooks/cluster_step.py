@@ -49,8 +49,7 @@ class SyncStep(_ClusterStep):
 
     def before_run(self, run_context: Any) -> v1.train.SessionRunArgs:
         indices, shares = self._order.indices(self.step), self._train_step.shares
-        count = min(len(self._cluster.workers), len(indices))
-        feeds = (self._feed(self.step, indices[share::count]) | {self._model.share: share} for share in range(count))
+        feeds = self._share_feeds(indices, max(len(self._cluster.workers), self._training.config.train.accumulate))
         futures = [self._crew.submit(shares.fetches, feed) for feed in feeds]
         feed = self._feed(self.step, indices) | shares.combine(map(self._result, futures))
         return v1.train.SessionRunArgs(self._fetches, feed)

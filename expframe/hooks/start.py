@@ -8,7 +8,7 @@ from expframe.core.console import say, warn
 from expframe.core.errors import UserError
 from expframe.core.tensorflow import tf, v1
 from expframe.graph.saver import Damaged, Saver
-from expframe.graph.variables import Variable
+from expframe.graph.variables import Variable, fill_all
 from expframe.hooks.base import Hook
 from expframe.hooks.training import Steering
 from expframe.pretrained.source import Blocks
@@ -43,9 +43,11 @@ class Initialise(_Start):
         self._pretrained = pretrained
 
     def _fill(self, session: v1.Session) -> tuple[int, int]:
-        for variable in self._variables:
+        def values(variable: Variable) -> Blocks:
             source = self._pretrained.get(variable.spec.name)
-            variable.fill(session, source() if source else variable.new_values(self._training.config.seed))
+            return source() if source else variable.new_values(self._training.config.seed)
+
+        fill_all(session, ((variable, values(variable)) for variable in self._variables))
         session.run([shard.variable.initializer for variable in self._optimizer_state for shard in variable.shards])
         return 0, 0
 

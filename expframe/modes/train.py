@@ -56,11 +56,12 @@ def _lead(job: Job, cluster: Cluster) -> None:
 
     # The others take a chief that does not listen for a dead one, and preparing may take long.
     runtime.target(cluster)
+    lost: tuple[type[Exception], ...] = (SessionLost, *connection_errors())
     losses = Counter[int | None]()
     while True:
         try:
             _train(job, cluster)
-        except (SessionLost, *connection_errors()) as error:
+        except lost as error:
             losses[step := job.folder.manifest().step] += 1
             if losses[step] == _MOST_LOSSES:
                 runtime.dismiss(cluster, failed=True)

@@ -14,7 +14,7 @@ from expframe.config.schema import DecodeConfig
 from expframe.core.console import say, warn
 from expframe.core.errors import Interrupted, UserError
 from expframe.core.tensorflow import tf, v1
-from expframe.data.batches import BatchOrder
+from expframe.data.batches import training_order
 from expframe.data.examples import Examples, read_split
 from expframe.data.fields import Encoder, as_line
 from expframe.files.atomic import copy_folder
@@ -34,6 +34,7 @@ from expframe.hooks.last_evaluation import LastEvaluation
 from expframe.hooks.loss_log import LossLog
 from expframe.hooks.nan_guard import NanGuard
 from expframe.hooks.plateau import ReduceOnPlateau
+from expframe.hooks.profile import Profile
 from expframe.hooks.progress import Progress
 from expframe.hooks.scaffold import IdleScaffold
 from expframe.hooks.signals import Signals
@@ -59,7 +60,7 @@ class Trainer:
         self._cluster = cluster
         self.beginning = beginning = begin(job, cleanup)
         self._test = read_split(config.data, "test") if config.data.test else None
-        self._order = BatchOrder(beginning.corpus.train, config.train.batch_size, config.seed)
+        self._order = training_order(beginning.corpus.train, beginning.fields, config.train, config.seed)
         self.training = Training(
             config, job.folder, beginning.manifest, self._order.steps_per_epoch, beginning.first_run
         )
@@ -69,7 +70,7 @@ class Trainer:
                 config, beginning.fields, beginning.origins, [it.device for it in cluster.servers] if cluster else ()
             )
             self.train_step = TrainStep(self.model)
-            self._hooks = attach(self._make_hooks(cleanup), self.training)
+            self.hooks = self._make_hooks(cleanup)
         # Examples that cannot become batches are refused now, and not after hours of training.
         for examples in filter(None, (beginning.corpus.dev, self._test)):
             Encoder(examples, self.model.fields)
@@ -82,6 +83,8 @@ class Trainer:
         step: Callable[..., Step] = Step
         members = None
         if self._cluster:
+            if config.train.accumulate > 1 and not config.cluster.sync:
+                raise UserError("train.accumulate needs cluster.sync=true.")
             members = {**self._cluster.jobs, "sync": config.cluster.sync}
             step = partial(SyncStep if config.cluster.sync else AsyncStep, self._cluster, cleanup)
         return {
@@ -90,6 +93,7 @@ class Trainer:
             "signals": Signals(self._job.stops, cleanup),
             **({"tensorboard": TensorBoard(cleanup)} if config.logging.tensorboard else {}),
             "step": step(model, self.train_step, self._order, Encoder(corpus.train, model.fields)),
+            **({"profile": Profile()} if config.train.profile else {}),
             "nan_guard": NanGuard(),
             "loss_log": LossLog(),
             "evaluation": evaluation,
@@ -148,7 +152,7 @@ class Trainer:
                 master, config = runtime.target(cluster), runtime.config_with(cluster.servers)
                 runtime.wait_for(cluster.servers, self._job.config.cluster.timeout)
             with v1.train.MonitoredTrainingSession(
-                master, scaffold=IdleScaffold(), hooks=self._hooks, config=config
+                master, scaffold=IdleScaffold(), hooks=attach(self.hooks, self.training), config=config
             ) as session:
                 try:
                     while not self.training.is_complete and not session.should_stop():

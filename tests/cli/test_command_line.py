@@ -20,7 +20,7 @@ from tests.support import CHECKOUT
         (["+experiment=seq2seq_w2v", "hooks=3", "hooks.a.b=1"], "there is no hooks.a"),
         (["+experiment=seq2seq_w2v", f"run_dir={'x' * 300}"], "name too long"),
         (["-m", "+experiment=seq2seq_w2v", "seed=range(1,1)"], "there is no job"),
-        (["-m", "+experiment=seq2seq_w2v", "seed=1,2", "seed=3"], "given a second time"),
+        (["-m", "+experiment=seq2seq_w2v", "seed=1,2", "seed=-3"], "seed must be at least 0"),
         (["-m", "+experiment=seq2seq_w2v", "seed=1,2", "cluster.chief=a:1"], "cannot serve a sweep"),
         (["--seed", "1"], "key=value"),
         (["-m", "+experiment=seq2seq_w2v", "train.steps=1,2"], "two jobs would train in"),

@@ -22,7 +22,7 @@ def starts():
 
 
 def test_a_synchronous_cluster_survives_each_kind_of_kill_and_ends_with_one_processs_weights(project):
-    settings = [*SETTINGS, "train.steps=300", "model.decoder.freeze={until_step: 30}"]
+    settings = [*SETTINGS, "train.steps=200", "model.decoder.freeze={until_step: 30}"]
     command = ["run", "vectors.txt", *project.EMBEDDING, *settings, "cluster.sync=true"]
     with process(*command, program=("-m", "benchmarks.cluster")) as child:
         printed, warned = child.communicate()

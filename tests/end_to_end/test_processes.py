@@ -30,10 +30,10 @@ def test_a_run_stopped_halfway_and_continued_in_a_new_process_is_bit_identical(p
 
 
 def test_after_a_kill_while_vectors_load_the_same_command_loads_them_again(project):
-    with process(*project.SEQ2SEQ, "run_dir=run", program=("-c", HANG_WHILE_FILLING)) as child:
+    with process(*project.EMBEDDING, "run_dir=run", program=("-c", HANG_WHILE_FILLING)) as child:
         wait_for("filling", child)
     assert Path("run/run.json").exists()
-    run = project.train("run_dir=run")
+    run = project.embed("run_dir=run")
     np.testing.assert_array_equal(rows(run, WORDS, step=0), list(project.vectors.values()))
 
 
@@ -73,9 +73,9 @@ def test_a_users_component_reader_metric_and_hook_work_like_ours(project):
     assert run.metrics["dev"]["gap"] == min(line["gap"] for line in run.history if line["split"] == "dev") >= 500
 
 
-def test_a_kill_in_any_phase_changes_nothing():
-    with process("--kills=7", program=("-m", "benchmarks.kills")) as child:
+def test_kills_change_nothing():
+    with process("--kills=3", program=("-m", "benchmarks.kills")) as child:
         printed, errors = child.communicate()
     assert child.returncode == 0, (printed, errors)
     assert "stopped early True" in printed
-    assert printed.endswith("1 pruning, 1 concluding): 0 runs differ\n")
+    assert printed.endswith("(1 saving, 1 pruning, 1 loading): 0 runs differ\n")

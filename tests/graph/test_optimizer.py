@@ -6,7 +6,7 @@ import pytest
 from expframe.components import Component, Loss
 from expframe.core.tensorflow import tf
 from expframe.graph.optimizer import TrainStep
-from tests.support import built
+from tests.support import built, checkpoint
 
 ROWS = [[4, 4, 5], [5, 6], [4]]
 
@@ -58,3 +58,12 @@ def test_updates_follow_their_rule_and_touch_only_the_rows_in_use(project, name)
                 value[where] -= 0.1 * (change + (0 if key == "q/bias" else 0.3) * value[where])
         for key, variable in model.variables.items():
             np.testing.assert_allclose(variable.read(session), expected[key], atol=1e-5)
+
+
+def test_accumulated_batches_are_one_large_batch(project):
+    settings = ["optimizer=sgd", "optimizer.lr=0.1", "model.source_embedding.partitions=2", "logging.every=1"]
+    large = project.embed(*settings, "train.batch_size=39")
+    accumulated = project.embed(*settings, "train.batch_size=13", "train.accumulate=3")
+    for name in ("source_embedding/table", "decoder/offset"):
+        np.testing.assert_allclose(checkpoint(accumulated)[name], checkpoint(large)[name], rtol=1e-5, atol=1e-6)
+    assert [it["loss"] for it in accumulated.history] == pytest.approx([it["loss"] for it in large.history])

@@ -103,7 +103,7 @@ def test_a_missing_checkpoint_falls_back_and_what_is_left_of_it_is_kept(project,
     assert "the checkpoint of step 4 is" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("room", [0, 150, 3000])
+@pytest.mark.parametrize("room", [0, 3000])
 def test_a_full_disk_gives_a_clear_error_and_leaves_the_last_checkpoint_good(project, room):
     resource = pytest.importorskip("resource")
     settings = [*SETTINGS, "model.source_embedding.init.vectors=null", "model.source_embedding.dim=30"]

@@ -7,7 +7,7 @@ from tests.support import checkpoint, snapshot
 
 
 def test_a_plan_describes_each_component_and_neither_fills_nor_writes(project, capsys, monkeypatch):
-    monkeypatch.delattr(Variable, "fill")
+    monkeypatch.delattr(Variable, "allocate")
     assert main([*project.SEQ2SEQ, "vectors=frozen", "model.encoder.lr_scale=0.5", "mode=plan"]) == 0
     printed = " ".join(capsys.readouterr().out.split())
     assert "Would be a first run in outputs/seq2seq_w2v/" in printed

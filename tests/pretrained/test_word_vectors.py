@@ -13,13 +13,13 @@ def coverage(run):
 
 
 def test_a_restart_keeps_the_fine_tuned_rows_though_the_vectors_are_gone(project, capsys):
-    run = project.train()
+    run = project.embed()
     np.testing.assert_array_equal(rows(run, WORDS, step=0), list(project.vectors.values()))
     tuned = rows(run, WORDS, step=4)
     assert (tuned != rows(run, WORDS, step=0)).all()
 
     Path("vectors.txt").unlink()
-    project.train("train.steps=5")
+    project.embed("train.steps=5")
     assert "Restored step 4 in" in capsys.readouterr().out
     # One step of Adam moves a value by about the learning rate at most, and four had moved some much further.
     assert 0 < np.abs(rows(run, WORDS, step=5) - tuned).max() < 0.0025
@@ -34,7 +34,7 @@ def test_a_table_of_ones_that_gains_one_a_step_reads_1_and_3_and_then_3_and_5(pr
 
 
 def test_a_frozen_table_stays_bit_identical_under_weight_decay_and_has_no_optimizer_state(project):
-    run = project.train("model.source_embedding.freeze=true", "optimizer.weight_decay=0.1")
+    run = project.embed("model.source_embedding.freeze=true", "optimizer.weight_decay=0.1")
     first, last = checkpoint(run, 0), checkpoint(run, 4)
     assert first.keys() - changed(first, last) == {"source_embedding/table"}
     assert [name for name in last if name.startswith("source_embedding")] == ["source_embedding/table"]
@@ -46,7 +46,7 @@ def test_missing_words_are_drawn_like_the_found_ones_and_reported(project, capsy
     write_lines("train.tgt", ["x"] * 1201)
     found = np.random.default_rng(0).normal([5, -2], [0.1, 3], (300, 2))
     write_vectors("vectors.txt", dict(zip(known, found, strict=True)))
-    run = project.train("train.steps=0")
+    run = project.embed("train.steps=0")
     drawn = rows(run, unknown)
     np.testing.assert_allclose((drawn.mean(0) - found.mean(0)) / found.std(0), 0, atol=0.2)
     np.testing.assert_allclose(drawn.std(0), found.std(0), rtol=0.15)
@@ -61,7 +61,7 @@ def test_another_case_is_a_fallback_and_never_beats_the_exact_word(project):
     write_vectors(
         "vectors.txt", {"cat": [1], "Cat": [2], "ant": [3], "BEE": [4], "McFox": [5], "cafe\u0301": [6], ",": [7]}
     )
-    run = project.train("train.steps=0")
+    run = project.embed("train.steps=0")
     assert rows(run, ["Cat", "Ant", "bee", "mcfox", "café", "￭,"]).ravel().tolist() == [2, 3, 4, 5, 6, 7]
     assert coverage(run)["case_folded"] == 3
 
@@ -69,7 +69,7 @@ def test_another_case_is_a_fallback_and_never_beats_the_exact_word(project):
 def test_no_coverage_at_all_is_an_error(project):
     write_vectors("vectors.txt", {"</s>": [1, 2], "zebra": [3, 4]})
     with pytest.raises(UserError, match="has none of the 8 words of field source"):
-        project.train()
+        project.embed()
     assert not Path("outputs").exists()
 
 

@@ -26,7 +26,8 @@ def test_an_old_run_predicts_is_reported_and_continues_as_it_would_have(fixture,
     shutil.copytree(fixture, "run")
     old = expframe.load("run")
     history = [line for line in old.history if line["step"] < expected["step"]]
-    assert old.predict(expected["inputs"]) == pytest.approx(expected["predictions"], rel=1e-4)
+    answers = [it if isinstance(it, str) else pytest.approx(it, rel=1e-4) for it in expected["predictions"]]
+    assert old.predict(expected["inputs"]) == answers
     assert (main(["mode=report", "input=run"]), "finished" in capsys.readouterr().out) == (0, True)
     run = expframe.train(["run_dir=run", f"train.steps={expected['step'] + 3}"])
     assert run.history[: len(history)] == history

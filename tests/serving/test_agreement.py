@@ -12,17 +12,18 @@ from textwrap import dedent
 
 import numpy as np
 import pytest
+from sentencepiece import SentencePieceProcessor
 
 import expframe
 from expframe.cli import main
-from expframe.data.tokenizers import PunctuationTokenizer
 from expframe.demo import demo_path
-from expframe.graph.serving import text
 from tests.graft.support import recurrent, saved
 from tests.support import CHECKOUT, WORDS, Project, at, sentences, snapshot, write_lines
 
 PART = "_target_: expframe.components"
 SMALL = ["model.encoder.units=8", "model.decoder.units=8", "model.target_embedding.dim=8"]
+SHALLOW = ["model.encoder.layers=1", "model.decoder.layers=1"]
+SUBWORDS = "multi30k_transformer"
 ODD = ["", " \t", "zebra <unk> <s>", 'The  MAN\u00a0(a "Horse"), sees!', "ant,bee Cat. é"]
 TEXTS = [*sentences(6, "served"), *ODD]
 STEPS = np.random.default_rng(0).normal(size=(40, 3, 2)).round(3)
@@ -46,6 +47,9 @@ SHIPPED = {
     "multi30k_glove": Case(
         [*SMALL, "data.root=multi30k", "model.source_embedding.init.vectors=vectors.txt"], {"source": TEXTS}
     ),
+    "multi30k_reference": Case([*SMALL, "data.root=multi30k"], {"source": TEXTS}),
+    "seq2seq_transformer": Case([*SMALL, *SHALLOW], {"source": "demo:translation/test.source"}),
+    SUBWORDS: Case([*SMALL[:2], *SHALLOW, "data.root=multi30k"], {"source": TEXTS}),
     "classify_w2v": Case([], {"text": "demo:classification/test.txt"}, [*SCORED, "decode.n_best=2"]),
     "frozen_rnn": Case([], {"text": "demo:walks/test.txt"}),
     "graft": Case([], {"x": [-1.5, 0, 2]}, []),
@@ -59,7 +63,6 @@ PUNCTUATED = [
 ]
 CASES = {name: Case(**vars(it) | {"train": [f"+experiment={name}", *it.train]}) for name, it in SHIPPED.items()} | {
     "punctuation": Case(PUNCTUATED, {"source": TEXTS}),
-    "tokens": Case(PUNCTUATED, {"source": TEXTS}),
     "heads": Case(
         [
             "data.train.path=heads.jsonl",
@@ -151,15 +154,14 @@ def export(name, case):
     """What the stranger is to do, and what mode=predict gives for each signature."""
     run = expframe.train(["train.steps=3", "logging.samples=0", *case.train, "data.test=null"])
     inputs, before = {key: spelt_out(values) for key, values in case.inputs.items()}, snapshot(run.path)
-    with pytest.MonkeyPatch.context() as patch, redirect_stdout(io.StringIO()) as printed:
-        if name == "tokens":
-            patch.delitem(text._IN_GRAPH, PunctuationTokenizer)
+    with redirect_stdout(io.StringIO()) as printed:
         assert main(["mode=export", at(run), f"output={Path('exported', name).absolute()}", *case.options]) == 0
     assert snapshot(run.path) == before
     expected = {"serving_default": predicted(run, inputs, case.options)}
     expected |= {head: predicted(run, inputs, [f"head={head}", *options]) for head, options in case.heads.items()}
-    if name == "tokens":
-        rows = [PunctuationTokenizer().split(line) for line in inputs["source"]]
+    if name == SUBWORDS:
+        model = SentencePieceProcessor(f"exported/{name}/assets/source.model")
+        rows = [model.encode(" ".join(line.split()), out_type=str) for line in inputs["source"]]
         inputs = {"source": [row + [""] * (max(map(len, rows)) - len(row)) for row in rows]}
     calls = {signature: (signature, inputs) for signature in expected}
     calls |= {message: ("serving_default", wrong) for message, wrong in case.wrong.items()}
@@ -201,8 +203,8 @@ def test_a_saved_model_agrees_with_prediction(served, name):
     expected, results = served[name]
     for signature, lines in expected.items():
         outputs, columns = dict(results[signature]), list(zip(*lines, strict=True))
-        if name == "tokens":
-            outputs["answer"] = [PunctuationTokenizer().join([it for it in row if it]) for row in outputs["answer"]]
+        if name == SUBWORDS:
+            outputs["answer"] = [" ".join("".join(row).replace("▁", " ").split()) for row in outputs["answer"]]
         if len(columns) == 3:
             assert [str(index + 1) for index in outputs["n_best_input"]] == list(columns[0])
             assert_same(outputs["n_best_score"], columns[1])
@@ -214,9 +216,8 @@ def test_a_saved_model_agrees_with_prediction(served, name):
             assert_same(outputs["score"], columns[0])
 
 
-def test_text_comes_out_detokenised_or_else_as_tokens(served):
+def test_text_comes_out_detokenised(served):
     assert served["punctuation"][1]["serving_default"]["answer"][0] == '"Oh," (it\'s) so!'
-    assert served["tokens"][1]["serving_default"]["answer"][0][:3] == ['"￭', "Oh", "￭,"]
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -8,10 +8,17 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from expframe.core.tensorflow import tf, v1
-from expframe.data.tokenizers import JOINER, LITERAL_JOINER, LabelTokenizer, PunctuationTokenizer, Tokenizer
+from expframe.data.tokenizers import (
+    JOINER,
+    LITERAL_JOINER,
+    CharacterTokenizer,
+    LabelTokenizer,
+    PunctuationTokenizer,
+    Tokenizer,
+)
 from expframe.graph.serving.text import in_graph
 
-KINDS = [Tokenizer, PunctuationTokenizer, LabelTokenizer]
+KINDS = [Tokenizer, PunctuationTokenizer, CharacterTokenizer, LabelTokenizer]
 EVERY_CHARACTER = [chr(code) for code in range(1, sys.maxunicode + 1)]
 SPACES = [it for it in EVERY_CHARACTER if it.isspace()]
 # Python, the regex package and TensorFlow each know another release of Unicode. All of them know 3.2.

@@ -19,6 +19,8 @@ from expframe.modes.job import Job, command, resolve
 
 def sweep(arguments: Sequence[str]) -> bool:
     """Returns whether every job succeeded."""
+    # Of two arguments for one key the later counts, as in a single command.
+    arguments = list({argument.partition("=")[0].lstrip("+~"): argument for argument in arguments}.values())
     fixed = parse([argument for argument in arguments if not is_sweep(argument)])
     launcher = Launcher(fixed)
     swept = launcher.swept([argument for argument in arguments if is_sweep(argument)], fixed)

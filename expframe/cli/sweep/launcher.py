@@ -66,8 +66,6 @@ class Launcher:
     def swept(self, typed: Sequence[str], fixed: Sequence[Override]) -> list[str]:
         """The typed sweeps, after those of `hydra.sweeper.params` that the command does not overrule."""
         given = [*(argument.partition("=")[0].lstrip("+") for argument in typed), *(it.key for it in fixed)]
-        if twice := [key for key in given if given.count(key) > 1]:
-            raise UserError(f"{twice[0]} is swept, and is given a second time. Remove one.")
         listed = self._hydra.sweeper.get("params") or {}
         swept = [*(f"{key}={value}" for key, value in listed.items() if key.lstrip("+") not in given), *typed]
         if any(argument.lstrip("+").startswith((f"{HYDRA}.", f"{HYDRA}/")) for argument in swept):

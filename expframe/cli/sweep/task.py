@@ -46,6 +46,8 @@ def is_finished(job: Job) -> bool:
 def free_memory() -> None:
     """A graph is full of cycles, and glibc keeps what it held unless it is asked to give it back."""
     gc.collect()
+    # What is left is mostly TensorFlow's modules, which would cost the next collection a second.
+    gc.freeze()
     if sys.platform == "linux":
         with suppress(AttributeError):
             ctypes.CDLL(None).malloc_trim(0)

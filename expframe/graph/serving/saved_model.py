@@ -54,6 +54,11 @@ class Serving:
                 strip_default_attrs=True,
             )
             builder.save()
+        # The caller needs these to split and join what it sends and gets as tokens.
+        for name, field in self._model.fields.items():
+            if field.vocabulary and field.vocabulary.subwords:
+                (folder / "assets").mkdir(exist_ok=True)
+                (folder / "assets" / f"{name}.model").write_bytes(field.vocabulary.subwords.model)
 
     def _outputs(self, head: str, prediction: Prediction) -> dict[str, Tensor]:
         field = self._model.answer_field(head)

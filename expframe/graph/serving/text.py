@@ -6,7 +6,14 @@ No op brings text into Unicode's normal form C, so that step is the caller's.
 from dataclasses import dataclass
 
 from expframe.core.tensorflow import Tensor, tf
-from expframe.data.tokenizers import JOINER, LITERAL_JOINER, LabelTokenizer, PunctuationTokenizer, Tokenizer
+from expframe.data.tokenizers import (
+    JOINER,
+    LITERAL_JOINER,
+    CharacterTokenizer,
+    LabelTokenizer,
+    PunctuationTokenizer,
+    Tokenizer,
+)
 
 # What `str.split` splits at. RE2's \s is ASCII alone.
 _SPACE = r"[\t-\r\x1c-\x1f\x85\pZ]"
@@ -39,7 +46,7 @@ class GraphTokenizer:
             # The op follows the locale of the process, so the letters that Turkish and Lithuanian treat apart go first.
             texts = _rewritten(tf.strings.lower(texts), *((letter, letter.lower()) for letter in "İÌÍĨĮ"))
             texts = tf.strings.lower(texts, "utf-8")
-        return _rewritten(texts, (f"{_SPACE}+", " "), ("^ | $", ""))
+        return _single_spaced(texts)
 
 
 class _Punctuation(GraphTokenizer):
@@ -65,6 +72,15 @@ class _Punctuation(GraphTokenizer):
         return _rewritten(fenced, (JOINER + LITERAL_JOINER + JOINER, "\n"), (JOINER, ""), ("\n", JOINER))
 
 
+class _Character(GraphTokenizer):
+    def split(self, texts: Tensor) -> Tensor:
+        return tf.strings.unicode_split(self._normalised(texts), "UTF-8")
+
+    def join(self, tokens: Tensor, lengths: Tensor) -> Tensor:
+        texts = tf.strings.reduce_join(tf.where(tf.sequence_mask(lengths, tf.shape(tokens)[1]), tokens, ""), axis=1)
+        return _single_spaced(texts)
+
+
 class _Label(GraphTokenizer):
     def split(self, texts: Tensor) -> Tensor:
         # 3.0 is the class 3, as it is in a file.
@@ -72,7 +88,12 @@ class _Label(GraphTokenizer):
 
 
 # By exact class: a subclass splits in its own way, and must not be served with its parent's.
-_IN_GRAPH = {Tokenizer: GraphTokenizer, PunctuationTokenizer: _Punctuation, LabelTokenizer: _Label}
+_IN_GRAPH = {
+    Tokenizer: GraphTokenizer,
+    PunctuationTokenizer: _Punctuation,
+    CharacterTokenizer: _Character,
+    LabelTokenizer: _Label,
+}
 
 
 def in_graph(tokenizer: Tokenizer) -> GraphTokenizer | None:
@@ -84,6 +105,10 @@ def in_graph(tokenizer: Tokenizer) -> GraphTokenizer | None:
 def unpadded(tokens: Tensor) -> Tensor:
     """[batch, time] -> ragged [batch, tokens], without the empty strings."""
     return tf.ragged.boolean_mask(tokens, tf.not_equal(tokens, ""))
+
+
+def _single_spaced(texts: Tensor) -> Tensor:
+    return _rewritten(texts, (f"{_SPACE}+", " "), ("^ | $", ""))
 
 
 def _rewritten(texts: Tensor, *rules: tuple[str, str]) -> Tensor:

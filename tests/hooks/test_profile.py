@@ -1,0 +1,12 @@
+import json
+
+from tests.support import changed, checkpoint
+
+
+def test_a_profile_is_a_trace_of_one_step_and_changes_nothing(project):
+    plain = project.embed("train.batch_tokens=40", "run_dir=plain")
+    project.embed("train.batch_tokens=40", "train.steps=2")
+    run = project.embed("train.batch_tokens=40", "train.profile=true")
+    events = json.loads((run.path / "profile" / "step-4.json").read_text())["traceEvents"]
+    assert "ResourceScatterSub" in {event["name"] for event in events}
+    assert not changed(checkpoint(plain), checkpoint(run))
