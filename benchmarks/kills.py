@@ -36,12 +36,12 @@ COMMAND = [
 ]
 # Each phase lasts from the call of one method to the return of another.
 PHASES = {
-    "preparing": ((Trainer, "__init__"), (Trainer, "_store")),
-    "loading": ((start._Start, "after_create_session"),) * 2,
-    "stepping": ((step.Step, "before_run"), (step.Step, "after_run")),
     "saving": ((checkpoint.Checkpoint, "_write"), (checkpoint.Checkpoint, "_publish")),
-    "evaluating": ((evaluation.Evaluation, "evaluate"),) * 2,
     "pruning": ((CheckpointFolder, "keep_only"),) * 2,
+    "loading": ((start._Start, "after_create_session"),) * 2,
+    "preparing": ((Trainer, "__init__"), (Trainer, "_store")),
+    "stepping": ((step.Step, "before_run"), (step.Step, "after_run")),
+    "evaluating": ((evaluation.Evaluation, "evaluate"),) * 2,
     "concluding": ((Trainer, "_conclude"),) * 2,
 }
 

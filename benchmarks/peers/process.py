@@ -1,0 +1,47 @@
+"""Runs a toolkit's command, and watches it from outside."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Watched:
+    seconds: float
+    peak_mb: float
+    lines: list[tuple[float, str]]
+    """What it printed, and when."""
+
+    def found(self, pattern: str) -> list[tuple[float, float]]:
+        """When each line that matches came, and the number in the pattern's group."""
+        return [(at, float(match[1])) for at, line in self.lines if (match := re.search(pattern, line))]
+
+
+def watch(command: Sequence[object], folder: Path, stdin: Path | None = None) -> Watched:
+    began, settings = time.perf_counter(), {"PYTHONUNBUFFERED": "1", "EXPFRAME_CACHE": str(folder / "cache")}
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    with (stdin or Path(os.devnull)).open("rb") as source:
+        pipes = {"stdin": source, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        child = subprocess.Popen(list(map(str, command)), cwd=folder, env=environment | settings, text=True, **pipes)
+        lines = [(time.perf_counter() - began, line) for line in child.stdout]
+        _, status, usage = os.wait4(child.pid, 0)
+    child.returncode = os.waitstatus_to_exitcode(status)
+    if child.returncode:
+        raise SystemExit(f"{command} failed:\n{''.join(line for _, line in lines[-40:])}")
+    return Watched(time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e6, lines)
+
+
+def environment(folder: Path, *installs: Sequence[str]) -> Path:
+    """The Python of a virtual environment, which is made once."""
+    python, done = folder / "bin" / "python", folder / "installed"
+    if not done.exists():
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        for arguments in installs:
+            subprocess.run([python, "-m", "pip", "install", "--quiet", *arguments], check=True)
+        done.touch()
+    return python

@@ -1,0 +1,19 @@
+"""Reports expframe's speed as the peers report theirs."""
+
+import time
+
+from expframe.hooks import Hook
+
+
+class Speedometer(Hook):
+    def __init__(self, every: int) -> None:
+        self._every = every
+
+    def after_create_session(self, session, coord):
+        self._tokens, self._since = 0.0, time.perf_counter()
+
+    def after_run(self, run_context, run_values):
+        self._tokens += self._training.count
+        if self.step % self._every == 0:
+            print(f"tokens a second: {self._tokens / (time.perf_counter() - self._since):.1f}")
+            self._tokens, self._since = 0.0, time.perf_counter()

@@ -1,0 +1,129 @@
+"""How each toolkit trains the reference model and translates with it.
+
+The model has embeddings of 256 for the words seen twice or more, a bidirectional LSTM encoder of 2 x 128, an LSTM
+decoder of 256 with multiplicative attention and input feeding, a full softmax and dropout 0.3. Adam at 0.001 takes 64
+sentences a step. Each folder has the corpus under its published names.
+"""
+
+import shutil
+import sys
+from collections import Counter
+from pathlib import Path
+
+import yaml
+
+from benchmarks.peers.process import Watched, environment, watch
+
+TRAIN, DEV = "train.lc.norm.tok", "val.lc.norm.tok"
+BEAM = 5
+SENTENCES = 64
+
+
+class Toolkit:
+    name: str
+    speed: str
+    """Matches its report of target tokens a second, which each counts with the end token and without padding."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def train(self, steps: int, report_every: int) -> Watched:
+        shutil.rmtree(self.folder / "run", ignore_errors=True)
+        return watch(self._training(steps, report_every), self.folder)
+
+    def _training(self, steps: int, report_every: int) -> list[object]:
+        raise NotImplementedError
+
+    def translate(self, source: Path, output: Path) -> Watched:
+        raise NotImplementedError
+
+    def _write(self, config: dict[str, object]) -> None:
+        (self.folder / "config.yaml").write_text(yaml.safe_dump(config))
+
+
+class Expframe(Toolkit):
+    name, speed = "expframe", r"tokens a second: ([\d.]+)"
+    _program = (sys.executable, "-m", "expframe", "run_dir=run")
+
+    def _training(self, steps: int, report_every: int) -> list[object]:
+        shutil.copy(Path(__file__).with_name("speedometer.py"), self.folder)
+        settings = ["data.root=.", "data.test=null", f"train.steps={steps}", f"train.eval_every={steps + 1}"]
+        hook = f"hooks.speed={{_target_: speedometer.Speedometer, every: {report_every}}}"
+        return [*self._program, "+experiment=multi30k_reference", *settings, hook, "logging.samples=0"]
+
+    def translate(self, source: Path, output: Path) -> Watched:
+        settings = [f"input={source}", f"output={output}", f"decode.beam_size={BEAM}", f"decode.batch_size={SENTENCES}"]
+        return watch([*self._program, "mode=predict", *settings], self.folder)
+
+
+class OpenNMT(Toolkit):
+    name, speed = "OpenNMT-tf", r"target (?:words|tokens)/s = (\d+)"
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        python = environment(folder / "venv", ["OpenNMT-tf[tensorflow]==2.32.0"])
+        model = Path(__file__).with_name("opennmt_model.py")
+        self._program = [python.with_name("onmt-main"), "--model", model, "--config", "config.yaml"]
+        for language in ("en", "de"):
+            counts = Counter((folder / f"{TRAIN}.{language}").read_text("utf-8").split())
+            words = ["<blank>", "<s>", "</s>", *(word for word, count in counts.most_common() if count > 1)]
+            (folder / f"vocab.{language}").write_text("\n".join(words) + "\n", "utf-8")
+
+    def _training(self, steps: int, report_every: int) -> list[object]:
+        data = {"train_features_file": f"{TRAIN}.en", "train_labels_file": f"{TRAIN}.de"}
+        batches = {"batch_size": SENTENCES, "batch_type": "examples", "length_bucket_width": 1}
+        self._write(
+            {
+                "model_dir": "run",
+                "data": data | {"source_vocabulary": "vocab.en", "target_vocabulary": "vocab.de"},
+                "params": {"optimizer": "Adam", "learning_rate": 0.001, "beam_width": BEAM, "length_penalty": 1.0},
+                "train": batches | {"max_step": steps, "save_summary_steps": report_every, "sample_buffer_size": -1},
+                "infer": batches | {"length_bucket_width": 5},
+            }
+        )
+        return [*self._program, "train"]
+
+    def translate(self, source: Path, output: Path) -> Watched:
+        return watch([*self._program, "infer", "--features_file", source, "--predictions_file", output], self.folder)
+
+
+class Joey(Toolkit):
+    name, speed = "JoeyNMT", r"Tokens per Sec: +(\d+)"
+    _NEEDS = "sacrebleu subword-nmt sentencepiece matplotlib pyyaml tensorboard packaging tqdm pandas plotly"
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        # Its own pins cannot be met together on a current Python.
+        installs = ["torch==2.13.0"], ["--no-deps", "joeynmt==2.3.0"], [*self._NEEDS.split(), "importlib_metadata"]
+        self._program = [environment(folder / "venv", *installs), "-m", "joeynmt"]
+
+    def _training(self, steps: int, report_every: int) -> list[object]:
+        words = {"level": "word", "voc_min_freq": 2, "max_length": 100}
+        lstm = {"type": "recurrent", "rnn_type": "lstm", "embeddings": {"embedding_dim": 256}, "dropout": 0.3}
+        attention = {"attention": "luong", "input_feeding": True, "init_hidden": "last", "hidden_dropout": 0.3}
+        batches = {"batch_size": SENTENCES, "batch_type": "sentence"}
+        # It saves only after an evaluation.
+        cadence = {"updates": steps, "epochs": steps, "validation_freq": steps, "logging_freq": report_every}
+        data = {"train": TRAIN, "dev": DEV, "dataset_type": "plain"}
+        self._write(
+            {
+                "name": "reference",
+                "joeynmt_version": "2.3.0",
+                "model_dir": "run",
+                "use_cuda": False,
+                "data": data | {"src": words | {"lang": "en"}, "trg": words | {"lang": "de"}},
+                "model": {
+                    "encoder": lstm | {"hidden_size": 128, "bidirectional": True, "num_layers": 1},
+                    "decoder": lstm | attention | {"hidden_size": 256, "num_layers": 1},
+                },
+                "training": batches
+                | cadence
+                | {"optimizer": "adam", "learning_rate": 0.001, "shuffle": True, "early_stopping_metric": "loss"}
+                | {"scheduling": "exponential", "decrease_factor": 0.99, "print_valid_sents": []},
+                "testing": batches | {"beam_size": BEAM, "beam_alpha": 1.0, "eval_metrics": ["bleu"]},
+            }
+        )
+        return [*self._program, "train", "config.yaml", "--skip-test"]
+
+    def translate(self, source: Path, output: Path) -> Watched:
+        return watch([*self._program, "translate", "config.yaml", "--output-path", output], self.folder, stdin=source)
