@@ -6,9 +6,10 @@ outside the loop, where it runs several times faster.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 from expframe.components.base import Scope
+from expframe.components.gradients import in_training
 from expframe.components.initializers import ones, zeros
 from expframe.components.recurrence import Times, scan
 from expframe.core.tensorflow import Tensor, tf
@@ -26,11 +27,6 @@ def matmul(values: Tensor, kernel: Tensor) -> Tensor:
     shaped = tf.reshape(product, tf.concat([tf.shape(values)[:-1], [kernel.shape[1]]], 0))
     shaped.set_shape([*values.shape[:-1], kernel.shape[1]])
     return shaped
-
-
-def with_gradient(scope: Scope, function: Callable[..., tuple[Any, Any]]) -> Callable[..., Any]:
-    """A function that also returns its gradient, as one that uses it. Only in training: no SavedModel can hold it."""
-    return tf.custom_gradient(function) if scope.path == "train" else lambda *arguments: function(*arguments)[0]
 
 
 class Cell(ABC):
@@ -54,7 +50,7 @@ class LSTMCell(Cell):
         kernel = scope.variable(f"{name}/kernel", [width + units, 4 * units])
         self.input_kernel, self._kernel = tf.split(kernel, [width, units])
         self.kernels = [self._kernel]
-        self._gated = with_gradient(scope, _gated)
+        self._gated = in_training(scope, _gated)
         forget_bias = tf.repeat([0.0, 0.0, 1.0, 0.0], units)
         self.bias = scope.variable(f"{name}/bias", [4 * units], zeros) + forget_bias
 

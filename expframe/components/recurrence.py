@@ -7,6 +7,7 @@ values to a running sum.
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from expframe.components.gradients import with_gradient
 from expframe.core.tensorflow import Tensor, tf
 
 Times = Callable[[Tensor, Tensor], Tensor]
@@ -57,7 +58,7 @@ class _Tap:
         self._is_batched = matrix.shape.rank == 3
         width = matrix.shape[-1] or tf.shape(matrix)[-1]
         shape = [time, batch, 1, width] if self._is_batched else [time, batch, width]
-        self.zeros = tf.custom_gradient(lambda matrix: (tf.zeros(shape), self._gradient))(matrix)
+        self.zeros = with_gradient(lambda matrix: (tf.zeros(shape), self._gradient))(matrix)
 
     def _gradient(self, products: Tensor) -> Tensor:
         def rows(values: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from typing import Any
 
 from expframe.components.base import Scope
 from expframe.components.cells import matmul
+from expframe.components.gradients import with_gradient
 from expframe.components.initializers import zeros
 from expframe.components.wires import Features, Loss, Table
 from expframe.core.tensorflow import Tensor, tf
@@ -61,7 +62,7 @@ def cross_entropy(vectors: Tensor, kernel: Tensor, bias: Tensor, ids: Tensor, sm
         return (1 - smoothing) * chosen + smoothing * tf.reduce_mean(parameter, 0) if smoothing else chosen
 
     linear = tf.reduce_sum(vectors * expected(kernel), 1) + expected(bias)
-    return tf.custom_gradient(_log_normalisers)(vectors, kernel, bias) - tf.reduce_sum(linear)
+    return with_gradient(_log_normalisers)(vectors, kernel, bias) - tf.reduce_sum(linear)
 
 
 def _log_normalisers(vectors: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Callable[[Tensor], Any]]:

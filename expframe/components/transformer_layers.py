@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from expframe.components.base import Component, Scope
-from expframe.components.cells import matmul, with_gradient
+from expframe.components.cells import matmul
+from expframe.components.gradients import in_training
 from expframe.components.initializers import ones, zeros
 from expframe.components.wires import Features
 from expframe.config.structure import Count, Fraction
@@ -61,7 +62,7 @@ class Layers:
 
     def norm(self, name: str, x: Tensor) -> Tensor:
         gain, bias = self._variable(f"{name}/gain", [self._units], ones), self._bias(name, self._units)
-        return tf.nn.bias_add(with_gradient(self._scope, standardise)(x) * gain, bias)
+        return tf.nn.bias_add(in_training(self._scope, standardise)(x) * gain, bias)
 
     def feed_forward(self, name: str, x: Tensor) -> Tensor:
         inner = self._affine(f"{name}/inner", self.norm(f"{name}/norm", x), self._settings.inner_units)

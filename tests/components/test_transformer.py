@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from expframe import UserError
+from expframe.components.gradients import with_gradient
 from expframe.components.transformer_layers import standardise
 from expframe.core.tensorflow import tf, v1
 from tests.support import built
@@ -14,7 +15,7 @@ def test_the_hand_written_gradient_of_normalisation_equals_the_plain_one():
     with tf.Graph().as_default(), v1.Session() as session:
         x = tf.constant(values)
         mean, variance = tf.nn.moments(x, [2], keepdims=True)
-        results = (x - mean) / tf.sqrt(variance + 1e-5), tf.custom_gradient(standardise)(x)
+        results = (x - mean) / tf.sqrt(variance + 1e-5), with_gradient(standardise)(x)
         plain, fast = session.run([[it, *tf.gradients(it * weights, x)] for it in results])
     np.testing.assert_allclose(fast, plain, atol=1e-5)
 
