@@ -26,7 +26,7 @@ print("flop a second:", 2 * 2048**3 / min(timeit.repeat(lambda: (matrix @ matrix
 
 def measure(toolkit: Toolkit, steps: int) -> dict[str, float]:
     folder = toolkit.folder
-    first = toolkit.train(1, 1).found(toolkit.speed)[0][0]
+    first = toolkit.seconds_to_the_first_step()
     training = toolkit.train(steps, _REPORT_EVERY)
     # The first report has the start-up in it.
     reports = training.found(toolkit.speed)

@@ -22,16 +22,23 @@ class Watched:
         return [(at, float(match[1])) for at, line in self.lines if (match := re.search(pattern, line))]
 
 
-def watch(command: Sequence[object], folder: Path, stdin: Path | None = None) -> Watched:
+def watch(command: Sequence[object], folder: Path, stdin: Path | None = None, until: str | None = None) -> Watched:
+    """It is killed once it prints a line that matches `until`."""
     began, settings = time.perf_counter(), {"PYTHONUNBUFFERED": "1", "EXPFRAME_CACHE": str(folder / "cache")}
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     with (stdin or Path(os.devnull)).open("rb") as source:
         pipes = {"stdin": source, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         child = subprocess.Popen(list(map(str, command)), cwd=folder, env=environment | settings, text=True, **pipes)
-        lines = [(time.perf_counter() - began, line) for line in child.stdout]
+        lines = []
+        for line in child.stdout:
+            lines.append((time.perf_counter() - began, line))
+            if until and re.search(until, line):
+                child.kill()
+                child.wait()
+                return Watched(lines[-1][0], 0.0, lines)
         _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode:
+    if child.returncode or until:
         raise SystemExit(f"{command} failed:\n{''.join(line for _, line in lines[-40:])}")
     return Watched(time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e6, lines)
 

@@ -17,6 +17,7 @@ from benchmarks.peers.process import Watched, environment, watch
 TRAIN, DEV = "train.lc.norm.tok", "val.lc.norm.tok"
 BEAM = 5
 SENTENCES = 64
+LONGEST = 50
 
 
 class Toolkit:
@@ -27,9 +28,12 @@ class Toolkit:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def train(self, steps: int, report_every: int) -> Watched:
+    def train(self, steps: int, report_every: int, until: str | None = None) -> Watched:
         shutil.rmtree(self.folder / "run", ignore_errors=True)
-        return watch(self._training(steps, report_every), self.folder)
+        return watch(self._training(steps, report_every), self.folder, until=until)
+
+    def seconds_to_the_first_step(self) -> float:
+        return self.train(2, 1, until=self.speed).seconds
 
     def _training(self, steps: int, report_every: int) -> list[object]:
         raise NotImplementedError
@@ -53,11 +57,11 @@ class Expframe(Toolkit):
 
     def translate(self, source: Path, output: Path) -> Watched:
         settings = [f"input={source}", f"output={output}", f"decode.beam_size={BEAM}", f"decode.batch_size={SENTENCES}"]
-        return watch([*self._program, "mode=predict", *settings], self.folder)
+        return watch([*self._program, "mode=predict", *settings, f"decode.max_length={LONGEST}"], self.folder)
 
 
 class OpenNMT(Toolkit):
-    name, speed = "OpenNMT-tf", r"target (?:words|tokens)/s = (\d+)"
+    name, speed = "OpenNMT-tf", r"tokens/s = \d+ \(\d+ source, (\d+) target\)"
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
@@ -69,14 +73,19 @@ class OpenNMT(Toolkit):
             words = ["<blank>", "<s>", "</s>", *(word for word, count in counts.most_common() if count > 1)]
             (folder / f"vocab.{language}").write_text("\n".join(words) + "\n", "utf-8")
 
+    def seconds_to_the_first_step(self) -> float:
+        # It counts its parameters after the first step, and reports no speed until the second.
+        return self.train(2, 1, until="Number of model parameters").seconds
+
     def _training(self, steps: int, report_every: int) -> list[object]:
+        search = {"beam_width": BEAM, "length_penalty": 1.0, "maximum_decoding_length": LONGEST}
         data = {"train_features_file": f"{TRAIN}.en", "train_labels_file": f"{TRAIN}.de"}
         batches = {"batch_size": SENTENCES, "batch_type": "examples", "length_bucket_width": 1}
         self._write(
             {
                 "model_dir": "run",
                 "data": data | {"source_vocabulary": "vocab.en", "target_vocabulary": "vocab.de"},
-                "params": {"optimizer": "Adam", "learning_rate": 0.001, "beam_width": BEAM, "length_penalty": 1.0},
+                "params": {"optimizer": "Adam", "learning_rate": 0.001} | search,
                 "train": batches | {"max_step": steps, "save_summary_steps": report_every, "sample_buffer_size": -1},
                 "infer": batches | {"length_bucket_width": 5},
             }
@@ -120,7 +129,8 @@ class Joey(Toolkit):
                 | cadence
                 | {"optimizer": "adam", "learning_rate": 0.001, "shuffle": True, "early_stopping_metric": "loss"}
                 | {"scheduling": "exponential", "decrease_factor": 0.99, "print_valid_sents": []},
-                "testing": batches | {"beam_size": BEAM, "beam_alpha": 1.0, "eval_metrics": ["bleu"]},
+                "testing": batches
+                | {"beam_size": BEAM, "beam_alpha": 1.0, "max_output_length": LONGEST, "eval_metrics": ["bleu"]},
             }
         )
         return [*self._program, "train", "config.yaml", "--skip-test"]
