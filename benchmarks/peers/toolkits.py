@@ -136,4 +136,6 @@ class Joey(Toolkit):
         return [*self._program, "train", "config.yaml", "--skip-test"]
 
     def translate(self, source: Path, output: Path) -> Watched:
-        return watch([*self._program, "translate", "config.yaml", "--output-path", output], self.folder, stdin=source)
+        # Its --output-path fails.
+        redirected = ["sh", "-c", '"$@" > "$0"', output]
+        return watch([*redirected, *self._program, "translate", "config.yaml"], self.folder, stdin=source)
