@@ -19,6 +19,11 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
+def pytest_make_parametrize_id(val, argname):
+    # Compressed bytes hold the time, and each of the suite's processes must name the tests alike.
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(autouse=True)
 def _private_folders(tmp_path, tmp_path_factory, monkeypatch):
     """Keeps every test out of the checkout and out of the user's cache."""
