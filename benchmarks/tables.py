@@ -17,6 +17,7 @@ _TABLE_WIDTH = 200
 _TENSORFLOW = """
 import numpy as np
 from expframe.core.tensorflow import tf, v1
+tf.Graph  # Its first use imports it, which must not be timed.
 """
 _FEED = """
 with tf.Graph().as_default(), v1.Session() as session:
