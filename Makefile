@@ -5,13 +5,18 @@ BIN := $(VENV)/bin
 # Without bytecode, every import of TensorFlow takes three times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint
+.PHONY: run test test-all lint
+
+PYTEST := $(BIN)/python -B -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 run: $(VENV)/installed
 	$(BIN)/python -m expframe +experiment=seq2seq_w2v $(ARGS)
 
 test: $(VENV)/installed
-	$(BIN)/python -B -m pytest --numprocesses=2 --dist=loadfile $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-all: $(VENV)/installed
+	$(PYTEST) $(ARGS)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check --no-cache .

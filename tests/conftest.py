@@ -28,6 +28,7 @@ def pytest_make_parametrize_id(val, argname):
 def _private_folders(tmp_path, tmp_path_factory, monkeypatch):
     """Keeps every test out of the checkout and out of the user's cache."""
     monkeypatch.setenv("EXPFRAME_CACHE", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     monkeypatch.chdir(tmp_path)
 
 

@@ -36,6 +36,7 @@ def test_a_synchronous_cluster_survives_each_kind_of_kill_and_ends_with_one_proc
         np.testing.assert_allclose(ours[name], alone[name], rtol=1e-3, atol=1e-5, err_msg=name)
 
 
+@pytest.mark.slow
 def test_one_command_continues_a_run_on_a_local_cluster_and_one_machine_goes_on_from_there(project):
     settings = [*project.COUNTER, *SETTINGS[1:], "run_dir=run"]
     project.count(*settings)
