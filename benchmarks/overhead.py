@@ -12,7 +12,7 @@ from expframe.hooks import Hook
 from expframe.modes.job import resolve
 from expframe.modes.trainer import Trainer
 
-_STEPS = 220
+_STEPS = 120
 _WARM_STEPS = 20
 
 
