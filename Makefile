@@ -7,7 +7,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-all lint
 
-PYTEST := $(BIN)/python -B -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
+PYTEST := $(BIN)/python -B -m pytest --numprocesses=2 --dist=loadfile
 
 run: $(VENV)/installed
 	$(BIN)/python -m expframe +experiment=seq2seq_w2v $(ARGS)
