@@ -16,7 +16,7 @@ from expframe.files import downloads
 from expframe.files.cache import cache_root
 from expframe.files.inputs import checksum, locate, open_input
 
-BODY = gzip.compress(b"a line\n" * 100)
+BODY = gzip.compress(b"a line\n" * 100, mtime=0)
 HEX = hashlib.sha256(BODY).hexdigest()
 
 
