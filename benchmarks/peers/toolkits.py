@@ -1,8 +1,8 @@
 """How each toolkit trains the reference model and translates with it.
 
 The model has embeddings of 256 for the words seen twice or more, a bidirectional LSTM encoder of 2 x 128, an LSTM
-decoder of 256 with multiplicative attention and input feeding, a full softmax and dropout 0.3. Adam at 0.001 takes 64
-sentences a step. Each folder has the corpus under its published names.
+decoder of 256 with multiplicative attention and input feeding, a full softmax and dropout 0.3. Adam takes 64 sentences a
+step, at a rate high enough for one epoch to give translations of a natural length.
 """
 
 import shutil
@@ -11,10 +11,12 @@ from collections import Counter
 from pathlib import Path
 
 import yaml
+from sacrebleu import BLEU
 
 from benchmarks.peers.process import Watched, environment, watch
 
-TRAIN, DEV = "train.lc.norm.tok", "val.lc.norm.tok"
+TRAIN, DEV, TEST = "train.lc.norm.tok", "val.lc.norm.tok", "test_2016_flickr.lc.norm.tok"
+RATE = 0.003
 BEAM = 5
 SENTENCES = 64
 LONGEST = 50
@@ -25,8 +27,11 @@ class Toolkit:
     speed: str
     """Matches its report of target tokens a second, which each counts with the end token and without padding."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, data: Path, scratch: Path) -> None:
+        self.folder = scratch.resolve() / self.name
+        self.folder.mkdir(parents=True, exist_ok=True)
+        for name in (f"{split}.{language}" for split in (TRAIN, DEV, TEST) for language in ("en", "de")):
+            shutil.copyfile(data / name, self.folder / name)
 
     def train(self, steps: int, report_every: int, until: str | None = None) -> Watched:
         shutil.rmtree(self.folder / "run", ignore_errors=True)
@@ -34,6 +39,19 @@ class Toolkit:
 
     def seconds_to_the_first_step(self) -> float:
         return self.train(2, 1, until=self.speed).seconds
+
+    def decoding(self) -> dict[str, float]:
+        """Of test2016, with the model that was trained last. The time of one sentence is taken for start-up."""
+        one, output = self.folder / "one.en", self.folder / "output.de"
+        one.write_text("a man .\n")
+        start_up = self.translate(one, output).seconds
+        seconds = self.translate(self.folder / f"{TEST}.en", output).seconds - start_up
+        outputs, references = (it.read_text("utf-8").splitlines() for it in (output, self.folder / f"{TEST}.de"))
+        return {
+            "Beam 5, sentences a second": len(outputs) / seconds,
+            "Words in a translation": sum(len(line.split()) for line in outputs) / len(outputs),
+            "test2016 BLEU": BLEU(tokenize="none", force=True).corpus_score(outputs, [references]).score,
+        }
 
     def _training(self, steps: int, report_every: int) -> list[object]:
         raise NotImplementedError
@@ -51,9 +69,10 @@ class Expframe(Toolkit):
 
     def _training(self, steps: int, report_every: int) -> list[object]:
         shutil.copy(Path(__file__).with_name("speedometer.py"), self.folder)
-        settings = ["data.root=.", "data.test=null", f"train.steps={steps}", f"train.eval_every={steps + 1}"]
+        settings = ["data.root=.", "data.test=null", "logging.samples=0", f"train.steps={steps}"]
+        settings.append(f"train.eval_every={steps + 1}")
         hook = f"hooks.speed={{_target_: speedometer.Speedometer, every: {report_every}}}"
-        return [*self._program, "+experiment=multi30k_reference", *settings, hook, "logging.samples=0"]
+        return [*self._program, "+experiment=multi30k_reference", f"optimizer.lr={RATE}", *settings, hook]
 
     def translate(self, source: Path, output: Path) -> Watched:
         settings = [f"input={source}", f"output={output}", f"decode.beam_size={BEAM}", f"decode.batch_size={SENTENCES}"]
@@ -63,19 +82,22 @@ class Expframe(Toolkit):
 class OpenNMT(Toolkit):
     name, speed = "OpenNMT-tf", r"tokens/s = \d+ \(\d+ source, (\d+) target\)"
 
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder)
-        python = environment(folder / "venv", ["OpenNMT-tf[tensorflow]==2.32.0"])
+    def __init__(self, data: Path, scratch: Path) -> None:
+        super().__init__(data, scratch)
+        python = environment(self.folder / "venv", ["OpenNMT-tf[tensorflow]==2.32.0"])
         model = Path(__file__).with_name("opennmt_model.py")
         self._program = [python.with_name("onmt-main"), "--model", model, "--config", "config.yaml"]
         for language in ("en", "de"):
-            counts = Counter((folder / f"{TRAIN}.{language}").read_text("utf-8").split())
+            counts = Counter((self.folder / f"{TRAIN}.{language}").read_text("utf-8").split())
             words = ["<blank>", "<s>", "</s>", *(word for word, count in counts.most_common() if count > 1)]
-            (folder / f"vocab.{language}").write_text("\n".join(words) + "\n", "utf-8")
+            (self.folder / f"vocab.{language}").write_text("\n".join(words) + "\n", "utf-8")
 
     def seconds_to_the_first_step(self) -> float:
         # It counts its parameters after the first step, and reports no speed until the second.
         return self.train(2, 1, until="Number of model parameters").seconds
+
+    def _recipe(self, steps: int) -> dict[str, object]:
+        return {"optimizer": "Adam", "learning_rate": RATE}
 
     def _training(self, steps: int, report_every: int) -> list[object]:
         search = {"beam_width": BEAM, "length_penalty": 1.0, "maximum_decoding_length": LONGEST}
@@ -85,7 +107,7 @@ class OpenNMT(Toolkit):
             {
                 "model_dir": "run",
                 "data": data | {"source_vocabulary": "vocab.en", "target_vocabulary": "vocab.de"},
-                "params": {"optimizer": "Adam", "learning_rate": 0.001} | search,
+                "params": self._recipe(steps) | search,
                 "train": batches | {"max_step": steps, "save_summary_steps": report_every, "sample_buffer_size": -1},
                 "infer": batches | {"length_bucket_width": 5},
             }
@@ -100,11 +122,11 @@ class Joey(Toolkit):
     name, speed = "JoeyNMT", r"Tokens per Sec: +(\d+)"
     _NEEDS = "sacrebleu subword-nmt sentencepiece matplotlib pyyaml tensorboard packaging tqdm pandas plotly"
 
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder)
+    def __init__(self, data: Path, scratch: Path) -> None:
+        super().__init__(data, scratch)
         # Its own pins cannot be met together on a current Python.
         installs = ["torch==2.13.0"], ["--no-deps", "joeynmt==2.3.0"], [*self._NEEDS.split(), "importlib_metadata"]
-        self._program = [environment(folder / "venv", *installs), "-m", "joeynmt"]
+        self._program = [environment(self.folder / "venv", *installs), "-m", "joeynmt"]
 
     def _training(self, steps: int, report_every: int) -> list[object]:
         words = {"level": "word", "voc_min_freq": 2, "max_length": 100}
@@ -127,7 +149,7 @@ class Joey(Toolkit):
                 },
                 "training": batches
                 | cadence
-                | {"optimizer": "adam", "learning_rate": 0.001, "shuffle": True, "early_stopping_metric": "loss"}
+                | {"optimizer": "adam", "learning_rate": RATE, "shuffle": True, "early_stopping_metric": "loss"}
                 | {"scheduling": "exponential", "decrease_factor": 0.99, "print_valid_sents": []},
                 "testing": batches
                 | {"beam_size": BEAM, "beam_alpha": 1.0, "max_output_length": LONGEST, "eval_metrics": ["bleu"]},
