@@ -48,6 +48,11 @@ def parse(arguments: Sequence[str]) -> list[Override]:
     return list(overrides.values())
 
 
+def key_of(argument: str) -> str:
+    """The key of any argument, a sweep too, without the signs that add or remove it."""
+    return argument.partition("=")[0].lstrip("+~")
+
+
 def is_sweep(argument: str) -> bool:
     return _values(argument, ends=True) != [argument]
 

@@ -20,7 +20,7 @@ from expframe.core.stops import Stops
 from expframe.files import locations
 from expframe.files.locations import is_local
 from expframe.modes.from_run import with_parts_of_runs
-from expframe.runs.folder import RunFolder
+from expframe.runs.folder import CONFIG, RunFolder
 
 _FREE_AFTER_TRAINING = (
     *NEUTRAL_KEYS,
@@ -105,7 +105,7 @@ def _training_job(overrides: Sequence[Override]) -> Job:
 def _base(overrides: Sequence[Override]) -> RunFolder | None:
     """The run whose stored config a command without an experiment starts from."""
     given = {override.key: str(override.value) for override in overrides if override.value is not None}
-    if "run_dir" in given and (RunFolder(given["run_dir"]).path / "config.yaml").is_file():
+    if "run_dir" in given and (RunFolder(given["run_dir"]).path / CONFIG).is_file():
         base = RunFolder(given["run_dir"])
     elif "fork_from" in given:
         base = RunFolder(given["fork_from"])

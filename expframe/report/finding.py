@@ -5,10 +5,10 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from expframe.runs.folder import MANIFEST, TRACEBACK
+from expframe.runs.folder import CONFIG, MANIFEST, TRACEBACK
 
 # A run, one that has lost its manifest, and a job that failed before it had one.
-_SIGNS = ({MANIFEST}, {"config.yaml", "metrics.jsonl", "checkpoints"}, {TRACEBACK, ".lock"})
+_SIGNS = ({MANIFEST}, {CONFIG, "metrics.jsonl", "checkpoints"}, {TRACEBACK, ".lock"})
 
 
 def run_folders(root: Path, note: Callable[[str], None]) -> Iterator[Path]:

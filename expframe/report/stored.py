@@ -17,7 +17,7 @@ from expframe.config.structure import plain
 from expframe.config.tree import Tree
 from expframe.core.errors import UserError
 from expframe.report.parts import Part, parts_of
-from expframe.runs.folder import ASIDE_SUFFIX, MANIFEST, TRACEBACK, RunFolder
+from expframe.runs.folder import ASIDE_SUFFIX, CONFIG, MANIFEST, TRACEBACK, RunFolder
 from expframe.runs.manifest import Manifest
 
 UNREADABLE = "unreadable"
@@ -81,7 +81,7 @@ def _read_files(run: StoredRun, folder: RunFolder, manifest: Manifest) -> None:
             step, split = _step(record.pop("step")), record.pop("split")
             for name, value in record.items():
                 run.curves.setdefault(f"{split}.{name}", []).append((step, _figure(value)))
-    with _noting(run, "config.yaml"):
+    with _noting(run, CONFIG):
         stored = json.loads(json.dumps(folder.config(), default=str), parse_float=_one_spelling)
         if not stored["model"] or not all(isinstance(it, dict) for it in stored["model"].values()):
             raise ValueError("it has no model")

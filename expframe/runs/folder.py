@@ -25,6 +25,7 @@ from expframe.runs.history import History
 from expframe.runs.manifest import Manifest
 
 MANIFEST = "run.json"
+CONFIG = "config.yaml"
 ASIDE_SUFFIX = ".old"
 TRACEBACK = "traceback.txt"
 
@@ -72,7 +73,7 @@ class RunFolder:
         manifest.write(self.path / MANIFEST)
 
     def config(self) -> Tree:
-        path = self.path / "config.yaml"
+        path = self.path / CONFIG
         try:
             tree: Any = OmegaConf.to_container(OmegaConf.load(path))
         except (OSError, ValueError, yaml.YAMLError) as error:
@@ -80,7 +81,7 @@ class RunFolder:
         return tree
 
     def write_config(self, tree: Tree) -> None:
-        write_text(self.path / "config.yaml", OmegaConf.to_yaml(tree))
+        write_text(self.path / CONFIG, OmegaConf.to_yaml(tree))
 
     def vocabulary(self, field: str) -> Vocabulary:
         """The stored vocabulary of a field, under the name of the field that owns it."""

@@ -10,7 +10,7 @@ from expframe.cli.sweep.checks import check
 from expframe.cli.sweep.launcher import Launcher
 from expframe.cli.sweep.summary import summarise
 from expframe.cli.sweep.task import Task, is_finished
-from expframe.config.overrides import expand, is_sweep, parse
+from expframe.config.overrides import expand, is_sweep, key_of, parse
 from expframe.core.console import say, warn
 from expframe.core.errors import Interrupted, UserError
 from expframe.core.stops import Stops, handling
@@ -20,7 +20,7 @@ from expframe.modes.job import Job, command, resolve
 def sweep(arguments: Sequence[str]) -> bool:
     """Returns whether every job succeeded."""
     # Of two arguments for one key the later counts, as in a single command.
-    arguments = list({argument.partition("=")[0].lstrip("+~"): argument for argument in arguments}.values())
+    arguments = list({key_of(argument): argument for argument in arguments}.values())
     fixed = parse([argument for argument in arguments if not is_sweep(argument)])
     launcher = Launcher(fixed)
     swept = launcher.swept([argument for argument in arguments if is_sweep(argument)], fixed)
@@ -55,7 +55,7 @@ def sweep(arguments: Sequence[str]) -> bool:
     choices = [outcome.choice for outcome in outcomes] if launcher.is_adaptive else choices
     succeeded = summarise([(choice, partial(resolve, [*common, *choice])) for choice in choices], outcomes)
     if stopped_by:
-        again = command("-m", *(it for it in arguments if not it.lstrip("+").startswith("restart=")))
+        again = command("-m", *(it for it in arguments if key_of(it) != "restart"))
         old = " Jobs that never started still have their old runs." * jobs[0].written.restart
         say(f"The sweep was stopped.{old} To continue:\n  {again}")
         raise Interrupted(stopped_by)

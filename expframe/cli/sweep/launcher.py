@@ -15,7 +15,7 @@ from expframe.cli.sweep.board import sweep_folder
 from expframe.cli.sweep.task import Task
 from expframe.config.compose import files_of
 from expframe.config.files import EXPERIMENT, HYDRA, ConfigFiles
-from expframe.config.overrides import Override
+from expframe.config.overrides import Override, key_of
 from expframe.config.schema import Config
 from expframe.core.console import warn
 from expframe.core.errors import UserError
@@ -65,10 +65,10 @@ class Launcher:
 
     def swept(self, typed: Sequence[str], fixed: Sequence[Override]) -> list[str]:
         """The typed sweeps, after those of `hydra.sweeper.params` that the command does not overrule."""
-        given = [*(argument.partition("=")[0].lstrip("+") for argument in typed), *(it.key for it in fixed)]
+        given = [*map(key_of, typed), *(it.key for it in fixed)]
         listed = self._hydra.sweeper.get("params") or {}
-        swept = [*(f"{key}={value}" for key, value in listed.items() if key.lstrip("+") not in given), *typed]
-        if any(argument.lstrip("+").startswith((f"{HYDRA}.", f"{HYDRA}/")) for argument in swept):
+        swept = [*(f"{key}={value}" for key, value in listed.items() if key_of(key) not in given), *typed]
+        if any(key_of(argument).startswith((f"{HYDRA}.", f"{HYDRA}/")) for argument in swept):
             raise UserError("Hydra's own settings cannot be swept.")
         return swept
 
