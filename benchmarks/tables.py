@@ -42,7 +42,7 @@ matrix = np.load(npy)
 _OUR_FILL = """
 import time
 from expframe.data.corpus import Corpus
-from expframe.graph.variables import Variable
+from expframe.graph.variables import Variable, fill_all
 from expframe.modes.job import resolve
 from expframe.pretrained.first_fields import first_fields
 from expframe.pretrained.first_values import FirstValues
@@ -58,7 +58,7 @@ spec = VariableSpec("source_embedding", "table", (len(vocabulary), width), "floa
 sources.bind([spec])
 filling = time.perf_counter()
 with tf.Graph().as_default(), v1.Session() as session:
-    Variable(spec, None, ["", ""]).fill(session, sources.values[spec.name]())
+    fill_all(session, [(Variable(spec, None, ["", ""]), sources.values[spec.name]())])
 result["fill"] = time.perf_counter() - filling
 """
 _TRAIN = """

@@ -68,9 +68,6 @@ class Variable:
         """Sets it to zeros."""
         session.run([shard.variable.initializer for shard in self.shards])
 
-    def fill(self, session: v1.Session, blocks: Blocks) -> None:
-        fill_all(session, [(self, blocks)])
-
     def _whole(self, blocks: Blocks) -> np.ndarray:
         parts = list(blocks)
         # A copy, because TensorFlow keeps the very buffer that it is fed.

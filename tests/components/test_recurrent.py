@@ -58,7 +58,7 @@ def test_stacked_bidirectional_layers_follow_the_equations_of_tensorflow_1(proje
 def test_a_decoder_scores_its_own_answer_alike_in_search_and_under_teacher_forcing(project, settings):
     with built([*project.SEQ2SEQ, *(f"model.decoder.{it}" for it in settings.split())]) as (model, session, batch):
         bias = model.variables["decoder/output/bias"]
-        bias.fill(session, [np.eye(bias.spec.shape[0])[3] * 0.5])  # So that answers end.
+        fill_all(session, [(bias, [np.eye(bias.spec.shape[0])[3] * 0.5])])  # So that answers end.
         found = model.build("predict", DecodeConfig(beam_size=4, length_penalty=3)).of_kind(Prediction)["decoder"]
         ids, lengths, scores = session.run([found.values, found.lengths, found.scores], model.feed(batch))
         ended = lengths < 2 * batch["source"].lengths + 10

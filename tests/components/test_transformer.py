@@ -5,6 +5,7 @@ from expframe import UserError
 from expframe.components.gradients import with_gradient
 from expframe.components.transformer_layers import standardise
 from expframe.core.tensorflow import tf, v1
+from expframe.graph.variables import fill_all
 from tests.support import built
 
 ENCODER = ("model.encoder._target_=expframe.components.TransformerEncoder", "model.encoder.layers=2")
@@ -23,8 +24,7 @@ def test_the_hand_written_gradient_of_normalisation_equals_the_plain_one():
 def test_the_encoder_follows_its_equations_for_each_sentence_whatever_its_padding(project):
     with built([*project.SEQ2SEQ, *ENCODER, "model.encoder.heads=2"]) as (model, session, batch):
         random = np.random.default_rng(0)
-        for variable in model.variables.values():
-            variable.fill(session, [random.normal(0, 0.5, variable.spec.shape)])
+        fill_all(session, ((it, [random.normal(0, 0.5, it.spec.shape)]) for it in model.variables.values()))
         weights = {
             name.partition("/")[2]: it.read(session) for name, it in model.variables.items() if "tar" not in name
         }
