@@ -62,7 +62,9 @@ def cross_entropy(vectors: Tensor, kernel: Tensor, bias: Tensor, ids: Tensor, sm
         return (1 - smoothing) * chosen + smoothing * tf.reduce_mean(parameter, 0) if smoothing else chosen
 
     linear = tf.reduce_sum(vectors * expected(kernel), 1) + expected(bias)
-    return with_gradient(_log_normalisers)(vectors, kernel, bias) - tf.reduce_sum(linear)
+    # Two halves can be worked on side by side, which keeps threads busier than sharing out each op does.
+    halves = tf.split(vectors, [tf.shape(vectors)[0] // 2, -1])
+    return sum(with_gradient(_log_normalisers)(half, kernel, bias) for half in halves) - tf.reduce_sum(linear)
 
 
 def _log_normalisers(vectors: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Callable[[Tensor], Any]]:
