@@ -17,6 +17,7 @@ class Annealed(OpenNMT):
     def _recipe(self, steps: int) -> dict[str, object]:
         return super()._recipe(steps) | {
             "label_smoothing": 0.1,
+            "average_loss_in_time": True,
             "optimizer_params": {"global_clipnorm": 5.0},
             "decay_type": "CosineAnnealing",
             "decay_params": {"warmup_steps": 100, "max_step": steps},

@@ -1,14 +1,15 @@
 """How each toolkit trains the reference model and translates with it.
 
 The model has embeddings of 256 for the words seen twice or more, a bidirectional LSTM encoder of 2 x 128, an LSTM
-decoder of 256 with multiplicative attention and input feeding, a full softmax and dropout 0.3. Adam takes 64 sentences a
-step, at a rate high enough for one epoch to give translations of a natural length.
+decoder of 256 with multiplicative attention and input feeding, a full softmax and dropout 0.3. Adam takes 64 sentences
+a step, at a rate high enough for one epoch to give translations of a natural length.
 """
 
 import shutil
 import sys
 from collections import Counter
 from pathlib import Path
+from statistics import median
 
 import yaml
 from sacrebleu import BLEU
@@ -20,6 +21,7 @@ RATE = 0.003
 BEAM = 5
 SENTENCES = 64
 LONGEST = 50
+_DECODINGS = 3
 
 
 class Toolkit:
@@ -44,8 +46,9 @@ class Toolkit:
         """Of test2016, with the model that was trained last. The time of one sentence is taken for start-up."""
         one, output = self.folder / "one.en", self.folder / "output.de"
         one.write_text("a man .\n")
-        start_up = self.translate(one, output).seconds
-        seconds = self.translate(self.folder / f"{TEST}.en", output).seconds - start_up
+        sources = [one, self.folder / f"{TEST}.en"] * _DECODINGS
+        times = [self.translate(source, output).seconds for source in sources]
+        seconds = median(times[1::2]) - median(times[::2])
         outputs, references = (it.read_text("utf-8").splitlines() for it in (output, self.folder / f"{TEST}.de"))
         return {
             "Beam 5, sentences a second": len(outputs) / seconds,
