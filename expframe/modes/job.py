@@ -11,6 +11,7 @@ from expframe.config.compose import compose, files_of
 from expframe.config.data import SPLITS
 from expframe.config.files import EXPERIMENT
 from expframe.config.identity import COMMAND_KEYS, DATA_LOCATIONS, NEUTRAL_KEYS, differences, slug
+from expframe.config.idle import refuse_idle
 from expframe.config.overrides import Override, parse
 from expframe.config.schema import Config
 from expframe.config.structure import plain, structure
@@ -147,7 +148,5 @@ def _compose(overrides: Sequence[Override], stored: Tree | None) -> Tree:
 
 def _checked(tree: Tree, overrides: Sequence[Override]) -> Config:
     config = structure(Config, tree)
-    paths = [it for split in SPLITS for it in getattr(config.data, split).values() if is_local(it)]
-    if any(it.key == "data.root" and it.value for it in overrides) and all(Path(it).is_absolute() for it in paths):
-        raise UserError("data.root would have no effect, as no path in data.train, data.dev or data.test is relative.")
+    refuse_idle(overrides, config)
     return config
