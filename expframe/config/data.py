@@ -64,7 +64,8 @@ class FieldConfig:
     length: str | None = None
     """For an array that is padded along its first axis: the number field that holds its true length."""
     from_run: str | RunPart | None = None
-    """Take the settings and the vocabulary of that run's field of this name, or of its only text input."""
+    """Take the settings and the vocabulary of that run's field of this name, or of its only text input. With
+    `vocab.same_as`, only the settings."""
 
     def __post_init__(self) -> None:
         if self.kind != "array" and (self.dtype != "auto" or self.length):
@@ -73,7 +74,7 @@ class FieldConfig:
             raise ValueError(f"a field of kind {self.kind} has no `vocab`.")
         if self.tokenizer == "sentencepiece" and (self.kind != "text" or self.vocab.from_vectors or self.vocab.path):
             raise ValueError("subwords are learned from a text, so they cannot come from `vocab.path` or vectors.")
-        if self.from_run and (self.vocab.same_as or self.vocab.from_vectors or self.vocab.path):
+        if self.from_run and (self.vocab.from_vectors or self.vocab.path):
             raise ValueError("`from_run` gives the vocabulary, so `vocab` cannot.")
 
 

@@ -1,7 +1,7 @@
 """SentencePiece subwords. A corpus stays in words, and each different word is split once."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,6 +10,8 @@ from expframe.core.errors import UserError
 
 WORD_START = "▁"
 DEFAULT_SIZE = 8000
+_WITHIN_A_WORD = "##"
+_SAMPLE = 10_000
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,29 @@ class Subwords:
         import sentencepiece
 
         return sentencepiece.SentencePieceProcessor(model_proto=self.model)
+
+
+def as_word(piece: str) -> str:
+    """A piece from within a word is not that word, and is spelt as BERT's are."""
+    return (piece.removeprefix(WORD_START) or piece) if piece.startswith(WORD_START) else _WITHIN_A_WORD + piece
+
+
+def spelt_like(ours: Sequence[str], theirs: Sequence[str], specials: Collection[str]) -> Sequence[str]:
+    """Their tokens as ours would have them, where one list is of pieces and the other of words."""
+    if _are_pieces(ours) == _are_pieces(theirs):
+        return theirs
+    respell = _as_piece if _are_pieces(ours) else as_word
+    return [token if token in specials else respell(token) for token in theirs]
+
+
+def _as_piece(word: str) -> str:
+    return word.removeprefix(_WITHIN_A_WORD) if word.startswith(_WITHIN_A_WORD) else WORD_START + word
+
+
+def _are_pieces(tokens: Sequence[str]) -> bool:
+    """A list of words may hold the mark by chance, but not in one of a hundred."""
+    sample = tokens[:_SAMPLE]
+    return 100 * sum(token.startswith(WORD_START) for token in sample) > len(sample)
 
 
 def join(pieces: Sequence[str]) -> str:

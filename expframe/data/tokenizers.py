@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import regex
 
 from expframe.config.data import FieldConfig
-from expframe.data.subwords import WORD_START
+from expframe.data.subwords import as_word
 
 JOINER = "￭"
 """Marks the side on which a punctuation mark touched its neighbour."""
@@ -73,8 +73,7 @@ class SubwordTokenizer(Tokenizer):
     """Splits at white space. The vocabulary then splits each word, as it learned to on the first run."""
 
     def word(self, token: str) -> str:
-        """A piece from within a word is not that word, and is spelt as BERT's are."""
-        return (token.removeprefix(WORD_START) or token) if token.startswith(WORD_START) else f"##{token}"
+        return as_word(token)
 
 
 class LabelTokenizer(Tokenizer):

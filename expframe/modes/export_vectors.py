@@ -1,12 +1,12 @@
 """A trained table, as word vectors."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from expframe.config.schema import CheckpointChoice
 from expframe.core.errors import UserError, suggest
+from expframe.data.subwords import as_word
 from expframe.data.tokenizers import JOINER
+from expframe.data.vocabulary import Vocabulary
 from expframe.pretrained.checkpoints import Checkpoint
 from expframe.runs.choice import read_chosen
 from expframe.runs.folder import RunFolder
@@ -24,7 +24,7 @@ def table_of(folder: RunFolder, component: str, choice: CheckpointChoice) -> tup
     if not variables[name]["rows"]:
         return steps, Vectors([str(row) for row in range(len(matrix))], matrix)
     vocabulary = folder.vocabulary(variables[name]["rows"])
-    rows = _rows_by_word(vocabulary.tokens, set(vocabulary.specials.values()))
+    rows = _rows_by_word(vocabulary)
     return steps, Vectors(list(rows), matrix[list(rows.values())])
 
 
@@ -44,10 +44,11 @@ def _mean(folder: RunFolder, name: str, steps: list[int]) -> np.ndarray:
     return mean
 
 
-def _rows_by_word(tokens: Sequence[str], specials: set[str]) -> dict[str, int]:
+def _rows_by_word(vocabulary: Vocabulary) -> dict[str, int]:
     """A punctuation mark has a row for each way of touching its neighbours. The commonest stands for it."""
     rows: dict[str, int] = {}
-    for row, token in enumerate(tokens):
+    specials = set(vocabulary.specials.values())
+    for row, token in enumerate(vocabulary.tokens):
         if token and token not in specials:
-            rows.setdefault(token.strip(JOINER) or token, row)
+            rows.setdefault(as_word(token) if vocabulary.subwords else token.strip(JOINER) or token, row)
     return rows

@@ -27,7 +27,14 @@ def _vocabulary(name: str, corpus: Corpus, sources: FirstValues) -> Vocabulary:
     field = corpus.data.fields[name]
     if field.from_run:
         part = RunPart.of(field.from_run)
-        return replace(RunFolder(part.path).vocabulary(part.name or name), name=name)
+        taken = RunFolder(part.path).vocabulary(part.name or name)
+        if (taken.subwords is not None) != (field.tokenizer == "sentencepiece"):
+            units, tokenizer = ("subwords", "sentencepiece") if taken.subwords else ("no subwords", "what that run has")
+            raise UserError(
+                f"data.fields.{name}.tokenizer is {field.tokenizer}, and the vocabulary of {part.path} has {units}. "
+                f"Set it to {tokenizer}."
+            )
+        return replace(taken, name=name)
     if field.vocab.path:
         return Vocabulary.from_list(name, read_word_list(field.vocab.path, corpus.data.encoding), field)
     vocabulary = Vocabulary.from_counts(name, corpus.counts(name), field)

@@ -6,6 +6,7 @@ import numpy as np
 
 from expframe.core.errors import UserError
 from expframe.data.lines import read_lines
+from expframe.data.subwords import spelt_like
 from expframe.data.vocabulary import first_rows
 from expframe.pretrained.source import Blocks, VariableSpec, dimensions
 
@@ -48,7 +49,7 @@ def line_up(spec: VariableSpec, shape: Sequence[int], words: Sequence[str] | Non
     if words is not None:
         if len(words) != count:
             raise UserError(f"{key}: {source} has {count:,} rows, and its word list has {len(words):,} words.")
-        rows = by_word(vocabulary.tokens, words)
+        rows = by_word(vocabulary.tokens, spelt_like(vocabulary.tokens, words, vocabulary.specials.values()))
         if np.sum(rows != MISSING) <= sum(token in words for token in vocabulary.specials.values()):
             raise UserError(f"{key}: {source} has none of the words of field {vocabulary.name}.")
         return rows
