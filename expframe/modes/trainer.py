@@ -87,6 +87,8 @@ class Trainer:
                 raise UserError("train.accumulate needs cluster.sync=true.")
             members = {**self._cluster.jobs, "sync": config.cluster.sync}
             step = partial(SyncStep if config.cluster.sync else AsyncStep, self._cluster, cleanup)
+        if config.train.profile and (self._cluster or config.train.accumulate > 1):
+            warn("train.profile sees no gradients being computed with train.accumulate, or on a cluster.")
         return {
             "start": self.beginning.hook(model, self.train_step, saver),
             "start_log": StartLog([override.text for override in self._job.overrides], members),

@@ -10,3 +10,8 @@ def test_a_profile_is_a_trace_of_one_step_and_changes_nothing(project):
     events = json.loads((run.path / "profile" / "step-4.json").read_text())["traceEvents"]
     assert "ResourceScatterSub" in {event["name"] for event in events}
     assert not changed(checkpoint(plain), checkpoint(run))
+
+
+def test_a_trace_that_would_lack_the_gradients_draws_a_warning(project, capsys):
+    project.count("train.profile=true", "train.accumulate=2")
+    assert "train.profile sees no gradients" in capsys.readouterr().err
