@@ -23,7 +23,8 @@ from tests.support import CHECKOUT, WORDS, Project, at, sentences, snapshot, wri
 PART = "_target_: expframe.components"
 SMALL = ["model.encoder.units=8", "model.decoder.units=8", "model.target_embedding.dim=8"]
 SHALLOW = ["model.encoder.layers=1", "model.decoder.layers=1"]
-SUBWORDS = "multi30k_transformer"
+SUBWORD_INPUT = "multi30k_transformer"
+SUBWORD_OUTPUT = (SUBWORD_INPUT, "multi30k_glove")
 ODD = ["", " \t", "zebra <unk> <s>", 'The  MAN\u00a0(a "Horse"), sees!', "ant,bee Cat. é"]
 TEXTS = [*sentences(6, "served"), *ODD]
 STEPS = np.random.default_rng(0).normal(size=(40, 3, 2)).round(3)
@@ -49,7 +50,7 @@ SHIPPED = {
     ),
     "multi30k_reference": Case([*SMALL, "data.root=multi30k"], {"source": TEXTS}),
     "seq2seq_transformer": Case([*SMALL, *SHALLOW], {"source": "demo:translation/test.source"}),
-    SUBWORDS: Case([*SMALL[:2], *SHALLOW, "data.root=multi30k"], {"source": TEXTS}),
+    SUBWORD_INPUT: Case([*SMALL[:2], *SHALLOW, "data.root=multi30k"], {"source": TEXTS}),
     "classify_w2v": Case([], {"text": "demo:classification/test.txt"}, [*SCORED, "decode.n_best=2"]),
     "frozen_rnn": Case([], {"text": "demo:walks/test.txt"}),
     "graft": Case([], {"x": [-1.5, 0, 2]}, []),
@@ -159,7 +160,7 @@ def export(name, case):
     assert snapshot(run.path) == before
     expected = {"serving_default": predicted(run, inputs, case.options)}
     expected |= {head: predicted(run, inputs, [f"head={head}", *options]) for head, options in case.heads.items()}
-    if name == SUBWORDS:
+    if name == SUBWORD_INPUT:
         model = SentencePieceProcessor(f"exported/{name}/assets/source.model")
         rows = [model.encode(" ".join(line.split()), out_type=str) for line in inputs["source"]]
         inputs = {"source": [row + [""] * (max(map(len, rows)) - len(row)) for row in rows]}
@@ -203,7 +204,7 @@ def test_a_saved_model_agrees_with_prediction(served, name):
     expected, results = served[name]
     for signature, lines in expected.items():
         outputs, columns = dict(results[signature]), list(zip(*lines, strict=True))
-        if name == SUBWORDS:
+        if name in SUBWORD_OUTPUT:
             outputs["answer"] = [" ".join("".join(row).replace("▁", " ").split()) for row in outputs["answer"]]
         if len(columns) == 3:
             assert [str(index + 1) for index in outputs["n_best_input"]] == list(columns[0])
