@@ -48,10 +48,10 @@ class AttentionDecoder(Component):
 
         def step(state: _State, ids: Tensor, source: _Source) -> tuple[_State, Tensor]:
             state = network.step(state, network.project(embedding.lookup(ids)), source, tf.matmul)
-            return state, output.logits(state.attended)
+            return state, state.attended
 
-        limits = length_limits(memory.as_sequence().lengths, scope.decode)
-        return Search(step, network.start, network.source, limits, vocabulary).best(scope.decode)
+        limits = length_limits(memory.as_sequence().lengths, vocabulary, scope.decode)
+        return Search(step, output.logits, network.start, network.source, limits, vocabulary).best(scope.decode)
 
 
 class _State(NamedTuple):

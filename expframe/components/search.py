@@ -1,4 +1,4 @@
-"""Beam search inside the graph. It knows a decoder only as a `step`, and a beam of one is greedy search."""
+"""Beam search inside the graph. It knows a decoder only as two functions, and a beam of one is greedy search."""
 
 import math
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from expframe.core.tensorflow import Tensor, tf
 from expframe.data.vocabulary import Vocabulary
 
 Step = Callable[[Any, Tensor, Any], tuple[Any, Tensor]]
-"""(state, ids [rows], source) -> (state, logits [rows, tokens]).
+"""(state, ids [rows], source) -> (state, vectors [rows, width]).
 
 The state is a nest of tensors with a row for each hypothesis, and the source one with a row for each sentence. A
 sentence's hypotheses are neighbours. Both lose the rows of sentences that are finished.
@@ -19,6 +19,8 @@ sentence's hypotheses are neighbours. Both lose the rows of sentences that are f
 
 _IMPOSSIBLE = -1e30
 _LEAST_PROBABILITY = 1e-37
+_CHARACTERS_A_WORD = 5
+_BLOCK = 64
 
 
 class _Texts(NamedTuple):
@@ -41,6 +43,8 @@ class _Beam(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Search:
     step: Step
+    logits: Callable[[Tensor], Tensor]
+    """Of a step's vectors. It is the costliest part, so finished hypotheses are spared it."""
     state: Any
     """At the start, with a row for each sentence."""
     source: Any
@@ -87,9 +91,11 @@ class Search:
 
     def _extend(self, state: Any, beam: _Beam, size: int) -> tuple[Any, Tensor, _Beam]:
         """The new state, the row of it that each hypothesis goes on from, and the hypotheses."""
-        state, logits = self.step(state, tf.reshape(beam.ids, [-1]), beam.source)
-        scores, ids = self._likeliest(logits, size)
-        choices = ids.shape[-1]
+        state, vectors = self.step(state, tf.reshape(beam.ids, [-1]), beam.source)
+        live = tf.cast(tf.where(tf.reshape(~beam.done & (beam.texts.scores > _IMPOSSIBLE / 2), [-1])), tf.int32)
+        likeliest = self._likeliest(self.logits(tf.gather_nd(vectors, live)), size)
+        choices = likeliest[0].shape[-1]
+        scores, ids = (tf.scatter_nd(live, it, [tf.size(beam.ids), choices]) for it in likeliest)
         # A finished hypothesis competes as it is, once.
         scores = tf.where(tf.reshape(beam.done, [-1, 1]), tf.one_hot(0, choices, 0.0, _IMPOSSIBLE), scores)
         scores += tf.reshape(beam.texts.scores, [-1, 1])
@@ -106,14 +112,27 @@ class Search:
         """Log-probabilities and ids, among which are the likeliest `count` that may be written."""
         never = sorted({self.vocabulary.special(role) for role in ("pad", "bos")} - {self.vocabulary.special("eos")})
         # Softmax is several times faster than log-softmax, and all else is done to these few alone.
-        best, ids = tf.math.top_k(tf.nn.softmax(logits), min(count + len(never), len(self.vocabulary)))
+        best, ids = largest(tf.nn.softmax(logits), min(count + len(never), len(self.vocabulary)))
         banned = tf.reduce_any(tf.equal(ids[..., None], tf.constant(never, tf.int32)), -1)
         return tf.where(banned, _IMPOSSIBLE, tf.math.log(tf.maximum(best, _LEAST_PROBABILITY))), ids
 
 
-def length_limits(source_lengths: Tensor, decode: DecodeConfig) -> Tensor:
+def largest(probabilities: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """As `tf.math.top_k`, which is slow on long rows. They lie in the `count` blocks that have the highest peaks."""
+    size = probabilities.shape[1]
+    if size is None or size <= 2 * count * _BLOCK:
+        return tf.math.top_k(probabilities, count)
+    padded = tf.pad(probabilities, [[0, 0], [0, -size % _BLOCK]], constant_values=-1.0)
+    blocks = tf.reshape(padded, [-1, padded.shape[1] // _BLOCK, _BLOCK])
+    chosen = tf.math.top_k(tf.reduce_max(blocks, 2), count).indices
+    best, places = tf.math.top_k(tf.reshape(tf.gather(blocks, chosen, batch_dims=1), [-1, count * _BLOCK]), count)
+    return best, tf.gather(chosen, places // _BLOCK, batch_dims=1) * _BLOCK + places % _BLOCK
+
+
+def length_limits(source_lengths: Tensor, vocabulary: Vocabulary, decode: DecodeConfig) -> Tensor:
     """[batch]: the most tokens to generate. An empty input has an empty answer."""
-    limits = 2 * source_lengths + 10 if decode.max_length is None else decode.max_length
+    stretch = _CHARACTERS_A_WORD if vocabulary.is_alphabet else 1
+    limits = stretch * (2 * source_lengths + 10) if decode.max_length is None else decode.max_length
     return tf.where(source_lengths > 0, limits, 0)
 
 

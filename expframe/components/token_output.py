@@ -14,7 +14,10 @@ from expframe.data.vocabulary import Vocabulary
 
 def vocabulary_of(embedding: Table, target: Features | None) -> Vocabulary:
     if embedding.vocabulary is None or (target and target.vocabulary is not embedding.vocabulary):
-        raise ValueError("`embedding` must be a table of the tokens of `target`. Check its `vocabulary`.")
+        raise ValueError(
+            "`embedding` must be a table of the tokens of `target`. Check its `vocabulary`, "
+            "or let the two fields share one with `vocab.same_as`."
+        )
     return embedding.vocabulary
 
 
@@ -62,9 +65,19 @@ def cross_entropy(vectors: Tensor, kernel: Tensor, bias: Tensor, ids: Tensor, sm
         return (1 - smoothing) * chosen + smoothing * tf.reduce_mean(parameter, 0) if smoothing else chosen
 
     linear = tf.reduce_sum(vectors * expected(kernel), 1) + expected(bias)
-    # Two halves can be worked on side by side, which keeps threads busier than sharing out each op does.
+    return with_gradient(_in_halves)(vectors, kernel, bias) - tf.reduce_sum(linear)
+
+
+def _in_halves(vectors: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Callable[[Tensor], Any]]:
+    """Two halves can be worked on side by side, which keeps threads busier than sharing out each op does."""
     halves = tf.split(vectors, [tf.shape(vectors)[0] // 2, -1])
-    return sum(with_gradient(_log_normalisers)(half, kernel, bias) for half in halves) - tf.reduce_sum(linear)
+    totals, gradients = zip(*(_log_normalisers(half, kernel, bias) for half in halves), strict=True)
+
+    def gradient(scale: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        of_vectors, of_kernel, of_bias = zip(*(of_half(scale) for of_half in gradients), strict=True)
+        return tf.concat(of_vectors, 0), tf.add(*of_kernel), tf.add(*of_bias)
+
+    return tf.add(*totals), gradient
 
 
 def _log_normalisers(vectors: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Callable[[Tensor], Any]]:

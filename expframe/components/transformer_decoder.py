@@ -45,11 +45,12 @@ class TransformerDecoder(TransformerSettings):
         def step(past: list[Memory], ids: Tensor, source: _Source) -> tuple[list[Memory], Tensor]:
             x = layers.entry(embedding.lookup(ids)[:, None], tf.shape(past[0].keys)[2])
             vectors, past = self._read(layers, x, 0.0, past, source)
-            return past, output.logits(vectors[:, 0])
+            return past, vectors[:, 0]
 
         nothing = tf.zeros([tf.shape(memory.values)[0], self.heads, 0, self.units // self.heads])
-        limits = length_limits(memory.lengths, scope.decode)
-        return Search(step, [Memory(nothing, nothing)] * self.layers, source, limits, vocabulary).best(scope.decode)
+        limits = length_limits(memory.lengths, vocabulary, scope.decode)
+        start = [Memory(nothing, nothing)] * self.layers
+        return Search(step, output.logits, start, source, limits, vocabulary).best(scope.decode)
 
     def _read(
         self, layers: Layers, x: Tensor, mask: Tensor, past: Sequence[Memory | None], source: _Source

@@ -64,7 +64,7 @@ class DecodeConfig:
     length_penalty: NonNegative = 1.0
     """Hypotheses are ranked by log-probability over length to this power."""
     max_length: Count | None = None
-    """The most tokens in an output. By default, twice the input's and ten more."""
+    """The most tokens in an output. By default, twice the input's and ten more, or five times that for characters."""
     batch_size: Count = 64
     """Examples decoded together."""
     n_best: Count = 1

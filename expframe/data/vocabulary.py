@@ -88,6 +88,11 @@ class Vocabulary:
         rows = first_rows(self.tokens, set(tokens) - set(self.specials.values()))
         return np.array([rows.get(token, self.unknown) for token in tokens], np.int32)
 
+    @property
+    def is_alphabet(self) -> bool:
+        """Whether its tokens are characters."""
+        return all(len(token) == 1 or token in self.specials.values() for token in self.tokens)
+
     @cached_property
     def unknown(self) -> int:
         """The id of a token that it lacks."""

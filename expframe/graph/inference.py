@@ -1,6 +1,6 @@
 """Runs the evaluation and prediction paths over examples."""
 
-from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from expframe.components.wires import Loss
 from expframe.config.schema import LOSS, DecodeConfig
 from expframe.core.errors import UserError
-from expframe.core.tensorflow import Tensor, v1
+from expframe.core.tensorflow import v1
 from expframe.data.batches import by_length
 from expframe.data.examples import Examples
 from expframe.data.fields import Encoder, Values
@@ -18,6 +18,9 @@ from expframe.graph.session import bad_data_explained
 
 Ranked = list[tuple[Any, float | None]]
 """One example's answers, best first, each with its score if the head gives any."""
+
+# One batch's small ops leave a core idle, which the other's can use.
+_BATCHES_AT_ONCE = 2
 
 
 class Inference:
@@ -48,9 +51,7 @@ class Inference:
         owners, listed = self._lists[head]
         fetches = {"owners": owners} | {name: it for name, it in vars(listed).items() if it is not None}
         lists: list[Ranked] = [[] for _ in range(len(examples))]
-        for indices, feed in self._feeds(examples):
-            with bad_data_explained():
-                found = session.run(fetches, feed)
+        for indices, found in self._results(session, fetches, examples):
             answers = self._fields[head].decode(Values(found["values"], found.get("lengths")))
             scores = found["scores"].tolist() if "scores" in found else [None] * len(answers)
             for index, answer, score in zip(indices[found["owners"]], answers, scores, strict=True):
@@ -62,8 +63,7 @@ class Inference:
     def evaluate(self, session: v1.Session, examples: Examples) -> dict[str, float]:
         """The weighted loss, each head's own where there are several, and each metric."""
         config, fetches = self._model.config, [(loss.total, loss.count) for loss in self._losses.values()]
-        with bad_data_explained():
-            sums = np.array([session.run(fetches, feed) for _, feed in self._feeds(examples)], np.float64).sum(0)
+        sums = np.array([found for _, found in self._results(session, fetches, examples)], np.float64).sum(0)
         losses = {head: float(total / max(count, 1)) for head, (total, count) in zip(self._losses, sums, strict=True)}
         figures = {LOSS: sum(config.model[head].loss_weight * loss for head, loss in losses.items())}
         if len(losses) > 1:
@@ -77,7 +77,12 @@ class Inference:
             figures[name] = float(score)
         return figures
 
-    def _feeds(self, examples: Examples) -> Iterator[tuple[np.ndarray, dict[Tensor, Any]]]:
+    def _results(self, session: v1.Session, fetches: Any, examples: Examples) -> list[tuple[np.ndarray, Any]]:
+        """For each batch, the places of its examples and the values of the fetches."""
         encoder = Encoder(examples, self._model.fields)
-        for indices in by_length(examples, np.arange(len(examples)), self._batch_size):
-            yield indices, self._model.feed(encoder.batch(indices))
+
+        def run(indices: np.ndarray) -> tuple[np.ndarray, Any]:
+            return indices, session.run(fetches, self._model.feed(encoder.batch(indices)))
+
+        with bad_data_explained(), ThreadPoolExecutor(_BATCHES_AT_ONCE) as pool:
+            return list(pool.map(run, by_length(examples, np.arange(len(examples)), self._batch_size)))

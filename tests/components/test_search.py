@@ -3,7 +3,8 @@ from itertools import product
 import numpy as np
 import pytest
 
-from expframe.components.search import Search
+from expframe.components.search import Search, largest, length_limits
+from expframe.config.schema import DecodeConfig
 from expframe.core.tensorflow import tf, v1
 from expframe.data.vocabulary import SPECIALS, Vocabulary
 
@@ -19,7 +20,7 @@ def search(limits, size, penalty=1.0, sentences=range(12)):
 
     with tf.Graph().as_default(), v1.Session() as session:
         state, source = tf.zeros([len(sentences)], tf.int32), tf.constant(list(sentences))
-        found = Search(step, state, source, tf.constant(limits), VOCABULARY).beam(size, penalty)
+        found = Search(step, tf.identity, state, source, tf.constant(limits), VOCABULARY).beam(size, penalty)
         values, lengths, scores = (it[:, 0] for it in session.run([found.values, found.lengths, found.scores]))
     return [tuple(row[:length]) for row, length in zip(values, lengths, strict=True)], scores
 
@@ -54,3 +55,22 @@ def test_a_beam_that_holds_every_hypothesis_finds_the_best(penalty):
 def test_a_sentence_is_searched_alike_alone_and_among_longer_ones():
     together = search(list(range(2, 14)), 3, 1.0)[0]
     assert [search([i + 2], 3, 1.0, sentences=[i])[0][0] for i in range(4)] == together[:4]
+
+
+@pytest.mark.parametrize(
+    ("token", "given", "expected"), [("word", None, [0, 16]), ("w", None, [0, 80]), ("w", 7, [0, 7])]
+)
+def test_characters_get_more_room_than_words(token, given, expected):
+    vocabulary = Vocabulary("text", [*SPECIALS.values(), "a", token], SPECIALS)
+    assert length_limits(tf.constant([0, 3]), vocabulary, DecodeConfig(max_length=given)).numpy().tolist() == expected
+
+
+@pytest.mark.parametrize("size", [9, 1024, 1027])
+def test_the_largest_are_found_in_any_block_and_never_in_the_padding(size):
+    rows = np.random.default_rng(0).random((4, size), np.float32)
+    rows[0, -5:] += 1
+    rows[1] = np.arange(size) == size - 1
+    best, ids = (it.numpy() for it in largest(tf.constant(rows), 5))
+    np.testing.assert_array_equal(best, -np.sort(-rows)[:, :5])
+    np.testing.assert_array_equal(np.take_along_axis(rows, ids, 1), best)
+    assert all(len(set(row)) == 5 for row in ids)

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 
+import expframe
 from expframe import UserError
 from expframe.components.gradients import with_gradient
 from expframe.components.transformer_layers import standardise
 from expframe.core.tensorflow import tf, v1
 from expframe.graph.variables import fill_all
-from tests.support import built
+from tests.support import built, changed, checkpoint
 
 ENCODER = ("model.encoder._target_=expframe.components.TransformerEncoder", "model.encoder.layers=2")
 
@@ -56,3 +57,15 @@ def test_the_encoder_follows_its_equations_for_each_sentence_whatever_its_paddin
 def test_heads_must_divide_the_units(project):
     with pytest.raises(UserError, match="8 is none of 3"):
         project.train(*ENCODER, "model.encoder.heads=3")
+
+
+def test_a_shared_table_with_dropout_and_accumulated_batches_resumes_exactly(project):
+    settings = [
+        *("+experiment=multi30k_transformer", "data.root=.", "data.test=null", "metrics=null", "train.monitor=loss"),
+        *(f"data.{split}={{source: {split}.src, target: {split}.tgt}}" for split in ("train", "dev")),
+        *(f"model.{part}.{size}" for part in ("encoder", "decoder") for size in ("units=8", "layers=1")),
+        *("model.source_embedding.dim=8", "train.batch_tokens=40", "train.accumulate=2", "logging.samples=0"),
+    ]
+    whole = expframe.train([*settings, "train.steps=6", "run_dir=whole"])
+    expframe.train([*settings, "train.steps=3"])
+    assert not changed(checkpoint(whole), checkpoint(expframe.train([*settings, "train.steps=6"])))
