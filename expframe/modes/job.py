@@ -111,7 +111,7 @@ def _base(overrides: Sequence[Override]) -> RunFolder | None:
     elif "fork_from" in given:
         base = RunFolder(given["fork_from"])
         # A fork that has begun no longer needs the run that it came from.
-        begun = Path(given.get("runs_root", Config.runs_root)).glob(f"*/{slug(overrides)}/config.yaml")
+        begun = Path(given.get("runs_root", Config.runs_root)).glob(f"*/{slug(overrides)}/{CONFIG}")
         base = base if base.is_run else next((RunFolder(file.parent) for file in begun), base)
     elif "run_dir" in given and "model" not in given:
         base = RunFolder(given["run_dir"])
