@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import measure
-from expframe.files.atomic import replacing
+from expframe.files.outputs import replacing
 
 _WORDS = 500_000
 _ROWS_AT_ONCE = 20_000

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from expframe.files.atomic import replacing
+from expframe.files.outputs import replacing
 
 _CHECKOUT = Path(__file__).resolve().parents[1]
 _ROWS_AT_ONCE = 20_000

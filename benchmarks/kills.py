@@ -18,10 +18,10 @@ import numpy as np
 
 from expframe.cli import main
 from expframe.core.tensorflow import tf
-from expframe.graph import frozen_bundle
+from expframe.graph import checkpoints as frozen_bundle
 from expframe.hooks import checkpoint, evaluation, start, step
-from expframe.modes.trainer import Trainer
 from expframe.runs.checkpoints import CheckpointFolder
+from expframe.training.trainer import Trainer
 
 # Dropout, a thaw, a frozen table that is stored once, plateau reductions and an early stop, in about a second.
 COMMAND = [

@@ -9,8 +9,8 @@ import time
 from contextlib import ExitStack
 
 from expframe.hooks import Hook
-from expframe.modes.job import resolve
-from expframe.modes.trainer import Trainer
+from expframe.runs.job import resolve
+from expframe.training.trainer import Trainer
 
 _STEPS = 120
 _WARM_STEPS = 20

@@ -43,22 +43,21 @@ _OUR_FILL = """
 import time
 from expframe.data.corpus import Corpus
 from expframe.graph.variables import Variable, fill_all
-from expframe.modes.job import resolve
-from expframe.pretrained.first_fields import first_fields
-from expframe.pretrained.first_values import FirstValues
-from expframe.pretrained.source import VariableSpec
+from expframe.runs.job import resolve
+from expframe.sources.base import VariableSpec
+from expframe.sources.resources import FirstRunResources, fit_fields
 
 arguments += [f"model.source_embedding.init.vectors={path}", "data.fields.source.vocab.from_vectors=all"]
 config = resolve(arguments).config
 corpus = Corpus.read(config.data)
 start()
-sources = FirstValues(config, corpus, None)
-vocabulary = first_fields(corpus, sources)["source"].vocabulary
+sources = FirstRunResources(config, corpus, None)
+vocabulary = fit_fields(corpus, sources)["source"].vocabulary
 spec = VariableSpec("source_embedding", "table", (len(vocabulary), width), "float16", vocabulary, is_table=True)
 sources.bind([spec])
 filling = time.perf_counter()
 with tf.Graph().as_default(), v1.Session() as session:
-    fill_all(session, [(Variable(spec, None, ["", ""]), sources.values[spec.name]())])
+    fill_all(session, [(Variable(spec, None, ["", ""]), sources.weights[spec.name]())])
 result["fill"] = time.perf_counter() - filling
 """
 _TRAIN = """

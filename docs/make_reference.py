@@ -10,7 +10,7 @@ from typing import get_args, get_origin
 
 from expframe import components, metrics
 from expframe.config.schema import Config
-from expframe.config.structure import Plugin, describe, plain, settings_of
+from expframe.config.structure import Plugin, describe, settings_of, unstructure
 
 HEAD = """\
 # Config reference
@@ -35,7 +35,9 @@ def rows(cls, prefix):
         key, hint = prefix + name, setting.hint
         if note := notes(cls).get(setting.parameter):
             default = (
-                "needed" if setting.default is inspect.Parameter.empty else f"`{json.dumps(plain(setting.default))}`"
+                "needed"
+                if setting.default is inspect.Parameter.empty
+                else f"`{json.dumps(unstructure(setting.default))}`"
             )
             yield f"| `{key}` | {describe(hint)} | {default} | {note} |"
         elif not is_dataclass(hint):

@@ -7,7 +7,7 @@ from expframe.core.errors import UserError
 
 if TYPE_CHECKING:
     from expframe import vectors
-    from expframe.modes.api import Run, load, train
+    from expframe.api import Run, load, train
 
 __all__ = ["Run", "UserError", "load", "train", "vectors"]
 
@@ -17,5 +17,5 @@ def __getattr__(name: str) -> Any:
     if name == "vectors":
         return import_module("expframe.vectors")
     if name in __all__:
-        return getattr(import_module("expframe.modes.api"), name)
+        return getattr(import_module("expframe.api"), name)
     raise AttributeError(f"module 'expframe' has no attribute {name!r}")

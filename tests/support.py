@@ -148,21 +148,20 @@ def wait_for(path, child):
 def built(overrides):
     """A project's model in a session, with its first values and a batch of its dev set."""
     from expframe.core.tensorflow import tf, v1
+    from expframe.data.batches import BatchEncoder
     from expframe.data.corpus import Corpus
-    from expframe.data.fields import Encoder
     from expframe.graph.builder import Model
     from expframe.graph.session import session_config
     from expframe.graph.variables import fill_all
-    from expframe.modes.job import resolve
-    from expframe.pretrained.first_fields import first_fields
-    from expframe.pretrained.first_values import FirstValues
+    from expframe.runs.job import resolve
+    from expframe.sources.resources import FirstRunResources, fit_fields
 
     config = resolve(overrides).config
     corpus = Corpus.read(config.data)
     with tf.Graph().as_default(), v1.Session(config=session_config()) as session:
-        first = FirstValues(config, corpus, Path(tempfile.mkdtemp(dir=".")))
-        model = Model(config, first_fields(corpus, first), first)
+        first = FirstRunResources(config, corpus, Path(tempfile.mkdtemp(dir=".")))
+        model = Model(config, fit_fields(corpus, first), first)
         first.bind(variable.spec for variable in model.variables.values())
         new = {name: partial(variable.new_values, config.seed) for name, variable in model.variables.items()}
-        fill_all(session, ((model.variables[name], values()) for name, values in (new | first.values).items()))
-        yield model, session, Encoder(corpus.dev, model.fields).batch(np.arange(len(corpus.dev)))
+        fill_all(session, ((model.variables[name], values()) for name, values in (new | first.weights).items()))
+        yield model, session, BatchEncoder(corpus.dev, model.fields).batch(np.arange(len(corpus.dev)))

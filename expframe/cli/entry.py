@@ -10,12 +10,12 @@ from typing import NoReturn
 from omegaconf import OmegaConf
 
 from expframe.cli.help import help_text
-from expframe.cli.sweep import sweep
 from expframe.config.overrides import assignment
 from expframe.core.console import warn
 from expframe.core.errors import UserError
-from expframe.modes.dispatch import execute
-from expframe.modes.job import resolve
+from expframe.modes import execute
+from expframe.runs.job import resolve
+from expframe.sweep import sweep
 
 _FAILED = 1
 _USER_ERROR = 2

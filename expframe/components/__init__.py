@@ -2,7 +2,6 @@
 
 from expframe.components import initializers
 from expframe.components.attention_decoder import AttentionDecoder
-from expframe.components.base import Answer, Component, Scope
 from expframe.components.classifier import Classifier
 from expframe.components.concat import Concat
 from expframe.components.dense import Dense
@@ -16,7 +15,8 @@ from expframe.components.rnn import RNN
 from expframe.components.text_cnn import TextCNN
 from expframe.components.transformer_decoder import TransformerDecoder
 from expframe.components.transformer_encoder import TransformerEncoder
-from expframe.components.wires import Features, Loss, Prediction, Table
+from expframe.contract.component import Answer, Component, Scope
+from expframe.contract.wires import Features, Loss, Prediction, Table
 
 __all__ = [
     "RNN",

@@ -2,15 +2,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from expframe.components.base import Component, Scope
-from expframe.components.cells import CellKind, State, make_cell, matmul, swap_batch_and_time, unroll
-from expframe.components.initializers import zeros
-from expframe.components.recurrence import Times, scan
-from expframe.components.search import Search, length_limits
-from expframe.components.token_output import TokenOutput, teacher_forcing, vocabulary_of
-from expframe.components.wires import Features, Loss, Prediction, Table
 from expframe.config.structure import Count, Fraction
+from expframe.contract.component import Component, Scope
+from expframe.contract.initializers import zeros
+from expframe.contract.wires import Features, Loss, Prediction, Table
 from expframe.core.tensorflow import Tensor, tf
+from expframe.layers.cells import CellKind, State, make_cell, matmul, swap_batch_and_time, unroll
+from expframe.layers.recurrence import Times, scan
+from expframe.layers.search import Search, length_limits
+from expframe.layers.token_output import TokenOutput, teacher_forcing, vocabulary_of
 
 
 @dataclass(frozen=True)

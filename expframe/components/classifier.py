@@ -1,12 +1,12 @@
 from dataclasses import dataclass
 
-from expframe.components.base import Component, Scope
-from expframe.components.cells import matmul
-from expframe.components.initializers import zeros
-from expframe.components.wires import Features, Loss, Prediction
 from expframe.config.structure import Fraction
+from expframe.contract.component import Component, Scope
+from expframe.contract.initializers import zeros
+from expframe.contract.wires import Features, Loss, Prediction
 from expframe.core.tensorflow import Tensor, tf
 from expframe.data.vocabulary import NO_CLASS
+from expframe.layers.cells import matmul
 
 _UNEQUAL = (
     "an example has not one tag for each position. If the text is split into words already, set its field's "

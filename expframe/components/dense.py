@@ -1,12 +1,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from expframe.components.base import Component, Scope
-from expframe.components.cells import matmul
-from expframe.components.initializers import zeros
-from expframe.components.wires import Features
 from expframe.config.structure import Count
+from expframe.contract.component import Component, Scope
+from expframe.contract.initializers import zeros
+from expframe.contract.wires import Features
 from expframe.core.tensorflow import tf
+from expframe.layers.cells import matmul
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 from dataclasses import dataclass
 
-from expframe.components.base import Component, Scope
-from expframe.components.wires import Features
 from expframe.config.structure import Fraction
+from expframe.contract.component import Component, Scope
+from expframe.contract.wires import Features
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from expframe.components.base import Component, Scope
-from expframe.components.wires import Features, Table
 from expframe.config.structure import Count
+from expframe.contract.component import Component, Scope
+from expframe.contract.wires import Features, Table
 from expframe.data.vocabulary import Vocabulary
 
 

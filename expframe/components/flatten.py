@@ -1,7 +1,7 @@
 from dataclasses import dataclass, replace
 
-from expframe.components.base import Component, Scope
-from expframe.components.wires import Features
+from expframe.contract.component import Component, Scope
+from expframe.contract.wires import Features
 from expframe.core.tensorflow import tf
 
 

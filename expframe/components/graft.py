@@ -6,17 +6,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from expframe.components import graft_wires
-from expframe.components.base import Component, Scope
-from expframe.components.wires import Features
 from expframe.config.structure import Count
+from expframe.contract.component import Component, Scope
+from expframe.contract.wires import Features
 from expframe.core.tensorflow import Tensor
 from expframe.files.locations import display_name
-from expframe.pretrained.foreign import importing
-from expframe.pretrained.foreign.cutting import Values, cut
-from expframe.pretrained.foreign.loading import load
-from expframe.pretrained.foreign.part import Part, Request
-from expframe.pretrained.foreign.weights import Weight
+from expframe.graft import importing
+from expframe.graft import wires as graft_wires
+from expframe.graft.cutting import Values, cut
+from expframe.graft.loading import load
+from expframe.graft.part import Part, Request
+from expframe.graft.weights import Weight
 
 
 @dataclass(frozen=True)

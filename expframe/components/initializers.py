@@ -1,28 +1,5 @@
-"""First values of variables that have no pretrained source. They are made in NumPy and never enter the graph."""
+"""The public name of the initializers, which give variables their initial weights where no source does."""
 
-import math
-from collections.abc import Callable
-
-import numpy as np
+from expframe.contract.initializers import Initializer, glorot, normal, ones, zeros
 
 __all__ = ["Initializer", "glorot", "normal", "ones", "zeros"]
-
-Initializer = Callable[[np.random.Generator, tuple[int, ...]], np.ndarray]
-
-
-def zeros(random: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-    return np.zeros(shape, np.float32)
-
-
-def ones(random: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-    return np.ones(shape, np.float32)
-
-
-def glorot(random: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-    """Uniform, scaled to keep the variance through a kernel of shape [..., inputs, outputs]."""
-    limit = math.sqrt(6 / max(1, math.prod(shape[:-2]) * sum(shape[-2:])))
-    return random.uniform(-limit, limit, shape)
-
-
-def normal(deviation: float) -> Initializer:
-    return lambda random, shape: deviation * random.standard_normal(shape, np.float32)

@@ -1,8 +1,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from expframe.components.base import Component, Scope
-from expframe.components.wires import Features
+from expframe.contract.component import Component, Scope
+from expframe.contract.wires import Features
 from expframe.core.tensorflow import Tensor, tf
 
 

@@ -2,9 +2,9 @@ import math
 from dataclasses import dataclass
 from typing import cast
 
-from expframe.components.base import Component, Scope
 from expframe.components.dense import Dense
-from expframe.components.wires import Features, Loss, Prediction
+from expframe.contract.component import Component, Scope
+from expframe.contract.wires import Features, Loss, Prediction
 from expframe.core.tensorflow import tf
 
 

@@ -1,11 +1,11 @@
 from dataclasses import dataclass
 
-from expframe.components.base import Component, Scope
-from expframe.components.cells import CellKind, make_cell, swap_batch_and_time, unroll
-from expframe.components.initializers import zeros
-from expframe.components.wires import Features
 from expframe.config.structure import Count, Fraction
+from expframe.contract.component import Component, Scope
+from expframe.contract.initializers import zeros
+from expframe.contract.wires import Features
 from expframe.core.tensorflow import Tensor, tf
+from expframe.layers.cells import CellKind, make_cell, swap_batch_and_time, unroll
 
 
 @dataclass(frozen=True)

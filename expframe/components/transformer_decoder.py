@@ -1,13 +1,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from expframe.components.base import Scope
-from expframe.components.search import Search, length_limits
-from expframe.components.token_output import TokenOutput, teacher_forcing, vocabulary_of
-from expframe.components.transformer_layers import MASKED, Layers, Memory, TransformerSettings, padding_mask
-from expframe.components.wires import Features, Loss, Prediction, Table
 from expframe.config.structure import Fraction
+from expframe.contract.component import Scope
+from expframe.contract.wires import Features, Loss, Prediction, Table
 from expframe.core.tensorflow import Tensor, tf
+from expframe.layers.search import Search, length_limits
+from expframe.layers.token_output import TokenOutput, teacher_forcing, vocabulary_of
+from expframe.layers.transformer import MASKED, Layers, Memory, TransformerSettings, padding_mask
 
 _Source = tuple[list[Memory], Tensor]
 """Each layer's view of the memory, and its padding mask."""

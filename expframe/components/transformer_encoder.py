@@ -1,8 +1,8 @@
 from dataclasses import dataclass
 
-from expframe.components.base import Scope
-from expframe.components.transformer_layers import Layers, TransformerSettings, padding_mask
-from expframe.components.wires import Features
+from expframe.contract.component import Scope
+from expframe.contract.wires import Features
+from expframe.layers.transformer import Layers, TransformerSettings, padding_mask
 
 
 @dataclass(frozen=True)

@@ -158,8 +158,6 @@ class Config:
             if self.mode not in modes and getattr(self, key) != getattr(Config, key):
                 hint = " To score other files, name them in data.test." * (self.mode == "evaluate" and key == "input")
                 raise ValueError(f"{key} has no effect in mode={self.mode}. It is for: {', '.join(modes)}.{hint}")
-        if self.train.batch_tokens and not any(it.kind in ("text", "tags") for it in self.data.fields.values()):
-            raise ValueError("train.batch_tokens needs a text field. Use train.batch_size.")
         if taken := self.metrics.keys() & {LOSS, "step", "split"}:
             raise ValueError(f"metrics.{min(taken)}: that name is taken. Choose another.")
         if self.train.monitor not in (known := [LOSS, *self.metrics]):

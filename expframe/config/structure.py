@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from expframe.core.errors import UserError, suggest
-from expframe.core.tensorflow_import import importing_tensorflow
+from expframe.core.tensorflow import importing_tensorflow
 
 TARGET = "_target_"
 
@@ -112,21 +112,21 @@ def structure(hint: Any, value: Any, key: str = "") -> Any:
     return hint(value) if hint in (float, str, Path) else value
 
 
-def plain(value: Any) -> Any:
+def unstructure(value: Any) -> Any:
     """The YAML form of a structured value, with every default spelt out."""
     if is_dataclass(value) and not isinstance(value, type):
-        own = {key: plain(getattr(value, setting.parameter)) for key, setting in settings_of(type(value)).items()}
+        own = {key: unstructure(getattr(value, setting.parameter)) for key, setting in settings_of(type(value)).items()}
         if not isinstance(value, Plugin):
             return own
         given = {
-            key: plain(value.arguments.get(setting.parameter, setting.default))
+            key: unstructure(value.arguments.get(setting.parameter, setting.default))
             for key, setting in settings_of(value.cls).items()
         }
         return {TARGET: value.target, **own, **{key: item for key, item in given.items() if _is_plain(item)}}
     if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
+        return {key: unstructure(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [unstructure(item) for item in value]
     return str(value) if isinstance(value, Path) else value
 
 

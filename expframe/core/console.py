@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Protocol
 
@@ -23,7 +23,7 @@ def warn(message: str) -> None:
     print(f"warning: {message}", file=sys.stderr, flush=True)
 
 
-def amount(size: int) -> str:
+def format_bytes(size: int) -> str:
     """A number of bytes, in the unit that suits it."""
     for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if size >= scale:
@@ -68,3 +68,11 @@ def _lines(title: str, total: float | None) -> Iterator[Report]:
             print(f"{title}: {amount}  {note}".rstrip(), file=sys.stderr, flush=True)
 
     yield report
+
+
+def format_shape(shape: Sequence[int]) -> str:
+    return " x ".join(f"{size:,}" for size in shape) or "a scalar"
+
+
+def format_metrics(figures: Mapping[str, float]) -> str:
+    return "  ".join(f"{name} {value:.4g}" for name, value in figures.items())

@@ -1,11 +1,14 @@
 """The exceptions that reach users, and help in wording them."""
 
 import errno
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import TypeVar
 
 _MOST_LISTED = 20
+
+T = TypeVar("T")
 
 
 class UserError(Exception):
@@ -47,3 +50,11 @@ def suggest(name: str, candidates: Iterable[str], prefix: str = "") -> str:
     if close := get_close_matches(name.lower(), by_lower, n=1):
         return f"Did you mean {prefix}{by_lower[close[0]]}?"
     return f"The choices are: {listing(known)}."
+
+
+def choose(choices: Mapping[str, T], name: str, key: str) -> T:
+    """The entry of a registry that the setting `key` names."""
+    if name in choices:
+        return choices[name]
+    offer = suggest(name, choices)
+    raise UserError(f"{key} must be {' or '.join(choices)}, not {name!r}." + (f" {offer}" if "?" in offer else ""))

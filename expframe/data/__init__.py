@@ -1,5 +1,5 @@
 """From files to batches: readers, tokenizers and vocabularies. Imports no TensorFlow."""
 
-from expframe.core.protocols import Reader, Split
+from expframe.data.readers.base import Reader, Split
 
 __all__ = ["Reader", "Split"]

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from expframe.config.schema import TrainConfig
-from expframe.data.examples import Examples
-from expframe.data.fields import Field, TokenField
+from expframe.data.columns import Examples
+from expframe.data.fields import Batch, Field, TokenField
 
 # Examples are sorted by length within pools of this many batches: padding stays low, and batches differ each epoch.
 _POOL = 100
@@ -86,3 +86,14 @@ def training_order(examples: Examples, fields: Mapping[str, Field], train: Train
         return BatchOrder(examples, train.batch_size * train.accumulate, seed)
     lengths = [it.ids(examples).lengths[examples.rows] for it in fields.values() if isinstance(it, TokenField)]
     return TokenBatchOrder(lengths, train.batch_tokens * train.accumulate, seed)
+
+
+class BatchEncoder:
+    """Makes batches of some examples."""
+
+    def __init__(self, examples: Examples, fields: Mapping[str, Field]) -> None:
+        self._rows = examples.rows
+        self._encoders = {name: fields[name].encoder(examples) for name in examples.columns}
+
+    def batch(self, indices: np.ndarray) -> Batch:
+        return {name: encode(self._rows[indices]) for name, encode in self._encoders.items()}

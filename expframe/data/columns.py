@@ -1,8 +1,8 @@
 """A field's values over a whole split, held compactly and apart from any vocabulary."""
 
 import hashlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -69,3 +69,29 @@ class ArrayColumn:
 
 
 Column = TokenColumn | ArrayColumn
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Some rows of a set of columns."""
+
+    columns: Mapping[str, Column]
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def select(self, which: np.ndarray) -> "Examples":
+        return replace(self, rows=self.rows[which])
+
+    @cached_property
+    def lengths(self) -> dict[str, np.ndarray]:
+        """The number of tokens in each example, by field."""
+        return {
+            name: column.lengths[self.rows] for name, column in self.columns.items() if isinstance(column, TokenColumn)
+        }
+
+    def digest(self) -> str:
+        """Identifies the content, whatever the files' names, compression and line ends."""
+        parts = (self.columns[name].digest(self.rows) for name in sorted(self.columns))
+        return hashlib.sha256(b"".join(parts)).hexdigest()

@@ -9,8 +9,8 @@ import numpy as np
 from expframe.config.data import DataConfig
 from expframe.core.console import say, warn
 from expframe.core.errors import UserError
-from expframe.data.columns import TokenColumn
-from expframe.data.examples import Examples, read_split
+from expframe.data.columns import Examples, TokenColumn
+from expframe.data.reading import read_split
 
 
 @dataclass(frozen=True)

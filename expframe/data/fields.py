@@ -1,6 +1,7 @@
 """Fields as the graph sees them: how examples become arrays, and arrays become answers."""
 
-from collections.abc import Callable, Mapping
+import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, cast
@@ -10,22 +11,21 @@ import numpy as np
 from expframe.config.data import FieldConfig
 from expframe.core.errors import UserError
 from expframe.data import subwords
-from expframe.data.columns import ArrayColumn, TokenColumn, blocks
-from expframe.data.examples import Examples
+from expframe.data.columns import ArrayColumn, Examples, TokenColumn, blocks
 from expframe.data.id_column import IdColumn
 from expframe.data.tokenizers import tokenizer_for
 from expframe.data.vocabulary import Vocabulary, are_whole_numbers
 
 
-class Values(NamedTuple):
+class FieldBatch(NamedTuple):
     """One field of a batch."""
 
     values: np.ndarray
     lengths: np.ndarray | None = None
 
 
-Batch = dict[str, Values]
-Encode = Callable[[np.ndarray], Values]
+Batch = dict[str, FieldBatch]
+Encode = Callable[[np.ndarray], FieldBatch]
 """From the rows of some examples to their batch."""
 
 
@@ -49,22 +49,37 @@ class TokenField:
     def encoder(self, examples: Examples) -> Encode:
         ids = self.ids(examples)
 
-        def encode(rows: np.ndarray) -> Values:
-            return Values(ids.padded(rows), ids.lengths[rows]) if self.is_sequence else Values(ids.padded(rows)[:, 0])
+        def encode(rows: np.ndarray) -> FieldBatch:
+            return (
+                FieldBatch(ids.padded(rows), ids.lengths[rows])
+                if self.is_sequence
+                else FieldBatch(ids.padded(rows)[:, 0])
+            )
 
         return encode
+
+    def facts(self) -> dict[str, Any]:
+        words = self.vocabulary
+        digest = words.subwords and hashlib.sha256(words.subwords.model).hexdigest()
+        return {
+            "owner": words.name,
+            "size": len(words),
+            "specials": dict(words.specials),
+            "listed": words.listed,
+            "subwords": digest,
+        }
 
     def ids(self, examples: Examples) -> IdColumn:
         return IdColumn(self._column(examples), self.vocabulary)
 
-    def decode(self, batch: Values) -> list[Any]:
+    def decode(self, batch: FieldBatch) -> list[Any]:
         """Predictions in the form that users write answers in."""
         rows = batch.values.reshape(len(batch.values), -1)
         lengths = [rows.shape[1]] * len(rows) if batch.lengths is None else batch.lengths
         value = self._value if self.vocabulary.subwords is None else subwords.join
         return [value([self.vocabulary.tokens[i] for i in ids[:n]]) for ids, n in zip(rows, lengths, strict=True)]
 
-    def originals(self, examples: Examples) -> list[Any]:
+    def references(self, examples: Examples) -> list[Any]:
         """The values as they were read: no word becomes unknown."""
         return [self._value(self._column(examples).tokens(row)) for row in examples.rows]
 
@@ -103,6 +118,9 @@ class ArrayField:
             ("int32" if whole else "float32") if config.dtype == "auto" else config.dtype,
         )
 
+    def facts(self) -> dict[str, Any]:
+        return {"shape": list(self.shape), "dtype": self.dtype}
+
     @property
     def is_sequence(self) -> bool:
         return self.config.length is not None
@@ -114,17 +132,17 @@ class ArrayField:
         if self.dtype == "int32" and not _fit_int32(values):
             raise UserError(f"{key} is int32, which cannot hold all its values. Train with {key}.dtype=float32.")
         if self.config.length is None:
-            return lambda rows: Values(values[rows].astype(self.dtype))
+            return lambda rows: FieldBatch(values[rows].astype(self.dtype))
         lengths = _array(examples, self.config.length)[:, 0]
         if not np.isin(lengths, np.arange(self.shape[0] + 1)).all():
             raise UserError(f"{key}.length: {self.config.length} must hold whole numbers from 0 to {self.shape[0]}.")
-        return lambda rows: Values(values[rows].astype(self.dtype), lengths[rows].astype(np.int32))
+        return lambda rows: FieldBatch(values[rows].astype(self.dtype), lengths[rows].astype(np.int32))
 
-    def decode(self, batch: Values) -> list[Any]:
+    def decode(self, batch: FieldBatch) -> list[Any]:
         return batch.values.ravel().tolist() if self.config.kind == "number" else list(batch.values)
 
-    def originals(self, examples: Examples) -> list[Any]:
-        return self.decode(Values(_array(examples, self.name)[examples.rows]))
+    def references(self, examples: Examples) -> list[Any]:
+        return self.decode(FieldBatch(_array(examples, self.name)[examples.rows]))
 
 
 def _array(examples: Examples, name: str) -> np.ndarray:
@@ -139,21 +157,10 @@ def _fit_int32(values: np.ndarray) -> bool:
 Field = TokenField | ArrayField
 
 
-def as_line(value: Any) -> str:
+def format_value(value: Any) -> str:
     """A prediction as a line of text."""
     if isinstance(value, str):
         return value
     # Float32's shortest form, where Python's float would show seventeen digits.
     items = value if isinstance(value, list) else np.ravel(np.float32(value) if isinstance(value, float) else value)
     return " ".join(map(str, items))
-
-
-class Encoder:
-    """Makes batches of some examples."""
-
-    def __init__(self, examples: Examples, fields: Mapping[str, Field]) -> None:
-        self._rows = examples.rows
-        self._encoders = {name: fields[name].encoder(examples) for name in examples.columns}
-
-    def batch(self, indices: np.ndarray) -> Batch:
-        return {name: encode(self._rows[indices]) for name, encode in self._encoders.items()}

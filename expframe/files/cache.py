@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from expframe.files.atomic import TEMPORARY_SUFFIX, sync
+from expframe.files.outputs import TEMPORARY_SUFFIX, sync
 
 
 def cache_root() -> Path:

@@ -4,23 +4,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from expframe.components.base import Path
-from expframe.components.wires import Features, Loss, Prediction
 from expframe.config.schema import Config, DecodeConfig
+from expframe.contract.component import GraphPath
+from expframe.contract.wires import Features, Loss, Prediction
 from expframe.core.errors import UserError, listing
 from expframe.core.tensorflow import Tensor, tf, v1
 from expframe.data.fields import Batch, Field
 from expframe.graph.freezing import check_pattern
 from expframe.graph.placement import Placement
-from expframe.graph.scope import ComponentScope, Shared
+from expframe.graph.scope import BuildContext, ComponentScope
 from expframe.graph.wiring import DATA, LENGTH, Wire, answer_field, wiring
-from expframe.pretrained.origins import Origins
+from expframe.sources.resources import BuildResources
 
 Outputs = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Built:
+class ModelOutputs:
     """One path through the model."""
 
     outputs: dict[str, Outputs]
@@ -35,16 +35,16 @@ class Model:
     """One set of variables and inputs in the default graph, and any number of paths over them."""
 
     def __init__(
-        self, config: Config, fields: Mapping[str, Field], origins: Origins, servers: Sequence[str] = ()
+        self, config: Config, fields: Mapping[str, Field], origins: BuildResources, servers: Sequence[str] = ()
     ) -> None:
         self.config = config
         self.fields = fields
         self.wires = wiring(config)
         self.step = v1.placeholder(tf.int64, [], "step")
-        self.share = v1.placeholder_with_default(tf.constant(0, tf.int64), [], "share")
+        self.micro_batch = v1.placeholder_with_default(tf.constant(0, tf.int64), [], "share")
         self.servers = servers
         self.inputs = {name: _placeholders(field) for name, field in fields.items()}
-        self._shared = Shared(config, fields, origins, Placement(servers), self.step, self.share)
+        self._shared = BuildContext(config, fields, origins, Placement(servers), self.step, self.micro_batch)
         self.variables = self._shared.variables
         self.assignments = self._shared.assignments
         self._main: dict[str, str] = {}
@@ -69,7 +69,7 @@ class Model:
     def answer_field(self, head: str) -> Field:
         return self.fields[answer_field(self.config, self.wires[head], head)]
 
-    def build(self, path: Path, decode: DecodeConfig) -> Built:
+    def build(self, path: GraphPath, decode: DecodeConfig) -> ModelOutputs:
         data = self._data()
         outputs: dict[str, Outputs] = {}
         for name, wires in self.wires.items():
@@ -78,7 +78,7 @@ class Model:
                 ports = {port: wire.pick(outputs.get(wire.source, data)) for port, wire in present.items()}
                 with tf.name_scope(f"{path}/{name}"):
                     outputs[name] = self._call(name, ComponentScope(self._shared, name, path, decode), ports)
-        return Built(outputs)
+        return ModelOutputs(outputs)
 
     def _data(self) -> Outputs:
         lengths = {
@@ -86,7 +86,7 @@ class Model:
         }
         return self.inputs | lengths
 
-    def _reaches(self, wire: Wire, path: Path, outputs: Mapping[str, Outputs]) -> bool:
+    def _reaches(self, wire: Wire, path: GraphPath, outputs: Mapping[str, Outputs]) -> bool:
         """Whether a wire carries anything: in prediction there are no answers, nor what is made from them."""
         if path != "predict":
             return True

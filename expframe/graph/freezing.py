@@ -18,7 +18,7 @@ def thaw_step(freeze: bool | FreezeConfig, variable: str) -> float:
     return NEVER if freeze.until_step is None else freeze.until_step
 
 
-def wake_step(freeze: bool | FreezeConfig) -> float:
+def component_thaw_step(freeze: bool | FreezeConfig) -> float:
     """How many steps a component runs as in prediction: for as long as it is frozen as a whole."""
     return 0 if isinstance(freeze, FreezeConfig) and freeze.pattern is not None else thaw_step(freeze, "")
 

@@ -4,17 +4,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from expframe.components.initializers import zeros
-from expframe.components.wires import Loss
 from expframe.config.schema import DecodeConfig
+from expframe.contract.initializers import zeros
+from expframe.contract.wires import Loss
 from expframe.core.errors import UserError
 from expframe.core.tensorflow import Tensor, tf, v1
+from expframe.graft.gradients import checked_gradients
 from expframe.graph.builder import Model
 from expframe.graph.freezing import NEVER, thaw_step
-from expframe.graph.shares import Shares
+from expframe.graph.micro_batches import MicroBatches
 from expframe.graph.update_rules import RULES
 from expframe.graph.variables import Variable
-from expframe.pretrained.foreign.gradients import checked_gradients
 
 
 class TrainStep:
@@ -28,12 +28,12 @@ class TrainStep:
         self.frozen = [variable for variable in model.variables.values() if self._thaws(variable) == NEVER]
 
         losses = model.build("train", DecodeConfig()).of_kind(Loss)
-        self.shares = Shares(sum(loss.count for loss in losses.values()))
+        self.micro_batches = MicroBatches(sum(loss.count for loss in losses.values()))
         loss = sum(
             model.config.model[head].loss_weight * loss.total / tf.maximum(loss.count, 1.0)
             for head, loss in losses.items()
         )
-        self.count, self.loss = self.shares.count, self.shares.mean(loss)
+        self.count, self.loss = self.micro_batches.count, self.micro_batches.mean(loss)
 
         gradients = self._gradients(loss)
         self.norm = tf.sqrt(2 * sum(tf.nn.l2_loss(_values(it)) for shards in gradients.values() for it in shards))
@@ -41,7 +41,7 @@ class TrainStep:
         self._scale = None if clip is None else clip / tf.maximum(self.norm, clip)
         updates = [self._update(variable, shards) for variable, shards in gradients.items()]
         for variable, value in model.assignments.items():
-            assign = partial(variable.shards[0].variable.assign, self.shares.mean(value), read_value=False)
+            assign = partial(variable.shards[0].variable.assign, self.micro_batches.mean(value), read_value=False)
             updates.append(self._when_thawed(variable, assign))
         with v1.device(model.servers[0] if model.servers else ""):
             global_step = v1.train.get_or_create_global_step()
@@ -69,7 +69,7 @@ class TrainStep:
                 f"no gradient reaches {spec.name}, so it would never learn. Wire model.{spec.component} into a head, "
                 f"freeze it, or remove it with model.{spec.component}=null."
             )
-        gradient = self.shares.mean(gradient if spec.is_table else tf.convert_to_tensor(gradient))
+        gradient = self.micro_batches.mean(gradient if spec.is_table else tf.convert_to_tensor(gradient))
         if thaws := self._thaws(variable):
             # Until it thaws, its gradient must not count in the norm that clips the others.
             gradient = _with_values(gradient, tf.where(self._model.step >= thaws, _values(gradient), 0.0))

@@ -4,36 +4,37 @@ import math
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path as Folder
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from expframe.components.base import Answer, Path
-from expframe.components.initializers import Initializer, glorot, normal
-from expframe.components.wires import Table
 from expframe.config.schema import Config, DecodeConfig
+from expframe.contract.component import Answer, GraphPath
+from expframe.contract.initializers import Initializer, glorot, normal
+from expframe.contract.wires import Table
+from expframe.core.console import format_shape
 from expframe.core.errors import listing, suggest
 from expframe.core.tensorflow import Tensor, tf
 from expframe.data.fields import Field
 from expframe.data.vocabulary import Vocabulary
-from expframe.graph.freezing import NEVER, thaw_step, wake_step
+from expframe.graph.freezing import NEVER, component_thaw_step, thaw_step
 from expframe.graph.placement import Placement
 from expframe.graph.variables import Variable
-from expframe.pretrained.origins import Origins
-from expframe.pretrained.source import VariableSpec, dimensions
+from expframe.sources.base import VariableSpec
+from expframe.sources.resources import BuildResources
 
 _DEFAULT_WIDTH = 256
 _BYTES_IN_A_SHARD = 1 << 28
 
 
 @dataclass(frozen=True)
-class Shared:
+class BuildContext:
     """What all scopes of one model have in common."""
 
     config: Config
     fields: Mapping[str, Field]
-    origins: Origins
+    origins: BuildResources
     placement: Placement
     step: Tensor
     share: Tensor
@@ -46,7 +47,7 @@ class Shared:
 class ComponentScope:
     """Implements `expframe.components.Scope` for one component on one path."""
 
-    def __init__(self, shared: Shared, component: str, path: Path, decode: DecodeConfig) -> None:
+    def __init__(self, shared: BuildContext, component: str, path: GraphPath, decode: DecodeConfig) -> None:
         self.path = path
         self.decode = decode
         self._shared = shared
@@ -69,7 +70,7 @@ class ComponentScope:
 
     @property
     def training(self) -> Tensor:
-        wakes = wake_step(self._freeze) if self.path == "train" else NEVER
+        wakes = component_thaw_step(self._freeze) if self.path == "train" else NEVER
         return tf.constant(wakes == 0) if wakes in (0, NEVER) else self._shared.step >= wakes
 
     def variable(
@@ -119,11 +120,11 @@ class ComponentScope:
         variable = self._get(spec, normal(shape[1] ** -0.5), min(partitions, shape[0]))
         return Table([shard.variable for shard in variable.shards], vocabulary)
 
-    def stored(self, write: Callable[[Folder], Mapping[str, Any]]) -> Folder:
+    def stored(self, write: Callable[[Path], Mapping[str, Any]]) -> Path:
         return self._shared.origins.stored(self._component, write)
 
     def dropout(self, values: Tensor, rate: float) -> Tensor:
-        wakes, step = wake_step(self._freeze), self._shared.step
+        wakes, step = component_thaw_step(self._freeze), self._shared.step
         if self.path != "train" or not rate or wakes == NEVER:
             return values
         self._dropouts += 1
@@ -146,5 +147,5 @@ class ComponentScope:
                 spec, initializer, self._shared.placement.devices(spec.bytes, partitions, spec.is_table)
             )
         if (shape := variables[spec.name].spec.shape) != spec.shape:
-            raise ValueError(f"{spec.name} is asked for as {dimensions(shape)} and as {dimensions(spec.shape)}.")
+            raise ValueError(f"{spec.name} is asked for as {format_shape(shape)} and as {format_shape(spec.shape)}.")
         return variables[spec.name]

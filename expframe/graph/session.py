@@ -24,7 +24,7 @@ def connection_errors() -> tuple[type[Exception], ...]:
     return tf.errors.UnavailableError, tf.errors.AbortedError
 
 
-def reason(error: Exception) -> str:
+def error_reason(error: Exception) -> str:
     """The line of a TensorFlow error that says what happened."""
     lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
     return next((line for index, line in enumerate(lines[:-1]) if lines[index + 1].startswith("[[")), lines[0])
@@ -38,5 +38,5 @@ def bad_data_explained() -> Iterator[None]:
     except tf.errors.InvalidArgumentError as error:
         place = re.search(r"\{\{node (?:train|evaluate|predict)(?:_\d+)?/([A-Za-z]\w*)", str(error))
         raise UserError(
-            f"{f'model.{place[1]}' if place else 'the model'} cannot take this data: {reason(error)}"
+            f"{f'model.{place[1]}' if place else 'the model'} cannot take this data: {error_reason(error)}"
         ) from error

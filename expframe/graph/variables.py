@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from expframe.components.initializers import Initializer
+from expframe.contract.initializers import Initializer
 from expframe.core.errors import UserError
 from expframe.core.tensorflow import Tensor, tf, v1
-from expframe.pretrained.source import Blocks, VariableSpec
+from expframe.sources.base import Blocks, VariableSpec
 
 
 @dataclass(frozen=True, eq=False)

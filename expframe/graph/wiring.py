@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, get_args, get_type_hints
 
-from expframe.components.wires import Features, Table
 from expframe.config.schema import Config
+from expframe.contract.wires import Features, Table
 from expframe.core.errors import UserError, listing, suggest
 
 DATA = "data"

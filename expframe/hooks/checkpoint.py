@@ -3,8 +3,8 @@ from typing import Any
 
 from expframe.core.errors import UserError
 from expframe.core.tensorflow import tf, v1
-from expframe.graph.saver import Saver
-from expframe.graph.session import connection_errors, reason
+from expframe.graph.checkpoints import Saver
+from expframe.graph.session import connection_errors, error_reason
 from expframe.hooks.base import Hook
 from expframe.hooks.nan_guard import require_finite
 
@@ -51,7 +51,7 @@ class Checkpoint(Hook):
             raise
         except (OSError, tf.errors.OpError) as error:
             raise UserError(
-                f"the checkpoint of step {self.step:,} cannot be written in {folder}: {reason(error)}. "
+                f"the checkpoint of step {self.step:,} cannot be written in {folder}: {error_reason(error)}. "
                 "Earlier ones are intact. Make room, and run the same command."
             ) from error
 

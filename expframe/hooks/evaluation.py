@@ -1,23 +1,18 @@
-from collections.abc import Mapping
 from typing import Any
 
 from expframe.config.schema import LOSS
-from expframe.core.console import say
+from expframe.core.console import format_metrics, say
 from expframe.core.tensorflow import v1
-from expframe.data.examples import Examples
-from expframe.graph.inference import Inference
+from expframe.data.columns import Examples
 from expframe.hooks.base import Hook
 from expframe.hooks.nan_guard import require_finite
-
-
-def show(figures: Mapping[str, float]) -> str:
-    return "  ".join(f"{name} {value:.4g}" for name, value in figures.items())
+from expframe.inference.predictor import Predictor
 
 
 class Evaluation(Hook):
     """Scores the dev set on the cadence."""
 
-    def __init__(self, inference: Inference, dev: Examples) -> None:
+    def __init__(self, inference: Predictor, dev: Examples) -> None:
         self._inference = inference
         self._dev = dev
 
@@ -31,5 +26,7 @@ class Evaluation(Hook):
         require_finite(training, "the dev loss", figures[LOSS])
         training.record("dev", figures)
         mark = "  (best)" if training.beats_the_best(figures) else ""
-        say(f"step {self.step:,}  epoch {self.step / training.steps_per_epoch:.3g}  dev {show(figures)}{mark}")
+        say(
+            f"step {self.step:,}  epoch {self.step / training.steps_per_epoch:.3g}  dev {format_metrics(figures)}{mark}"
+        )
         return figures

@@ -3,7 +3,7 @@ from typing import Any
 
 from expframe.core.console import say, warn
 from expframe.core.tensorflow import v1
-from expframe.files.atomic import write_text
+from expframe.files.outputs import write_text
 from expframe.hooks.base import Hook
 
 # The first steps allocate memory and choose kernels.

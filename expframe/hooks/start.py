@@ -7,11 +7,11 @@ from typing import Any
 from expframe.core.console import say, warn
 from expframe.core.errors import UserError
 from expframe.core.tensorflow import tf, v1
-from expframe.graph.saver import Damaged, Saver
+from expframe.graph.checkpoints import DamagedCheckpoint, Saver
 from expframe.graph.variables import Variable, fill_all
 from expframe.hooks.base import Hook
 from expframe.hooks.training import Steering
-from expframe.pretrained.source import Blocks
+from expframe.sources.base import Blocks
 
 
 class _Start(Hook):
@@ -83,7 +83,7 @@ class Restore(_Start):
         for step in reversed(checkpoints.steps()):
             try:
                 state = self._saver.restore(session, checkpoints.prefix(step))
-            except Damaged as error:
+            except DamagedCheckpoint as error:
                 damaged[step] = error.why
                 continue
             # One whose index is gone is no longer listed, but its other files may be there.

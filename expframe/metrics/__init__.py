@@ -1,8 +1,16 @@
 """Scores of predictions against answers. Imports no TensorFlow."""
 
-from expframe.core.protocols import Metric
+from collections.abc import Sequence
+from typing import Any, Protocol
+
 from expframe.metrics.classification import F1, Accuracy
 from expframe.metrics.regression import MAE, MSE, R2
 from expframe.metrics.translation import BLEU, ChrF
 
 __all__ = ["BLEU", "F1", "MAE", "MSE", "R2", "Accuracy", "ChrF", "Metric"]
+
+
+class Metric(Protocol):
+    """Scores a whole split. Higher is better, unless the class sets `higher_is_better = False`."""
+
+    def __call__(self, predictions: Sequence[Any], references: Sequence[Any]) -> float: ...

@@ -2,15 +2,14 @@
 
 import json
 
-from expframe.core.console import say
+from expframe.core.console import format_metrics, say
 from expframe.core.errors import UserError
 from expframe.data.corpus import Corpus
-from expframe.data.examples import read_split
+from expframe.data.reading import read_split
 from expframe.files.outputs import open_output
-from expframe.hooks.evaluation import show
-from expframe.modes.job import Job
-from expframe.modes.trained import TrainedModel
-from expframe.runs.choice import describe
+from expframe.inference.trained import TrainedModel
+from expframe.runs.choice import describe_steps
+from expframe.runs.job import Job
 
 
 def run(job: Job) -> dict[str, float]:
@@ -20,7 +19,10 @@ def run(job: Job) -> dict[str, float]:
     examples = read_split(data, split) if data.files(split) else Corpus.read(data).dev
     with TrainedModel(job.config, job.folder) as trained:
         figures = trained.evaluate(examples)
-    say(f"{describe(trained.steps)} of {job.folder} on {len(examples):,} examples  {split} {show(figures)}")
+    say(
+        f"{describe_steps(trained.steps)} of {job.folder} on {len(examples):,} examples  "
+        f"{split} {format_metrics(figures)}"
+    )
     if job.config.output:
         weights = {"step": trained.steps[-1]} | ({"averaged_steps": trained.steps} if trained.steps[1:] else {})
         with open_output(job.config.output) as file:

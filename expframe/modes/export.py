@@ -4,14 +4,14 @@ from pathlib import Path
 
 from expframe.core.console import say
 from expframe.core.errors import UserError
-from expframe.modes import export_model
-from expframe.modes.export_vectors import table_of
-from expframe.modes.job import Job
-from expframe.runs.choice import describe
+from expframe.inference import export as export_model
+from expframe.inference.tables import table_of
+from expframe.runs.choice import describe_steps
+from expframe.runs.job import Job
 
 
 def run(job: Job) -> None:
-    config = job.written
+    config = job.raw_config
     if not config.output:
         raise UserError(
             "mode=export needs output=FOLDER for a SavedModel, or component=NAME and output=FILE for word vectors."
@@ -26,4 +26,4 @@ def run(job: Job) -> None:
     vectors.save(config.output, binary=binary)
     if config.output != "-":
         form = "binary" if binary else "text"
-        say(f"Wrote {len(vectors.words):,} vectors to {config.output} as word2vec {form}, from {describe(steps)}")
+        say(f"Wrote {len(vectors.words):,} vectors to {config.output} as word2vec {form}, from {describe_steps(steps)}")

@@ -4,10 +4,10 @@ from expframe.config.schema import Config
 from expframe.core.console import say
 from expframe.core.errors import UserError
 from expframe.files.locations import is_local
-from expframe.modes.job import Job
-from expframe.pretrained.foreign.finding import is_model
+from expframe.graft.model_files import is_model
 from expframe.runs import inspection as runs
 from expframe.runs.folder import RunFolder
+from expframe.runs.job import Job
 from expframe.vectors import inspection as vectors
 
 
@@ -27,6 +27,6 @@ def _describe(location: str, config: Config) -> str:
     if is_run:
         return runs.describe(RunFolder(location))
     # Imported only now, because it takes TensorFlow with it.
-    from expframe.pretrained.foreign import describing
+    from expframe.graft import inspection as describing
 
     return describing.describe(location)

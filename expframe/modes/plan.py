@@ -5,15 +5,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from typing import Any
 
-from expframe.components.wires import Features, Table
-from expframe.core.console import amount, say
+from expframe.contract.wires import Features, Table
+from expframe.core.console import format_bytes, format_shape, say
 from expframe.graph import freezing
-from expframe.graph.frozen_bundle import large
+from expframe.graph.checkpoints import stored_once
 from expframe.graph.variables import Variable
-from expframe.modes import announce
-from expframe.modes.job import Job
-from expframe.modes.trainer import Trainer
-from expframe.pretrained.source import dimensions
+from expframe.runs.job import Job
+from expframe.training import announce
+from expframe.training.trainer import Trainer
 
 
 def run(job: Job) -> None:
@@ -54,7 +53,7 @@ def _component(trainer: Trainer, name: str) -> Iterator[tuple[str, str]]:
     for variable in variables:
         spec, parts = variable.spec, len(variable.shards)
         notes = [spec.dtype] * (spec.dtype != "float32") + [f"in {parts} partitions"] * (parts > 1)
-        yield "", "  ".join([spec.local_name, dimensions(spec.shape), *notes])
+        yield "", "  ".join([spec.local_name, format_shape(spec.shape), *notes])
     if variables:
         sources = trainer.training.manifest.sources.get(name, [])
         origin = "; ".join(it["summary"].replace("\n", "; ") for it in sources) or "new"
@@ -80,15 +79,15 @@ def _shape(output: Any) -> str:
 def _sizes(trainer: Trainer) -> Iterator[str]:
     variables, step = list(trainer.model.variables.values()), trainer.train_step
     learners = [it for it in variables if it.spec.trainable and it not in step.frozen]
-    weights, state, once = _bytes(variables), _bytes(step.state), _bytes(large(step.frozen))
+    weights, state, once = _bytes(variables), _bytes(step.state), _bytes(stored_once(step.frozen))
     gradients = _bytes(it for it in learners if not it.spec.is_table)
     yield f"Parameters  {_count(variables):,}, of which {_count(learners):,} learn"
     yield (
-        f"Memory      about {amount(weights + state + gradients)}, besides activations and TensorFlow itself: "
-        f"weights {amount(weights)}, optimizer state {amount(state)}, gradients {amount(gradients)}"
+        f"Memory      about {format_bytes(weights + state + gradients)}, besides activations and TensorFlow itself: "
+        f"weights {format_bytes(weights)}, optimizer state {format_bytes(state)}, gradients {format_bytes(gradients)}"
     )
-    shared = f", and {amount(once)} of frozen variables once for all" if once else ""
-    yield f"Checkpoint  {amount(weights + state - once)} each{shared}"
+    shared = f", and {format_bytes(once)} of frozen variables once for all" if once else ""
+    yield f"Checkpoint  {format_bytes(weights + state - once)} each{shared}"
 
 
 def _count(variables: Iterable[Variable]) -> int:

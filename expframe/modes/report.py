@@ -7,18 +7,18 @@ from pathlib import Path
 from expframe.core.console import say, warn
 from expframe.core.errors import UserError
 from expframe.files.outputs import open_output
-from expframe.modes.job import Job
 from expframe.report.comparison import Comparison
 from expframe.report.entries import shown
 from expframe.report.page import page
 from expframe.report.spreadsheet import spreadsheet
 from expframe.report.terminal import table
+from expframe.runs.job import Job
 
 _KEYS = ("mode", "input", "output", "config_dir")
 
 
 def run(job: Job) -> None:
-    config = job.written
+    config = job.raw_config
     if others := [it.key for it in job.overrides if it.key not in _KEYS and not it.is_hydras]:
         raise UserError(f"{others[0]} has no effect on mode=report, which takes input=FOLDER and output=FILE.")
     if not config.input:

@@ -4,18 +4,18 @@ from collections import Counter
 from contextlib import ExitStack
 from dataclasses import replace
 
-from expframe.cluster import local
 from expframe.config.cluster import Cluster, ClusterConfig
 from expframe.core.console import say, warn
 from expframe.core.errors import UserError, full_disk_explained
-from expframe.modes.job import Job
+from expframe.runs.job import Job
+from expframe.training.cluster import local
 
 _MOST_LOSSES = 10
 
 
 def run(job: Job) -> None:
     """Trains the job's run to its end, from wherever it stands."""
-    config, cluster = job.written.cluster, Cluster.of(job.written.cluster)
+    config, cluster = job.raw_config.cluster, Cluster.of(job.raw_config.cluster)
     if config.is_local:
         _start_cluster(job)
     elif cluster is None:
@@ -25,13 +25,13 @@ def run(job: Job) -> None:
     elif cluster.me == cluster.chief:
         _lead(job, cluster)
     else:
-        from expframe.cluster.runtime import serve
+        from expframe.training.cluster.runtime import serve
 
         serve(cluster, config.timeout)
 
 
 def _train(job: Job, cluster: Cluster | None) -> None:
-    from expframe.modes.trainer import Trainer
+    from expframe.training.trainer import Trainer
 
     job.folder.require_writable()
     with full_disk_explained(job.folder), ExitStack() as lock, ExitStack() as cleanup:
@@ -50,9 +50,9 @@ def _train(job: Job, cluster: Cluster | None) -> None:
 
 
 def _lead(job: Job, cluster: Cluster) -> None:
-    from expframe.cluster import runtime
     from expframe.graph.session import connection_errors
     from expframe.hooks.scaffold import SessionLost
+    from expframe.training.cluster import runtime
 
     # The others take a chief that does not listen for a dead one, and preparing may take long.
     runtime.target(cluster)
@@ -69,7 +69,7 @@ def _lead(job: Job, cluster: Cluster) -> None:
                     f"the parameter servers were lost {_MOST_LOSSES} times since the last checkpoint."
                 ) from error
             warn("a parameter server was lost, so training goes back to its last checkpoint.")
-            job = replace(job, written=replace(job.written, restart=False))
+            job = replace(job, raw_config=replace(job.raw_config, restart=False))
         except Exception:
             runtime.dismiss(cluster, failed=True)
             raise
@@ -87,4 +87,4 @@ def _start_cluster(job: Job) -> None:
         return [it.text for it in job.overrides if not it.is_hydras and (it.key != "restart" or identity() == old)]
 
     old = identity()
-    local.run(job.written.cluster, arguments, job.stops)
+    local.run(job.raw_config.cluster, arguments, job.stops)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from expframe.config.schema import Config
-from expframe.config.structure import plain
+from expframe.config.structure import unstructure
 from expframe.config.tree import Tree
 from expframe.core.errors import UserError
 from expframe.report.parts import Part, parts_of
@@ -85,7 +85,7 @@ def _read_files(run: StoredRun, folder: RunFolder, manifest: Manifest) -> None:
         stored = json.loads(json.dumps(folder.config(), default=str), parse_float=_one_spelling)
         if not stored["model"] or not all(isinstance(it, dict) for it in stored["model"].values()):
             raise ValueError("it has no model")
-        config = _with_defaults(stored, json.loads(json.dumps(plain(Config())), parse_float=_one_spelling))
+        config = _with_defaults(stored, json.loads(json.dumps(unstructure(Config())), parse_float=_one_spelling))
         run.config, run.monitor = config, f"dev.{config['train']['monitor']}"
         with _noting(run, "the model's description"):
             run.parts = parts_of(config["model"], manifest)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from expframe.files.atomic import sync, temporary_beside, write_text
+from expframe.files.outputs import sync, temporary_beside, write_text
 
 _FILE = re.compile(r"step-(\d+)\.(index|data-\d+-of-\d+)")
 

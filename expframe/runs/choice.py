@@ -36,7 +36,7 @@ def read_chosen(folder: RunFolder, choice: CheckpointChoice, read: Callable[[lis
     )
 
 
-def describe(steps: list[int]) -> str:
+def describe_steps(steps: list[int]) -> str:
     return f"step {steps[0]:,}" if len(steps) == 1 else f"the average of steps {listing(steps)}"
 
 

@@ -1,10 +1,9 @@
 """A run's folder."""
 
-import hashlib
 import os
 import shutil
 import socket
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,13 +12,9 @@ import yaml
 from filelock import FileLock, Timeout
 from omegaconf import OmegaConf
 
-from expframe.config.data import TOKEN_KINDS, DataConfig
 from expframe.config.tree import Tree
 from expframe.core.errors import UserError, listing
-from expframe.data.fields import ArrayField, Field, TokenField
-from expframe.data.subwords import Subwords
-from expframe.data.vocabulary import Vocabulary
-from expframe.files.atomic import TEMPORARY_SUFFIX, replacing, write_text
+from expframe.files.outputs import TEMPORARY_SUFFIX, write_text
 from expframe.runs.checkpoints import CheckpointFolder, unused
 from expframe.runs.history import History
 from expframe.runs.manifest import Manifest
@@ -82,39 +77,6 @@ class RunFolder:
 
     def write_config(self, tree: Tree) -> None:
         write_text(self.path / CONFIG, OmegaConf.to_yaml(tree))
-
-    def vocabulary(self, field: str) -> Vocabulary:
-        """The stored vocabulary of a field, under the name of the field that owns it."""
-        path, facts = self.path / "vocab" / f"{field}.txt", self.manifest().fields[field]
-        if not path.is_file():
-            raise UserError(f"{path} is missing, and the run's weights mean nothing without it.")
-        tokens = path.read_bytes().decode().split("\n")[:-1]
-        if len(tokens) != facts["size"]:
-            raise UserError(f"{path} has {len(tokens):,} tokens, and the run was trained with {facts['size']:,}.")
-        subwords = None
-        if facts.get("subwords"):
-            model = path.with_suffix(".model")
-            if not model.is_file() or hashlib.sha256(content := model.read_bytes()).hexdigest() != facts["subwords"]:
-                raise UserError(f"{model} is missing or damaged, and the run cannot read text without it.")
-            subwords = Subwords(content)
-        return Vocabulary(facts["owner"], tokens, facts["specials"], facts["listed"], subwords)
-
-    def fields(self, data: DataConfig) -> dict[str, Field]:
-        facts, vocabularies = self.manifest().fields, {name: self.vocabulary(name) for name in data.vocabulary_owners}
-        return {
-            name: TokenField(name, config, vocabularies[config.vocab.same_as or name])
-            if config.kind in TOKEN_KINDS
-            else ArrayField(name, config, tuple(facts[name]["shape"]), facts[name]["dtype"])
-            for name, config in data.fields.items()
-        }
-
-    def write_vocabularies(self, fields: Mapping[str, Field]) -> None:
-        for name, field in fields.items():
-            if field.vocabulary is not None:
-                write_text(self.path / "vocab" / f"{name}.txt", "\n".join(field.vocabulary.tokens) + "\n")
-                if field.vocabulary.subwords:
-                    with replacing(self.path / "vocab" / f"{name}.model") as file:
-                        file.write(field.vocabulary.subwords.model)
 
     def best_step(self) -> int:
         """The last one counts as the best until there has been an evaluation."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from expframe.files.atomic import sync, write_text
+from expframe.files.outputs import sync, write_text
 
 
 class History:

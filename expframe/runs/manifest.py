@@ -1,6 +1,5 @@
 """run.json: what a run is, and how far it has come."""
 
-import hashlib
 import json
 import os
 import platform
@@ -13,9 +12,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from expframe.core.errors import UserError
-from expframe.core.machine import cores
+from expframe.core.process import cores
 from expframe.data.fields import Field
-from expframe.files.atomic import write_text
+from expframe.files.outputs import write_text
 
 FORMAT = 1
 
@@ -65,18 +64,7 @@ class Manifest:
         write_text(path, json.dumps(asdict(self), indent=2, ensure_ascii=False) + "\n")
 
     def note_fields(self, fields: Mapping[str, Field]) -> None:
-        for name, it in fields.items():
-            if (words := it.vocabulary) is None:
-                self.fields[name] = {"shape": list(it.shape), "dtype": it.dtype}
-            else:
-                specials = dict(words.specials)
-                self.fields[name] = {
-                    "owner": words.name,
-                    "size": len(words),
-                    "specials": specials,
-                    "listed": words.listed,
-                    "subwords": words.subwords and hashlib.sha256(words.subwords.model).hexdigest(),
-                }
+        self.fields |= {name: field.facts() for name, field in fields.items()}
 
     def add_start(self, kind: Literal["first_run", "restore"], step: int, command: Sequence[str]) -> None:
         start = {

@@ -7,7 +7,7 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
-from expframe.core.console import amount
+from expframe.core.console import format_bytes
 from expframe.core.errors import UserError, listing
 from expframe.files.inputs import locate
 from expframe.files.locations import parse
@@ -31,9 +31,9 @@ def describe(location: str, *, word: str | None = None, encoding: str = "utf-8",
     """
     store = open_quietly(location, Selection(None, None, False), encoding, word_list)
     summary = store.summary
-    size = f"{store.total:,} vectors x {store.width:,}, {amount(4 * store.total * store.width)} as float32"
+    size = f"{store.total:,} vectors x {store.width:,}, {format_bytes(4 * store.total * store.width)} as float32"
     if not parse(location).model and (path := locate(location)).is_file():
-        size += f"; the file has {amount(path.stat().st_size)}"
+        size += f"; the file has {format_bytes(path.stat().st_size)}"
     facts = [
         ("format", summary.format),
         ("container", " in ".join(reversed(summary.layers)) or "none"),

@@ -4,7 +4,7 @@ import pytest
 from expframe.components import Loss, Prediction
 from expframe.config.schema import DecodeConfig
 from expframe.core.tensorflow import tf
-from expframe.data.fields import Values
+from expframe.data.fields import FieldBatch
 from expframe.graph.variables import fill_all
 from tests.support import built
 
@@ -64,8 +64,8 @@ def test_a_decoder_scores_its_own_answer_alike_in_search_and_under_teacher_forci
         ended = lengths < 2 * batch["source"].lengths + 10
         assert lengths[ended].any()
         forced = {
-            "source": Values(*(part[ended] for part in batch["source"])),
-            "target": Values(ids[ended], lengths[ended]),
+            "source": FieldBatch(*(part[ended] for part in batch["source"])),
+            "target": FieldBatch(ids[ended], lengths[ended]),
         }
         loss = session.run(model.evaluation.of_kind(Loss)["decoder"].total, model.feed(forced))
     assert loss == pytest.approx(-scores[ended].sum(), rel=1e-4)

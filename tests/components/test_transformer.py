@@ -3,10 +3,10 @@ import pytest
 
 import expframe
 from expframe import UserError
-from expframe.components.gradients import with_gradient
-from expframe.components.transformer_layers import standardise
 from expframe.core.tensorflow import tf, v1
 from expframe.graph.variables import fill_all
+from expframe.layers.gradients import with_gradient
+from expframe.layers.transformer import standardise
 from tests.support import built, changed, checkpoint
 
 ENCODER = ("model.encoder._target_=expframe.components.TransformerEncoder", "model.encoder.layers=2")

@@ -4,13 +4,13 @@ import pytest
 
 from expframe import UserError
 from expframe.config.cluster import Cluster
-from expframe.modes.job import resolve
+from expframe.runs.job import resolve
 
 ADDRESSES = ("cluster.chief=a:1", "cluster.workers=[b:1,b:2]", "cluster.servers=[c:1]")
 
 
 def cluster(*overrides):
-    return Cluster.of(resolve(["+experiment=seq2seq_w2v", *overrides]).written.cluster)
+    return Cluster.of(resolve(["+experiment=seq2seq_w2v", *overrides]).raw_config.cluster)
 
 
 def test_the_config_and_tf_config_describe_the_same_cluster_and_name_no_other_run(monkeypatch):

@@ -7,7 +7,7 @@ from expframe.config import compose as composing
 from expframe.config.optimizer import ScheduleConfig
 from expframe.config.overrides import parse
 from expframe.config.schema import Config
-from expframe.config.structure import plain, structure
+from expframe.config.structure import structure, unstructure
 
 
 def compose(*arguments):
@@ -53,8 +53,8 @@ def test_a_mistake_is_named_with_its_way_out(argument, message):
 
 def test_a_config_survives_being_stored():
     config = compose("model.encoder.freeze={except: '.*bias', until_step: 3}")
-    assert plain(structure(Config, plain(config))) == plain(config)
-    assert plain(config)["model"]["encoder"]["freeze"] == {"until_step": 3, "only": None, "except": ".*bias"}
+    assert unstructure(structure(Config, unstructure(config))) == unstructure(config)
+    assert unstructure(config)["model"]["encoder"]["freeze"] == {"until_step": 3, "only": None, "except": ".*bias"}
 
 
 def test_a_mapping_replaces_its_node_whatever_the_order():

@@ -4,7 +4,7 @@ import pytest
 
 from expframe import UserError
 from expframe.cli import main
-from expframe.modes.job import resolve
+from expframe.runs.job import resolve
 
 MINE = """\
 # @package _global_
@@ -30,8 +30,8 @@ def conf():
 
 def test_a_users_files_extend_ours(conf, capsys):
     job = resolve(["+experiment=mine"])
-    assert (job.written.model["encoder"].arguments["units"], job.written.optimizer.lr) == (999, 0.5)
-    assert (job.folder.path, job.written.train.monitor) == (Path("outputs/mine/default"), "bleu")
+    assert (job.raw_config.model["encoder"].arguments["units"], job.raw_config.optimizer.lr) == (999, 0.5)
+    assert (job.folder.path, job.raw_config.train.monitor) == (Path("outputs/mine/default"), "bleu")
     Path("conf").rename("other")
     assert main(["--help", "--config-dir", "other"]) == 0
     assert ["mine", "A wider one."] in [line.split(maxsplit=1) for line in capsys.readouterr().out.splitlines()]
@@ -39,7 +39,7 @@ def test_a_users_files_extend_ours(conf, capsys):
 
 @pytest.mark.parametrize("model", [[], ["model=seq2seq_gru"]])
 def test_a_group_sets_keys_anywhere_and_overrules_the_experiment(conf, model):
-    config = resolve(["size=tiny", "vectors=frozen", "+experiment=mine", *model]).written
+    config = resolve(["size=tiny", "vectors=frozen", "+experiment=mine", *model]).raw_config
     assert config.model["encoder"].arguments["units"] == 3
     assert config.model["source_embedding"].freeze is True
 
@@ -47,27 +47,27 @@ def test_a_group_sets_keys_anywhere_and_overrules_the_experiment(conf, model):
 @pytest.mark.parametrize("start", ["", "\ufeff# @package _global_\r\n", "# Mine.\n# @package _global_\n"])
 def test_an_experiment_needs_no_package_line(start):
     write("conf/experiment/mine.yaml", f"{start}defaults: [seq2seq_w2v]\noptimizer: {{lr: 0.5}}\n")
-    optimizer = resolve(["+experiment=mine"]).written.optimizer
+    optimizer = resolve(["+experiment=mine"]).raw_config.optimizer
     assert (optimizer.lr, optimizer.plateau.patience) == (0.5, 2)
 
 
 def test_a_file_without_that_line_keeps_its_place_in_the_order_and_its_keys_whole(conf):
     part = "{freeze: false, init: {checkpoint: c, rename: {'a.*': b}}}"
     write("conf/experiment/bare.yaml", f"defaults: [mine]\nmodel: {{source_embedding: {part}}}\nhooks: {{}}\n")
-    embedding = resolve(["+experiment=bare", "vectors=frozen"]).written.model["source_embedding"]
+    embedding = resolve(["+experiment=bare", "vectors=frozen"]).raw_config.model["source_embedding"]
     assert (embedding.freeze, embedding.init.rename) == (True, {"a.*": "b"})
 
 
 def test_an_empty_section_changes_nothing_and_epochs_overrule_inherited_steps():
     write("conf/experiment/base.yaml", "defaults: [seq2seq_w2v]\ntrain: {steps: 5}\n")
     write("conf/experiment/deep/mine.yaml", "defaults: [/experiment/base]\noptimizer:\ntrain: {epochs: 3}\n")
-    config = resolve(["+experiment=deep/mine"]).written
+    config = resolve(["+experiment=deep/mine"]).raw_config
     assert (config.optimizer.plateau.patience, config.train.steps, config.train.epochs) == (2, None, 3)
 
 
 def test_a_shadowed_file_is_reported(capsys):
     write("conf/optimizer/adam.yaml", "lr: 7")
-    assert resolve(["+experiment=seq2seq_w2v"]).written.optimizer.lr != 7
+    assert resolve(["+experiment=seq2seq_w2v"]).raw_config.optimizer.lr != 7
     assert "adam.yaml is never read" in capsys.readouterr().err
 
 

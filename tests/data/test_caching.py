@@ -8,8 +8,9 @@ import pytest
 
 from expframe import UserError
 from expframe.config.data import DataConfig, FieldConfig, VocabConfig
-from expframe.data import caching, examples
-from expframe.data.examples import read_split
+from expframe.data import caching
+from expframe.data import reading as examples
+from expframe.data.reading import read_split
 from expframe.files.cache import cache_root
 from tests.support import write_lines
 

@@ -5,10 +5,9 @@ import pytest
 
 from expframe import UserError
 from expframe.config.data import DataConfig, FieldConfig, VocabConfig
-from expframe.data.batches import BatchOrder, by_length
+from expframe.data.batches import BatchEncoder, BatchOrder, by_length
 from expframe.data.corpus import Corpus
-from expframe.data.fields import Encoder
-from expframe.pretrained.first_fields import first_fields
+from expframe.sources.resources import fit_fields
 from tests.support import sentences, write_lines
 
 FIELDS = {"source": FieldConfig(), "target": FieldConfig(answer=True)}
@@ -37,7 +36,7 @@ def test_a_split_off_dev_set_follows_its_own_seed_and_stays_out_of_the_vocabular
     first, other = corpus(words, words), corpus(words, words, split_seed=1)
     assert first.dev.rows.tolist() == [2, 10, 11, 28, 41]
     assert first.dev.rows.tolist() != other.dev.rows.tolist()
-    assert set(words) - set(first_fields(first, None)["source"].vocabulary.tokens) == {
+    assert set(words) - set(fit_fields(first, None)["source"].vocabulary.tokens) == {
         f"w{row}" for row in first.dev.rows
     }
 
@@ -45,14 +44,14 @@ def test_a_split_off_dev_set_follows_its_own_seed_and_stays_out_of_the_vocabular
 def test_a_vocabulary_is_ordered_by_count_and_cut_by_its_settings():
     fields = {"source": FieldConfig(vocab=VocabConfig(min_count=2, max_size=2)), "target": FieldConfig()}
     read = corpus(["c c b b a a a d"], ["x"], fields=fields, dev=FILES)
-    assert first_fields(read, None)["source"].vocabulary.tokens == ["<pad>", "<unk>", "<s>", "</s>", "a", "b"]
+    assert fit_fields(read, None)["source"].vocabulary.tokens == ["<pad>", "<unk>", "<s>", "</s>", "a", "b"]
 
 
 def test_fields_can_share_a_vocabulary():
     read = corpus(
         ["a"], ["b b"], fields=FIELDS | {"target": FieldConfig(vocab=VocabConfig(same_as="source"))}, dev=FILES
     )
-    fields = first_fields(read, None)
+    fields = fit_fields(read, None)
     assert fields["target"].vocabulary is fields["source"].vocabulary
     assert fields["source"].vocabulary.tokens[4:] == ["b", "a"]
 
@@ -60,7 +59,7 @@ def test_fields_can_share_a_vocabulary():
 def test_a_batch_is_padded_and_text_cannot_spell_a_special_token():
     plain = {name: replace(field, tokenizer="whitespace") for name, field in FIELDS.items()}
     read = corpus(["a </s> a", "b"], ["x", "y"], fields=plain, dev=FILES)
-    batch = Encoder(read.train, first_fields(read, None)).batch(np.array([1, 0]))
+    batch = BatchEncoder(read.train, fit_fields(read, None)).batch(np.array([1, 0]))
     assert (batch["source"].values.tolist(), batch["source"].lengths.tolist()) == ([[5, 0, 0], [4, 1, 4]], [1, 3])
 
 

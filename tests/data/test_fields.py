@@ -8,11 +8,12 @@ import pytest
 from expframe import UserError
 from expframe.config.data import DataConfig, FieldConfig
 from expframe.data import builders, columns
+from expframe.data.batches import BatchEncoder
 from expframe.data.corpus import Corpus
-from expframe.data.examples import collect, read_records, read_split
-from expframe.data.fields import Encoder, as_line
+from expframe.data.fields import format_value
+from expframe.data.reading import collect, read_records, read_split
 from expframe.data.vocabulary import NO_CLASS
-from expframe.pretrained.first_fields import first_fields
+from expframe.sources.resources import fit_fields
 from tests.support import write_lines
 
 XY = {"x": FieldConfig("array"), "y": FieldConfig("label", answer=True)}
@@ -23,13 +24,13 @@ def encoded(config, train, dev=None):
     """A field as training makes it, and the batch of `dev`."""
     data = DataConfig({"x": config})
     train, dev = (collect([{"x": it} for it in values], data, ["x"], "list") for values in (train, dev or train))
-    fields = first_fields(Corpus(data, train, dev), None)
-    return fields["x"], Encoder(dev, fields).batch(np.arange(len(dev)))["x"]
+    fields = fit_fields(Corpus(data, train, dev), None)
+    return fields["x"], BatchEncoder(dev, fields).batch(np.arange(len(dev)))["x"]
 
 
 def batch(files, fields=XY):
     corpus = Corpus.read(DataConfig(fields, files, files))
-    return Encoder(corpus.train, first_fields(corpus, None)).batch(np.arange(len(corpus.train)))
+    return BatchEncoder(corpus.train, fit_fields(corpus, None)).batch(np.arange(len(corpus.train)))
 
 
 def test_whole_numbers_are_classes_in_their_order_however_they_are_spelled():
@@ -46,13 +47,13 @@ def test_a_label_that_training_lacked_is_no_class_as_an_answer_and_unknown_as_an
 def test_tags_come_as_a_line_or_a_list():
     field, values = encoded(FieldConfig("tags", answer=True), ["O B-PER", ["O"]])
     assert (values.values.tolist(), values.lengths.tolist()) == ([[1, 0], [1, NO_CLASS]], [2, 1])
-    assert list(map(as_line, field.decode(values))) == ["O B-PER", "O"]
+    assert list(map(format_value, field.decode(values))) == ["O B-PER", "O"]
 
 
 def test_numbers_are_a_column_of_floats():
     field, values = encoded(FieldConfig("number"), [1, " 0.1", "\N{MINUS SIGN}2e3", np.array([True])])
     assert (values.values.dtype, values.values.shape) == (np.float32, (4, 1))
-    assert list(map(as_line, field.decode(values))) == ["1.0", "0.1", "-2000.0", "1.0"]
+    assert list(map(format_value, field.decode(values))) == ["1.0", "0.1", "-2000.0", "1.0"]
 
 
 def test_an_array_is_whole_numbers_only_if_every_row_is():
@@ -164,7 +165,7 @@ def test_a_large_array_is_held_once(monkeypatch):
     try:
         corpus = Corpus.read(DataConfig(XY, {"path": "a.npz"}))
         corpus.digests()
-        Encoder(corpus.train, first_fields(corpus, None))
+        BatchEncoder(corpus.train, fit_fields(corpus, None))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

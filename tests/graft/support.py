@@ -9,8 +9,8 @@ import numpy as np
 import expframe
 from expframe.components import Features, Graft
 from expframe.core.tensorflow import tf, v1
+from expframe.graft.gradients import checked_gradients, old_control_flow
 from expframe.graph.session import session_config
-from expframe.pretrained.foreign.gradients import checked_gradients, old_control_flow
 
 
 def random(*shape):

@@ -8,7 +8,7 @@ import expframe
 from expframe import UserError
 from expframe.core.tensorflow import tf, v1
 from expframe.demo import demo_path
-from expframe.pretrained.checkpoints import Checkpoint
+from expframe.sources.checkpoint_reader import CheckpointReader
 from tests.graft.support import freeze, random, recurrent, saved, train, weight
 from tests.support import at, changed, checkpoint
 
@@ -17,7 +17,7 @@ XY = "path: model, output_tensors: {y: y}"
 
 def test_b_learns_ten_and_one_while_a_stays_as_it_was_even_after_it_is_deleted():
     shutil.copytree(demo_path("demo:graft/model_a"), "a")
-    original = {f"base/{name}": Checkpoint("a").read(name) for name in "wb"}
+    original = {f"base/{name}": CheckpointReader("a").read(name) for name in "wb"}
     assert np.allclose(list(original.values()), [2, -1], atol=1e-4)
 
     run = expframe.train(["+experiment=graft", "model.base.path=a"])
@@ -41,8 +41,8 @@ def test_freeze_chooses_what_is_fine_tuned_and_a_stop_changes_nothing():
     data, tuned = {"x": random(10, 3, 3)}, "model.base.freeze={except: kernel}"
     unbroken = checkpoint(train(data, XY, tuned, "train.steps=4", "run_dir=unbroken"))
     assert {name for name in unbroken if "readout" in name or "Adam" in name} == {"base/readout"}
-    assert (unbroken["base/readout"] == Checkpoint("model").read("readout")).all()
-    assert (unbroken["base/kernel"] != Checkpoint("model").read("kernel")).all()
+    assert (unbroken["base/readout"] == CheckpointReader("model").read("readout")).all()
+    assert (unbroken["base/kernel"] != CheckpointReader("model").read("kernel")).all()
 
     train(data, XY, tuned, "train.steps=2", "run_dir=stopped")
     shutil.rmtree("model")
@@ -62,7 +62,7 @@ def test_a_frozen_loop_refuses_gradients_and_lets_what_follows_it_learn():
     with pytest.raises(UserError, match=r"base/kernel cannot learn.*only a \.meta or a SavedModel"):
         train(data, graft, "model.base.freeze=false")
     weights = checkpoint(train(data, graft, "model.base.freeze={only: kernel}"))
-    assert (weights["base/readout"] != Checkpoint("model").read("readout")).all()
+    assert (weights["base/readout"] != CheckpointReader("model").read("readout")).all()
 
 
 def test_an_op_without_a_gradient_is_named():

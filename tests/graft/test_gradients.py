@@ -29,7 +29,7 @@ def test_gradients_through_two_grafts_of_one_loop_match_finite_differences():
     bench = Bench()
     first = bench.graft(x=random(5, 3, 3), prefix="first/")
     with bench.graph.as_default():
-        sequence = first.with_values(tf.stack([first.values[:, :3], first.values[:, 1:]], 1))
+        sequence = first.with_values(tf.stack([first.weights[:, :3], first.weights[:, 1:]], 1))
     bench.check_gradients(bench.graft(x=sequence, prefix="second/"))
     assert len(bench.trainable) == 4
 

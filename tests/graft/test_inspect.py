@@ -6,8 +6,8 @@ import yaml
 import expframe
 from expframe import UserError
 from expframe.core.tensorflow import tf, v1
-from expframe.modes.dispatch import execute
-from expframe.modes.job import resolve
+from expframe.modes import execute
+from expframe.runs.job import resolve
 from tests.graft.support import grafted, random, saved, weight
 from tests.support import process, write_vectors
 

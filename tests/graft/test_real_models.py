@@ -7,7 +7,7 @@ import yaml
 import expframe
 from expframe import UserError
 from expframe.core.tensorflow import tf, v1
-from expframe.pretrained.foreign.describing import describe
+from expframe.graft.inspection import describe
 from tests.graft.support import Bench, grafted, random, train
 from tests.support import changed, checkpoint
 
@@ -117,5 +117,5 @@ def test_gradients_through_two_grafts_of_a_real_lstm_match_finite_differences(mo
         bench.graft(models / "seq2seq_lstm_attention", "rnn/transpose_1", prefix, **TEXT) for prefix in "ab"
     )
     with bench.graph.as_default():
-        bench.check_gradients(first.with_values(first.values[:, -1] - 2 * second.values[:, 0]))
+        bench.check_gradients(first.with_values(first.weights[:, -1] - 2 * second.values[:, 0]))
     assert len(bench.trainable) == 2 * 5

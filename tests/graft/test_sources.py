@@ -6,7 +6,7 @@ import pytest
 
 from expframe import UserError
 from expframe.core.tensorflow import tf, v1
-from expframe.pretrained.foreign.describing import describe
+from expframe.graft.inspection import describe
 from tests.graft.support import Bench, freeze, grafted, random, saved, weight
 
 X = random(5, 3)

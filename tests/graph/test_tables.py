@@ -7,8 +7,8 @@ import pytest
 
 import expframe
 from expframe import UserError
-from expframe.graph import frozen_bundle
-from expframe.pretrained import source
+from expframe.graph import checkpoints as frozen_bundle
+from expframe.sources import base as source
 from tests.support import WORDS, built, changed, checkpoint, rows, write_lines, write_vectors
 
 TABLE = "source_embedding/table"

@@ -8,13 +8,13 @@ from typing import Any, BinaryIO, cast
 from expframe.config.data import DataConfig
 from expframe.core.console import warn
 from expframe.core.errors import UserError, suggest
-from expframe.data.lines import decode_lines
-from expframe.data.pipes import Paced
 from expframe.data.readers.arrays import Stored, is_npy, is_npz, read_npy, read_npz
+from expframe.data.readers.base import Note, Record, Request
 from expframe.data.readers.detection import SAMPLE, one_file
 from expframe.data.readers.parallel import parallel
-from expframe.data.readers.request import Note, Record, Request
 from expframe.files.inputs import open_input
+from expframe.files.pipes import Paced
+from expframe.files.text import decode_lines
 
 __all__ = ["FileReader", "Record", "holds_arrays"]
 

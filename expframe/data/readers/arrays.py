@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple, cast
 import numpy as np
 
 from expframe.core.errors import UserError, listing, suggest
-from expframe.data.readers.request import Request
+from expframe.data.readers.base import Request
 from expframe.files.inputs import locate
 from expframe.files.locations import parse
 

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from expframe.data.lines import LONGEST_LINE
-from expframe.data.readers.request import Line
+from expframe.data.readers.base import Line
+from expframe.files.text import LONGEST_LINE
 
 SEPARATORS = {"\t": "tabs", " ||| ": "|||", ";": "semicolons", "|": "bars", ",": "commas"}
 """From the least likely to occur in text to the most."""

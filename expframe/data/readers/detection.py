@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
 from expframe.core.errors import UserError, listing
+from expframe.data.readers.base import Line, Record, Request
 from expframe.data.readers.delimited import SEPARATORS, Dialect
 from expframe.data.readers.json_lines import is_json, json_lines
 from expframe.data.readers.labelled import has_labels, label_and_text, labelled
-from expframe.data.readers.request import Line, Record, Request
 from expframe.data.readers.tables import named_header, table
 from expframe.files.inputs import display_name
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from expframe.core.errors import suggest
-from expframe.data.readers.request import Line, Record, Request
+from expframe.data.readers.base import Line, Record, Request
 
 _ONE_A_LINE = "JSON Lines has one whole object on each line; `jq -c '.[]'` makes that of a JSON array."
 

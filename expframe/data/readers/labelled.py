@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from expframe.config.data import DataConfig
 from expframe.core.errors import UserError
-from expframe.data.readers.request import Line, Record, Request, plain
+from expframe.data.readers.base import Line, Record, Request, plain
 from expframe.data.tokenizers import tokenizer_for
 
 _FASTTEXT = "__label__"

@@ -5,7 +5,7 @@ from itertools import repeat, zip_longest
 
 from expframe.core.errors import UserError
 from expframe.data.readers.arrays import Stored
-from expframe.data.readers.request import Note, Record
+from expframe.data.readers.base import Note, Record
 
 
 def parallel(

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from expframe.core.errors import UserError, listing, suggest
+from expframe.data.readers.base import Line, Record, Request, plain
 from expframe.data.readers.delimited import SEPARATORS, Dialect, Row
 from expframe.data.readers.labelled import is_number, label_and_text
-from expframe.data.readers.request import Line, Record, Request, plain
 
 _MOST_TITLE_ROWS = 20
 _NAME = re.compile(r"([^\W\d][\w-]{0,29})?")

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from expframe.core.errors import UserError, listing, suggest
+from expframe.files.hub import HubModel
 from expframe.files.inputs import unreadable
 from expframe.files.locations import parse
 from expframe.vectors.matrix import Matrix
 from expframe.vectors.tables import safetensors
-from expframe.vectors.tables.hub import HubModel
 from expframe.vectors.tables.tokens import spell
 
 FORMAT = "Hugging Face token table"

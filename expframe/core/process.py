@@ -1,0 +1,30 @@
+"""How a training is asked to save and stop."""
+
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class StopRequests:
+    signals: tuple[int, ...] = (signal.SIGINT, signal.SIGTERM)
+    flag: Path | None = None
+    """A file whose appearance counts as SIGINT. It reaches jobs on other machines, which a signal does not."""
+
+
+@contextmanager
+def handling_signals(signals: Iterable[int], handler: Callable[[int], None]) -> Iterator[None]:
+    """Handles signals for a while. Python lets only the main thread do so."""
+    with ExitStack() as stack:
+        for number in signals if threading.current_thread() is threading.main_thread() else ():
+            previous = signal.signal(number, lambda number, frame: handler(number))
+            stack.callback(signal.signal, number, signal.SIG_DFL if previous is None else previous)
+        yield
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

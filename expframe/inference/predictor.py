@@ -1,0 +1,118 @@
+"""Runs the evaluation and prediction paths over examples."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from expframe.config.schema import LOSS, DecodeConfig
+from expframe.contract.wires import Loss, Prediction
+from expframe.core.errors import UserError, listing
+from expframe.core.tensorflow import v1
+from expframe.data.batches import BatchEncoder, by_length
+from expframe.data.columns import Examples
+from expframe.data.fields import FieldBatch
+from expframe.graph.builder import Model
+from expframe.graph.session import bad_data_explained
+
+Ranked = list[tuple[Any, float | None]]
+"""One example's answers, best first, each with its score if the head gives any."""
+
+# One batch's small ops leave a core idle, which the other's can use.
+_BATCHES_AT_ONCE = 2
+
+
+class Predictor:
+    def __init__(self, model: Model, decode: DecodeConfig) -> None:
+        self._model = model
+        self._batch_size = decode.batch_size
+        self._losses: dict[str, Loss] = model.evaluation.of_kind(Loss)
+        self.heads = Heads(model, decode)
+        self._lists = {head: prediction.n_best() for head, prediction in self.heads.predictions.items()}
+        self._fields = {head: model.answer_field(head) for head in self._lists}
+        if self.predicts or model.config.head:
+            self.heads.choose()
+        self._metric_heads = {
+            name: self.heads.choose(it.head, f"metrics.{name}.head") for name, it in model.config.metrics.items()
+        }
+
+    @property
+    def predicts(self) -> bool:
+        return bool(self._lists)
+
+    def predict(self, session: v1.Session, examples: Examples, head: str | None = None) -> list[Any]:
+        """The best answer for each example, in their order."""
+        return [ranked[0][0] for ranked in self.rank(session, examples, head)]
+
+    def rank(self, session: v1.Session, examples: Examples, head: str | None = None) -> list[Ranked]:
+        """Up to `decode.n_best` answers for each example, in their order."""
+        head = self.heads.choose(head)
+        owners, listed = self._lists[head]
+        fetches = {"owners": owners} | {name: it for name, it in vars(listed).items() if it is not None}
+        lists: list[Ranked] = [[] for _ in range(len(examples))]
+        for indices, found in self._results(session, fetches, examples):
+            answers = self._fields[head].decode(FieldBatch(found["values"], found.get("lengths")))
+            scores = found["scores"].tolist() if "scores" in found else [None] * len(answers)
+            for index, answer, score in zip(indices[found["owners"]], answers, scores, strict=True):
+                lists[index].append((answer, score))
+        if not all(lists):
+            raise UserError(f"model.{head} must predict a row for each example, and left some without an answer.")
+        return lists
+
+    def evaluate(self, session: v1.Session, examples: Examples) -> dict[str, float]:
+        """The weighted loss, each head's own where there are several, and each metric."""
+        config, fetches = self._model.config, [(loss.total, loss.count) for loss in self._losses.values()]
+        sums = np.array([found for _, found in self._results(session, fetches, examples)], np.float64).sum(0)
+        losses = {head: float(total / max(count, 1)) for head, (total, count) in zip(self._losses, sums, strict=True)}
+        figures = {LOSS: sum(config.model[head].loss_weight * loss for head, loss in losses.items())}
+        if len(losses) > 1:
+            figures |= {f"{head}.{LOSS}": loss for head, loss in losses.items()}
+        predictions = {head: self.predict(session, examples, head) for head in set(self._metric_heads.values())}
+        for name, head in self._metric_heads.items():
+            try:
+                score = config.metrics[name].create()(predictions[head], self._fields[head].references(examples))
+            except ValueError as error:
+                raise UserError(f"metrics.{name}: {error}") from error
+            figures[name] = float(score)
+        return figures
+
+    def _results(self, session: v1.Session, fetches: Any, examples: Examples) -> list[tuple[np.ndarray, Any]]:
+        """For each batch, the places of its examples and the values of the fetches."""
+        encoder = BatchEncoder(examples, self._model.fields)
+
+        def run(indices: np.ndarray) -> tuple[np.ndarray, Any]:
+            return indices, session.run(fetches, self._model.feed(encoder.batch(indices)))
+
+        with bad_data_explained(), ThreadPoolExecutor(_BATCHES_AT_ONCE) as pool:
+            return list(pool.map(run, by_length(examples, np.arange(len(examples)), self._batch_size)))
+
+
+class Heads:
+    def __init__(self, model: Model, decode: DecodeConfig) -> None:
+        self._default, self._decode = model.config.head, decode
+        self.predictions: dict[str, Prediction] = model.build("predict", decode).of_kind(Prediction)
+
+    def choose(self, chosen: str | None = None, key: str = "head") -> str:
+        """The head that `key` names, or else the model's own choice."""
+        heads = sorted(self.predictions)
+        head = chosen or self._default or (heads[0] if len(heads) == 1 else None)
+        if not heads:
+            raise UserError(
+                "metrics, prediction and export need a head that predicts from the inputs alone, and there is none."
+            )
+        if head is None:
+            raise UserError(f"head is needed, as several components predict: {listing(heads)}. Add head={heads[0]}.")
+        if head not in heads:
+            raise UserError(f"{key}: {head} does not predict. These do: {listing(heads)}.")
+        return head
+
+    def require_offered(self, head: str) -> None:
+        """Refuses to ask a head for scores or lists that it does not have."""
+        prediction = self.predictions[head]
+        if self._decode.scores and prediction.scores is None:
+            raise UserError(f"decode.scores: model.{head} gives its answers no score. Set decode.scores=false.")
+        if self._decode.n_best > 1 and prediction.ranked is None:
+            raise UserError(
+                f"decode.n_best: model.{head} gives one answer, where a decoder or a classifier of labels ranks "
+                "several. Set decode.n_best=1."
+            )

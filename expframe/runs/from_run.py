@@ -1,0 +1,63 @@
+"""Spells out `from_run`: the settings that a component or a field takes from another run."""
+
+from copy import deepcopy
+from typing import Any
+
+from expframe.config.model import RunPart
+from expframe.config.structure import TARGET, structure, unstructure
+from expframe.config.tree import Tree, lookup
+from expframe.core.errors import UserError, suggest
+from expframe.runs.folder import RunFolder
+
+# How a part was begun and trained there, and where its data lay, says nothing of how it is used here.
+_NOT_TAKEN = {
+    "model": ("init", "freeze", "lr_scale", "loss_weight", "from_run"),
+    "data.fields": ("column", "answer", "vocab", "from_run"),
+}
+
+
+def with_parts_of_runs(tree: Tree, own: RunFolder | None) -> Tree:
+    """The tree with those settings under the ones that it gives itself.
+
+    A run that has begun takes them from its own stored config, because the other run may be gone.
+    """
+    tree, stored = deepcopy(tree), own.config() if own and own.has_trained else {}
+    for section, not_taken in _NOT_TAKEN.items():
+        nodes = lookup(tree, section)
+        for name, node in nodes.items() if isinstance(nodes, dict) else ():
+            if not isinstance(node, dict) or not node.get("from_run"):
+                continue
+            key = f"{section}.{name}"
+            part = RunPart.of(structure(str | RunPart, node["from_run"], f"{key}.from_run"))
+            settings = lookup(stored, key)
+            if _is_taken_from(settings, part):
+                part = RunPart(**settings["from_run"])
+            elif node.keys() & {TARGET, "kind"} and part.name and not RunFolder(part.path).is_run:
+                continue  # Spelt out already, in the stored config that a fork starts from.
+            else:
+                part, settings = _settings(key, section, name, part)
+            taken = {setting: value for setting, value in settings.items() if setting not in not_taken}
+            nodes[name] = taken | node | {"from_run": unstructure(part)}
+    return tree
+
+
+def _is_taken_from(settings: Any, part: RunPart) -> bool:
+    source = lookup(settings, "from_run")
+    return isinstance(source, dict) and source["path"] == part.path and part.name in (None, source["name"])
+
+
+def _settings(key: str, section: str, name: str, part: RunPart) -> tuple[RunPart, Tree]:
+    run = RunFolder(part.path)
+    try:
+        run.require_trained()
+    except UserError as error:
+        raise UserError(f"{key}.from_run: {error}") from error
+    theirs = lookup(run.config(), section)
+    texts = [other for other, it in theirs.items() if it.get("kind") == "text" and not it.get("answer")]
+    chosen = part.name or (texts[0] if name not in theirs and len(texts) == 1 else name)
+    if chosen not in theirs:
+        raise UserError(
+            f"{key}.from_run: {run} has no {section}.{chosen}. {suggest(chosen, theirs)} "
+            f"Name it as in from_run: {{path: {part.path}, name: NAME}}."
+        )
+    return RunPart(part.path, chosen), theirs[chosen]

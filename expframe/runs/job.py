@@ -1,0 +1,150 @@
+"""From a command's arguments to its config and its run folder."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from expframe import demo
+from expframe.config.compose import compose, files_of
+from expframe.config.data import SPLITS
+from expframe.config.files import EXPERIMENT
+from expframe.config.identity import COMMAND_KEYS, DATA_LOCATIONS, NEUTRAL_KEYS, differences, slug
+from expframe.config.overrides import Override, parse
+from expframe.config.schema import Config
+from expframe.config.structure import structure, unstructure
+from expframe.config.tree import Tree, flatten, put, within
+from expframe.core.errors import UserError, listing
+from expframe.core.process import StopRequests
+from expframe.files import locations
+from expframe.files.locations import is_local
+from expframe.runs.folder import CONFIG, RunFolder
+from expframe.runs.from_run import with_parts_of_runs
+from expframe.runs.validation import validate
+
+_FREE_AFTER_TRAINING = (
+    *NEUTRAL_KEYS,
+    *DATA_LOCATIONS,
+    "data.encoding",
+    "data.fields.*.column",
+    "data.reader",
+    "data.format",
+    "data.header",
+    "metrics",
+    "train.monitor",
+    "head",
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    overrides: Sequence[Override]
+    raw_config: Config
+    """With demo inputs still named `demo:`."""
+    folder: RunFolder
+    stops: StopRequests = field(default_factory=StopRequests)
+
+    @cached_property
+    def config(self) -> Config:
+        """With every input a real file."""
+        return structure(Config, demo.materialise(unstructure(self.raw_config)))
+
+    @cached_property
+    def stored(self) -> Tree:
+        """The config as the run keeps it, valid from any working folder."""
+        data = self.raw_config.data
+        if data.root and is_local(data.root):
+            data = replace(data, root=str(Path(data.root).expanduser().absolute()))
+        elif not data.root:
+            data = replace(data, train=data.files("train"), dev=data.files("dev"), test=data.files("test"))
+        return {
+            key: value
+            for key, value in unstructure(replace(self.raw_config, data=data)).items()
+            if key not in COMMAND_KEYS
+        }
+
+    def command(self, *extra: str, without: Sequence[str] = ()) -> str:
+        """This job as a shell command, with some overrides added or left out."""
+        dropped = {*without, *(override.key for override in parse(extra))}
+        return command(*(it.text for it in self.overrides if it.key not in dropped and not it.is_hydras), *extra)
+
+
+def command(*arguments: str) -> str:
+    return shlex.join(["python", "-m", "expframe", *arguments])
+
+
+def stored_config(folder: RunFolder) -> Tree:
+    """A run's config under today's schema: a key that was added since has its default."""
+    folder.manifest()  # A run of a newer format is refused as such, and not for a key that is unknown here.
+    return unstructure(structure(Config, folder.config()))
+
+
+def resolve(arguments: Sequence[str]) -> Job:
+    overrides = parse(arguments)
+    given = {override.key: override.value for override in overrides}
+    if structure(Config, {"mode": given.get("mode", "train")}).mode in ("train", "plan"):
+        return _training_job(overrides)
+    if given["mode"] in ("inspect", "report"):
+        return Job(overrides, structure(Config, compose(overrides)), RunFolder(str(given.get("input"))))
+    if given.get("run_dir"):
+        return _reading_job(overrides, RunFolder(str(given["run_dir"])), [o for o in overrides if o.key != EXPERIMENT])
+    # The command that trained the run names it.
+    folder = _training_job(overrides).folder
+    return _reading_job(overrides, folder, [it for it in overrides if within(it.key, NEUTRAL_KEYS)])
+
+
+def _training_job(overrides: Sequence[Override]) -> Job:
+    given = {override.key: override.value for override in overrides}
+    base = None if EXPERIMENT in given else _base(overrides)
+    tree = _compose(overrides, base.config() if base else None)
+    place = structure(Config, {key: tree[key] for key in ("name", "runs_root", "run_dir", "restart") if key in tree})
+    folder = RunFolder(place.run_dir or Path(place.runs_root, place.name, slug(overrides)))
+    config = validate(with_parts_of_runs(tree, None if place.restart else folder), overrides)
+    if not config.model or not config.data.fields:
+        experiments = listing(files_of(overrides).options(EXPERIMENT))
+        raise UserError(f"there is no model or no data. Add +experiment=NAME, out of: {experiments}; or run_dir=RUN.")
+    return Job(overrides, config, folder)
+
+
+def _base(overrides: Sequence[Override]) -> RunFolder | None:
+    """The run whose stored config a command without an experiment starts from."""
+    given = {override.key: str(override.value) for override in overrides if override.value is not None}
+    if "run_dir" in given and (RunFolder(given["run_dir"]).path / CONFIG).is_file():
+        base = RunFolder(given["run_dir"])
+    elif "fork_from" in given:
+        base = RunFolder(given["fork_from"])
+        # A fork that has begun no longer needs the run that it came from.
+        begun = Path(given.get("runs_root", Config.runs_root)).glob(f"*/{slug(overrides)}/{CONFIG}")
+        base = base if base.is_run else next((RunFolder(file.parent) for file in begun), base)
+    elif "run_dir" in given and "model" not in given:
+        base = RunFolder(given["run_dir"])
+    else:
+        return None
+    if not base.is_run:
+        base.require_trained()
+    base.manifest()
+    return base
+
+
+def _reading_job(overrides: Sequence[Override], folder: RunFolder, applied: Sequence[Override]) -> Job:
+    folder.require_trained()
+    stored = stored_config(folder)
+    job = Job(overrides, validate(_compose(applied, stored), applied), folder)
+    if changed := differences(stored, job.stored, _FREE_AFTER_TRAINING):
+        raise UserError(
+            f"{folder} is trained, and mode={job.raw_config.mode} cannot change that:\n  " + "\n  ".join(changed)
+        )
+    return job
+
+
+def _compose(overrides: Sequence[Override], stored: Tree | None) -> Tree:
+    tree = compose(overrides, stored)
+    typed = flatten({override.key: override.value for override in overrides})
+    if stored and "data.root" not in typed:
+        # What is typed now is relative to the working folder, and not to the root that the run remembers.
+        for key, value in typed.items():
+            named = within(key, [f"data.{split}.*" for split in SPLITS]) and isinstance(value, str)
+            if named and is_local(value) and locations.parse(value).path.exists():
+                put(tree, key, str(Path(value).expanduser().absolute()))
+    return tree

@@ -1,0 +1,87 @@
+"""Lines up a source's rows with ours: by word where both have words, and by position where that is safe."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from expframe.core.console import format_shape
+from expframe.core.errors import UserError
+from expframe.data.subwords import spelt_like
+from expframe.data.vocabulary import first_rows
+from expframe.files.text import read_lines
+from expframe.sources.base import Blocks, VariableSpec
+
+_ROWS_FOR_STATISTICS = 50_000
+
+MISSING = -1
+
+
+def read_word_list(location: str, encoding: str) -> list[str]:
+    words = list(read_lines(location, encoding))
+    while words and not words[-1]:
+        words.pop()
+    if not words:
+        raise UserError(f"{location} holds no words.")
+    if len(words) > 1 and all(len(word.split()) > 1 for word in words[:100]):
+        raise UserError(
+            f"{location}: a word list has one token a line and nothing else, and line 1 is {words[0]!r:.60}."
+        )
+    return words
+
+
+def by_word(ours: Sequence[str], theirs: Sequence[str]) -> np.ndarray:
+    """Their row for each of our words, or MISSING. Files list the commonest spelling first, so the first wins."""
+    if ours == theirs:
+        return np.arange(len(ours))
+    rows = first_rows(theirs, set(ours))
+    return np.fromiter((rows.get(word, MISSING) for word in ours), np.int64, len(ours))
+
+
+def align_rows(
+    spec: VariableSpec, shape: Sequence[int], words: Sequence[str] | None, key: str, source: str
+) -> np.ndarray:
+    """The source's row for each of a variable's. `words` are those of the source's rows, where they are known."""
+    vocabulary, count = spec.vocabulary, shape[0] if shape else None
+    mismatch = UserError(f"{key}: {spec.name} is {format_shape(spec.shape)}, and {source} is {format_shape(shape)}.")
+    if count is None or tuple(shape[1:]) != spec.shape[1:]:
+        raise mismatch
+    if vocabulary is None:
+        if count != spec.shape[0]:
+            raise mismatch
+        return np.arange(count)
+    if words is not None:
+        if len(words) != count:
+            raise UserError(f"{key}: {source} has {count:,} rows, and its word list has {len(words):,} words.")
+        rows = by_word(vocabulary.tokens, spelt_like(vocabulary.tokens, words, vocabulary.specials.values()))
+        if np.sum(rows != MISSING) <= sum(token in words for token in vocabulary.specials.values()):
+            raise UserError(f"{key}: {source} has none of the words of field {vocabulary.name}.")
+        return rows
+    if vocabulary.listed is None:
+        raise UserError(
+            f"{key}: the rows of {source} have no words, and the vocabulary of {vocabulary.name} was built here, so "
+            f"words would get each other's rows. Name the source's word list in model.{spec.component}.init.word_list, "
+            f"or make it the vocabulary with data.fields.{vocabulary.name}.vocab.path."
+        )
+    if count != vocabulary.listed:
+        raise UserError(
+            f"{key}: {source} has {count:,} rows, and the word list of {vocabulary.name} {vocabulary.listed:,}."
+        )
+    return np.r_[np.arange(count), np.full(len(vocabulary) - count, MISSING)]
+
+
+def gather(spec: VariableSpec, take: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, seed: int) -> Blocks:
+    """The source's rows, block by block. Missing ones are drawn with the mean and spread of those found."""
+    random, statistics = spec.random(seed), None
+    for span in spec.row_ranges():
+        wanted = rows[span.start : span.stop]
+        found = wanted != MISSING
+        if found.all():
+            yield take(wanted)
+            continue
+        if statistics is None:
+            sample = take(rows[rows != MISSING][:_ROWS_FOR_STATISTICS])
+            statistics = sample.mean(0, np.float64), sample.std(0 if len(sample) > 1 else None, np.float64)
+        block = np.empty((len(span), *spec.shape[1:]), np.float32)
+        block[found] = take(wanted[found])
+        block[~found] = random.normal(*statistics, (int(np.sum(~found)), *spec.shape[1:]))
+        yield block
