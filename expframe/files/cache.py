@@ -1,14 +1,37 @@
 """The user's cache: things that are slow to make and safe to delete."""
 
+import hashlib
 import os
 import shutil
+import tempfile
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from expframe.core.console import warn
+from expframe.core.errors import UserError
 from expframe.files.outputs import TEMPORARY_SUFFIX, sync
+
+T = TypeVar("T")
+
+CACHE_ADVICE = "Set EXPFRAME_CACHE to a folder that you can write to and that has room."
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The input files that a cache entry is made from.
+
+    `name` is what messages call them. `identity` says which files they are, such as their paths, and stays the same
+    when they are edited. `fingerprint` looks at the files, and returns something that changes whenever they do.
+    """
+
+    name: str
+    identity: tuple[object, ...]
+    fingerprint: Callable[[], tuple[object, ...]]
 
 
 def cache_root() -> Path:
@@ -16,10 +39,75 @@ def cache_root() -> Path:
     return Path(chosen).expanduser().absolute() if chosen else user_cache_path("expframe")
 
 
+def cached(
+    kind: str,
+    origin: Origin,
+    key: tuple[object, ...],
+    write: Callable[[Path], T | None],
+    read: Callable[[Path], T],
+    *,
+    fallback: Callable[[], T] | None = None,
+) -> T:
+    """The result of parsing `origin`, computed once however many processes ask, and again when its files change.
+
+    `kind` names a folder of the cache. `key` holds all else that the result depends on, such as settings and a format
+    version. It is hashed by its repr, as the origin's tuples are, so that repr must be the same in every process.
+
+    `write` fills an empty folder. It may return the result if it has that in memory, which saves reading it back.
+    `read` gives the result from such a folder, and raises OSError, ValueError or TypeError if the folder is damaged,
+    which is then written again. The result must stay usable after the folder is deleted.
+
+    Entries made from earlier contents of the origin are removed, and an origin that changes during `write` is an
+    error. If the cache cannot be written, a warning says so and the result is that of `fallback`; without one, `write`
+    and `read` use a temporary folder.
+    """
+    fingerprint = origin.fingerprint()
+    origin_prefix = f"{_digest(origin.identity)}-"
+    content_prefix = f"{origin_prefix}{_digest(fingerprint)}-"
+    entry = content_prefix + _digest(key)
+    result: T | None = None
+
+    def fill(folder: Path) -> None:
+        nonlocal result
+        # Outdated entries can be gigabytes. Names with a suffix are locks, and folders still being written.
+        for other in (cache_root() / kind).glob(f"{origin_prefix}*"):
+            if not other.suffix and not other.name.startswith(content_prefix):
+                shutil.rmtree(other, ignore_errors=True)
+        result = write(folder)
+        if origin.fingerprint() != fingerprint:
+            raise UserError(f"{origin.name} changed while it was being read. Try again once it is complete.")
+
+    def load(folder: Path) -> T:
+        return read(folder) if result is None else result
+
+    try:
+        folder = cached_folder(kind, entry, fill)
+        try:
+            return load(folder)
+        except (OSError, ValueError, TypeError):
+            # Cleaners of old files and interrupted deletions leave parts of a folder behind.
+            shutil.rmtree(folder, ignore_errors=True)
+            return load(cached_folder(kind, entry, fill))
+    except OSError as error:
+        problem = f"The cache in {cache_root()} cannot be written: {error.strerror or error}."
+    warning = f"{problem} {origin.name} will be parsed again next time. {CACHE_ADVICE}"
+    if fallback is not None:
+        warn(warning)
+        return fallback()
+    try:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
+            fill(Path(temporary))
+            warn(warning)
+            return load(Path(temporary))
+    except OSError as error:
+        raise UserError(f"{problem} {CACHE_ADVICE}") from error
+
+
 def cached_folder(kind: str, key: str, fill: Callable[[Path], None]) -> Path:
     """The folder that `fill` writes for this key, made once however many processes ask.
 
-    It appears under its name only when complete, so a kill leaves nothing that could be mistaken for it.
+    It appears under its name only when complete, so a kill leaves nothing that could be mistaken for it. This is for
+    callers that need a lasting path, as downloads do; `cached` is for those that need what the folder holds.
     """
     folder = cache_root() / kind / key
     if folder.is_dir():
@@ -38,3 +126,7 @@ def cached_folder(kind: str, key: str, fill: Callable[[Path], None]) -> Path:
             finally:
                 shutil.rmtree(partial, ignore_errors=True)
     return folder
+
+
+def _digest(parts: tuple[object, ...]) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:20]

@@ -64,6 +64,20 @@ def decode_lines(file: BinaryIO, name: str, encoding: str) -> Iterator[str]:
         block = read(_BLOCK)
 
 
+def read_word_list(location: str, encoding: str) -> list[str]:
+    """The words of a file that has one a line."""
+    words = list(read_lines(location, encoding))
+    while words and not words[-1]:
+        words.pop()
+    if not words:
+        raise UserError(f"{location} holds no words.")
+    if len(words) > 1 and all(len(word.split()) > 1 for word in words[:100]):
+        raise UserError(
+            f"{location}: a word list has one token a line and nothing else, and line 1 is {words[0]!r:.60}."
+        )
+    return words
+
+
 def _not_in(encoding: str, where: str) -> UserError:
     return UserError(
         f"{where}: this is not {encoding} text. Name the file's encoding, as in data.encoding=latin-1, "

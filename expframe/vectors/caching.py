@@ -3,19 +3,14 @@
 import hashlib
 import json
 import os
-import shutil
-import tempfile
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from expframe.core.console import warn
-from expframe.core.errors import UserError
-from expframe.files.cache import cache_root, cached_folder
+from expframe.files.cache import Origin, cached
 from expframe.files.inputs import locate, unreadable
 from expframe.files.locations import parse
 from expframe.vectors.matrix import Layout, Matrix
@@ -37,43 +32,12 @@ _SUMMARY = "summary.json"
 def parsed(location: str, selection: Selection | None, encoding: str) -> tuple[Matrix, list[str], Summary]:
     """The selected rows, their words, and the rest that is known of the source. The arguments are those of `read`."""
     path = locate(location)
-    state = _state(location, path)
-    origin = _digest(str(path.resolve()))
-    key = f"{origin}-{state}-{_digest(_VERSION, encoding, parse(location).member, selection and selection.key())}"
-
-    def fill(folder: Path) -> None:
-        _discard_outdated(origin, state)
-        _write(folder, location, selection, encoding)
-        if _state(location, path) != state:
-            raise UserError(f"{location} changed while it was being read. Try again once it is complete.")
-
-    with ExitStack() as stack:
-        try:
-            folder = cached_folder("vectors", key, fill)
-            try:
-                content = _read_back(folder)
-            except (OSError, ValueError, TypeError):
-                # Cleaners of old files and interrupted deletions leave parts of a folder behind.
-                shutil.rmtree(folder, ignore_errors=True)
-                content = _read_back(cached_folder("vectors", key, fill))
-        except OSError as error:
-            trouble = f"The cache in {cache_root()} cannot be written: {error.strerror or error}."
-            advice = "Set EXPFRAME_CACHE to a folder that you can write to and that has room."
-            try:
-                folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
-                fill(folder)
-            except OSError:
-                raise UserError(f"{trouble} {advice}") from error
-            content = _read_back(folder)
-            warn(f"{trouble} {location} will be parsed again next time. {advice}")
-        return content
+    origin = Origin(location, (str(path.resolve()),), lambda: _state(location, path))
+    key = _VERSION, encoding, parse(location).member, selection and selection.key()
+    return cached("vectors", origin, key, lambda folder: _write(folder, location, selection, encoding), _read_back)
 
 
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:20]
-
-
-def _state(location: str, path: Path) -> str:
+def _state(location: str, path: Path) -> tuple[object, ...]:
     """Changes when the file does, without reading all of it.
 
     The change time shows an edit even when size and modification time were put back. Samples of the content cover
@@ -88,14 +52,7 @@ def _state(location: str, path: Path) -> str:
                 content.update(file.read(_SAMPLE_BYTES))
     except OSError as error:
         raise unreadable(location, error) from error
-    return _digest(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, content.hexdigest())
-
-
-def _discard_outdated(origin: str, state: str) -> None:
-    """Removes what was parsed from earlier contents of the same path: it can be gigabytes, and is of no more use."""
-    for entry in (cache_root() / "vectors").glob(f"{origin}-*"):
-        if not entry.suffix and not entry.name.startswith(f"{origin}-{state}-"):
-            shutil.rmtree(entry, ignore_errors=True)
+    return (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, content.hexdigest())
 
 
 def _write(folder: Path, location: str, selection: Selection | None, encoding: str) -> None:

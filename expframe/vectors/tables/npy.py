@@ -1,46 +1,28 @@
 """NumPy's .npy: a matrix without words, which a list of their own may supply."""
 
-from io import BytesIO
-from tokenize import TokenError
 from typing import BinaryIO
-
-from numpy.lib import format as npy
 
 from expframe.core.errors import UserError
 from expframe.files.inputs import open_input
+from expframe.files.npy import is_npy, read_header
 from expframe.vectors.matrix import Layout, Matrix
 from expframe.vectors.source import Source
 from expframe.vectors.spelling import Decoder
 from expframe.vectors.summary import Summary
 
-# NumPy reads a header whole before it judges its length.
-_LONGEST_HEADER = 10_000
-
 
 def recognise(start: bytes) -> bool:
-    return start.startswith(npy.MAGIC_PREFIX)
+    return is_npy(start)
 
 
 def open_matrix(location: str, file: BinaryIO) -> Matrix:
-    file.seek(0)
-    head = BytesIO(file.read(_LONGEST_HEADER))
-    try:
-        major, _ = npy.read_magic(head)
-        shape, by_columns, dtype = (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(head)
-    except (ValueError, SyntaxError, TypeError, TokenError) as error:
-        raise UserError(f"{location} has a damaged .npy header. Fetch or save it again.") from error
-    if dtype.hasobject:
-        raise UserError(
-            f"{location} is an array of Python objects: a pickle, which is never loaded because loading one can run "
-            "any code. If you trust it, convert it yourself: np.load(PATH, allow_pickle=True), and np.save its "
-            "vectors as one float32 matrix."
-        )
+    shape, by_columns, dtype, offset = read_header(file, location)
     if dtype.kind != "f" or len(shape) != 2:
         raise UserError(
             f"{location} is an array of {dtype} with shape {list(shape)}. Vectors are a matrix of floats with a row "
             "for each word."
         )
-    layout = Layout(shape[0], shape[1], dtype, head.tell(), by_columns)
+    layout = Layout(shape[0], shape[1], dtype, offset, by_columns)
     layout.check(location, file)
     return Matrix(location, file, layout)
 
