@@ -32,13 +32,13 @@ corpus.digests()
 """
 # All that a first run does with its data before the graph is built.
 _PREPARE = """
-tokens = {name: Vocabulary.from_counts(name, corpus.counts(name), it).tokens for name, it in configs.items()}
+tokens = {name: Vocabulary.from_counts(name, corpus.counts(name), field).tokens for name, field in configs.items()}
 result["cpu"] = time.process_time() - began
 for name in configs:
     with open(os.environ[name.upper()] + ".vocab", "w") as file:
         file.write("\\n".join(tokens[name]))
 """
-# A restore reads its vocabularies from the run. The step is the last of the tenth epoch.
+# A restore reads its vocabularies from the run, and then encodes the last batch of the tenth epoch.
 _RESTORE = """
 from expframe.data.vocabulary import SPECIALS
 fields = {}
@@ -51,8 +51,8 @@ result["cpu"] = time.process_time() - began
 """
 
 
-def _text(path: Path, rows: int, seed: int) -> Path:
-    """Sentences of 5 to 35 words and a full stop, with Zipf's frequencies. Made unless the file is there."""
+def _corpus_file(path: Path, rows: int, seed: int) -> Path:
+    """Writes sentences of 5 to 35 Zipf-distributed words and a full stop, unless the file exists."""
     if path.exists():
         return path
     random = np.random.default_rng(seed)
@@ -84,12 +84,11 @@ def main() -> None:
         shutil.rmtree(cache, ignore_errors=True)
         env = {"EXPFRAME_CACHE": str(cache)}
         for seed, name in enumerate(("source", "target")):
-            env[name.upper()] = str(_text(scratch / f"corpus-{pairs}.{name}", pairs, seed))
-        for work, code in (("prepare, first", _PREPARE), ("prepare, cached", _PREPARE), ("to a late batch", _RESTORE)):
-            got = measure(_SETUP + code, env)
-            print(
-                f"| {pairs:,} | {work} | {got['seconds']:.1f} | {got['cpu']:.1f} | {got['peak_mb']:,.0f} |", flush=True
-            )
+            env[name.upper()] = str(_corpus_file(scratch / f"corpus-{pairs}.{name}", pairs, seed))
+        for work, code in (("prepare, first", _PREPARE), ("prepare, cached", _PREPARE), ("restore", _RESTORE)):
+            result = measure(_SETUP + code, env)
+            cells = f"{result['seconds']:.1f} | {result['cpu']:.1f} | {result['peak_mb']:,.0f}"
+            print(f"| {pairs:,} | {work} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

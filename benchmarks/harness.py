@@ -1,4 +1,4 @@
-"""What the benchmarks share: generated files, and timing in a process of its own."""
+"""Shared by the benchmarks: timing code in a fresh process, and generating vector files."""
 
 import json
 import os
@@ -42,9 +42,9 @@ with open(report, "w") as file:
 
 
 def measure(code: str, env: dict[str, str]) -> dict[str, Any]:
-    """Runs code in a fresh interpreter with `env` added to the environment, and gives its `seconds` and `peak_mb`.
+    """Runs code in a fresh interpreter with `env` added to the environment, and returns `seconds` and `peak_mb`.
 
-    The code may call `start()` to restart the clock after its imports, and add figures to the dict `result`.
+    The code may call `start()` to restart the clock after its imports, and add measurements to the dict `result`.
     """
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder) / "report.json"
@@ -57,20 +57,20 @@ def measure(code: str, env: dict[str, str]) -> dict[str, Any]:
 
 
 def text_vectors(scratch: Path, rows: int, width: int) -> Path:
-    """A word2vec text file, made unless it is there. Row n has the word `w{n}`, and values with six decimals."""
+    """Writes a word2vec text file, unless it exists. Row n has the word `w{n}`, and values with six decimals."""
     path = scratch.resolve() / f"vectors-{rows}x{width}.txt"
     if path.exists():
         return path
     random = np.random.default_rng(0)
-    # Formatting every value would take longer than the benchmarks, so they are drawn from a stock. NumPy pads the
-    # shorter ones with zero bytes.
-    stock = np.array([b" %.6f" % value for value in random.normal(0, 0.4, _DISTINCT_VALUES)])
+    # Formatting every value would take longer than the benchmarks, so values are drawn from a preformatted pool.
+    # NumPy pads the shorter strings with zero bytes.
+    pool = np.array([b" %.6f" % value for value in random.normal(0, 0.4, _DISTINCT_VALUES)])
     with replacing(path) as file:
         file.write(b"%d %d\n" % (rows, width))
         for first in range(0, rows, _ROWS_AT_ONCE):
             count = min(_ROWS_AT_ONCE, rows - first)
             words = np.array([b"w%d" % row for row in range(first, first + count)])
-            values = stock[random.integers(_DISTINCT_VALUES, size=(count, width))]
+            values = pool[random.integers(_DISTINCT_VALUES, size=(count, width))]
             columns = [part.view(np.uint8).reshape(count, -1) for part in (words, values, np.full(count, b"\n"))]
             file.write(np.hstack(columns).tobytes().replace(b"\0", b""))
     return path

@@ -1,4 +1,4 @@
-"""Filling, training, saving and restoring large tables."""
+"""Measures filling, training, saving and restoring large embedding tables."""
 
 import shutil
 import tempfile
@@ -17,7 +17,7 @@ _TABLE_WIDTH = 200
 _TENSORFLOW = """
 import numpy as np
 from expframe.core.tensorflow import tf, v1
-tf.Graph  # Its first use imports it, which must not be timed.
+tf.Graph  # Triggers the lazy import of TensorFlow, which must not be timed.
 """
 _FEED = """
 with tf.Graph().as_default(), v1.Session() as session:
@@ -89,7 +89,7 @@ def _run(code: str, cache: str | Path, **names: Any) -> dict[str, Any]:
 
 
 def _translation(scratch: Path, words: int) -> list[str]:
-    """The main experiment, on sentences whose words are spread over a table of this many rows."""
+    """The arguments of `seq2seq_w2v` on a generated corpus, whose source words are drawn from `words` table rows."""
     random = np.random.default_rng(0)
     for name, size in (("source", words), ("target", 1000)):
         lines = (" ".join(f"w{word}" for word in line) + "\n" for line in random.integers(size, size=(2000, 12)))
@@ -116,8 +116,8 @@ def _float16(scratch: Path, count: int) -> tuple[str, str, str]:
         "4 times faster than splitting lines in Python and feeding a placeholder; from the cache, within 3 times "
         "`np.load` and one such feed",
         f"{first['seconds']:.1f} s, {split / first['seconds']:.1f} times faster ({split:.1f} s). From the cache "
-        f"{again:.2f} s, of which {again - fill:.2f} s go to the words: {again / half:.1f} times a float16 .npy "
-        f"({half:.2f} s), and {again / single:.1f} times a float32 one ({single:.2f} s)",
+        f"{again:.2f} s, of which {again - fill:.2f} s are spent on the words: {again / half:.1f} times a float16 "
+        f".npy ({half:.2f} s), and {again / single:.1f} times a float32 one ({single:.2f} s)",
     )
 
 
@@ -129,13 +129,13 @@ def _matrix(scratch: Path, count: int, width: int, dtype: str = "float32") -> Pa
 
 
 def _table(scratch: Path, count: int, *overrides: str) -> dict[str, Any]:
-    """The names that _TRAIN needs, for a new run on a table of bare rows with its word list."""
+    """The variables that _TRAIN needs, for a new run whose table comes from an .npy matrix and a word list."""
     words = scratch / f"words-{count}.txt"
     words.write_text("".join(f"w{row}\n" for row in range(count)))
     shutil.rmtree(scratch / "run", ignore_errors=True)
     source = str(_matrix(scratch, count, _TABLE_WIDTH))
     settings = [f"run_dir={scratch}/run", f"data.fields.source.vocab.path={words}", "train.keep_last=2"]
-    settings += [f"model.source_embedding.{it}" for it in (f"init.vectors={source}", *overrides)]
+    settings += [f"model.source_embedding.{setting}" for setting in (f"init.vectors={source}", *overrides)]
     return {"arguments": [*_translation(scratch, count), *settings], "source": source}
 
 
@@ -144,13 +144,14 @@ def _train(scratch: Path, table: dict[str, Any], steps: int) -> dict[str, Any]:
 
 
 def _frozen(scratch: Path, count: int) -> list[tuple[str, str, str]]:
-    own = _train(scratch, _table(scratch, 100, "freeze=true"), 10)["peak_mb"]
+    baseline = _train(scratch, _table(scratch, 100, "freeze=true"), 10)["peak_mb"]
     table = _table(scratch, count, "freeze=true", "partitions=8")
     first, restored = _train(scratch, table, 10), _train(scratch, table, 20)
     checkpoints = scratch / "run" / "checkpoints"
     equal = _run(_COMPARE, scratch / "cache", checkpoints=str(checkpoints), source=table["source"])["equal"]
     size = count * _TABLE_WIDTH * 4 / 1e6
-    disk = sum({(it := file.stat()).st_ino: it.st_size for file in checkpoints.iterdir()}.values()) / 1e6
+    # By inode, so that hard links count once.
+    disk = sum({stat.st_ino: stat.st_size for stat in map(Path.stat, checkpoints.iterdir())}.values()) / 1e6
     peak = max(first["peak_mb"], restored["peak_mb"])
     return [
         (
@@ -158,8 +159,8 @@ def _frozen(scratch: Path, count: int) -> list[tuple[str, str, str]]:
             "every row equal to the source; graph under 2 MB; peak memory at most 1.3 times the table plus "
             "TensorFlow's own",
             f"rows {'equal' if equal else 'DIFFER'}; graph {first['graph_mb']:.2f} MB; peak {peak:,.0f} MB, which is "
-            f"{(peak - own) / size:.2f} times the table ({size:,.0f} MB) plus the {own:,.0f} MB of the same run "
-            f"with 100 rows; two checkpoints take {disk:,.0f} MB",
+            f"{(peak - baseline) / size:.2f} times the table ({size:,.0f} MB) plus the {baseline:,.0f} MB of the same "
+            f"run with 100 rows; two checkpoints take {disk:,.0f} MB",
         ),
         (
             "A restore",
@@ -170,9 +171,10 @@ def _frozen(scratch: Path, count: int) -> list[tuple[str, str, str]]:
 
 
 def _fine_tuned(scratch: Path, count: int, small: int) -> tuple[str, str, str]:
+    # The small table is measured before and after the large ones, to cancel drift in the machine's speed.
     cases = ((small, 1), (count, 8), (count, 1), (small, 1))
     before, eight, one, after = (
-        _train(scratch, _table(scratch, n, f"partitions={k}"), 50)["step_ms"] for n, k in cases
+        _train(scratch, _table(scratch, size, f"partitions={partitions}"), 50)["step_ms"] for size, partitions in cases
     )
     shutil.rmtree(scratch / "run")
     base = (before + after) / 2

@@ -23,8 +23,9 @@ RECIPE = ("+experiment=classify_w2v", "data.encoding=latin-1", "data.fields.text
 
 
 def variants(vectors: Path) -> dict[str, list[str]]:
+    """The overrides for each way of using the vectors."""
     width = expframe.vectors.load(vectors, words=["the"]).matrix.shape[1]
-    # Every word of the file is taken in, so that one which training lacks still has its vector.
+    # The vocabulary includes every word of the file, so that words absent from the training data have vectors too.
     pretrained = [
         assignment("model.source_embedding.init.vectors", str(vectors)),
         "data.fields.text.vocab.from_vectors=all",
@@ -37,7 +38,7 @@ def variants(vectors: Path) -> dict[str, list[str]]:
 
 
 def train(folder: Path, overrides: list[str]) -> dict[str, float]:
-    """The accuracy on each split, in per cent."""
+    """Trains one run, and returns its dev and test accuracy in per cent."""
     files = [assignment(f"data.{split}.path", str(folder / f"TREC.{split}.all")) for split in ("train", "test")]
     with tempfile.TemporaryDirectory() as runs, redirect_stdout(sys.stderr):
         run = expframe.train([*RECIPE, *files, *overrides, assignment("runs_root", runs)])
@@ -49,14 +50,14 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("vectors", type=Path)
     arguments = parser.parse_args()
-    rows = ["| Vectors | Test accuracy, mean ± s.d. | By seed | Dev, mean | Seconds a run |", "|---|---|---|---|---|"]
+    rows = ["| Vectors | Test accuracy, mean ± s.d. | By seed | Dev, mean | Seconds per run |", "|---|---|---|---|---|"]
     for name, overrides in variants(arguments.vectors).items():
         began = time.perf_counter()
         runs = [train(arguments.folder, [*overrides, f"seed={seed}"]) for seed in SEEDS]
         test, dev = ([run[split] for run in runs] for split in ("test", "dev"))
         rows.append(
             f"| {name} | {statistics.mean(test):.1f} ± {statistics.stdev(test):.1f} "
-            f"| {', '.join(f'{it:.1f}' for it in test)} | {statistics.mean(dev):.1f} "
+            f"| {', '.join(f'{accuracy:.1f}' for accuracy in test)} | {statistics.mean(dev):.1f} "
             f"| {(time.perf_counter() - began) / len(SEEDS):.0f} |"
         )
     print("\n".join(rows))

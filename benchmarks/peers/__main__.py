@@ -1,4 +1,4 @@
-"""Alternates expframe and its peers on the reference model: `python -m benchmarks.peers DATA SCRATCH`. Needs Linux."""
+"""Compares the toolkits' speed on the reference model: `python -m benchmarks.peers DATA SCRATCH`. Needs Linux."""
 
 import argparse
 import sys
@@ -11,27 +11,27 @@ from benchmarks.peers.toolkits import Expframe, Joey, OpenNMT, Toolkit
 
 _REPORT_EVERY = 50
 # Forward and backward: 12.1 million in the output layer, and 8 in the rest.
-_FLOP_A_TOKEN = 20e6
-_PRODUCTS = """
+_FLOP_PER_TOKEN = 20e6
+_MATMUL_RATE = """
 import timeit
 from expframe.core.tensorflow import tf
 matrix = tf.random.normal([2048, 2048])
-print("flop a second:", 2 * 2048**3 / min(timeit.repeat(lambda: (matrix @ matrix).numpy(), number=1, repeat=20)))
+print("FLOP/s:", 2 * 2048**3 / min(timeit.repeat(lambda: (matrix @ matrix).numpy(), number=1, repeat=20)))
 """
 
 
 def measure(toolkit: Toolkit, steps: int) -> dict[str, float]:
-    rate = watch([sys.executable, "-c", _PRODUCTS], toolkit.folder).found(r"flop a second: (\S+)")[0][1]
+    rate = watch([sys.executable, "-c", _MATMUL_RATE], toolkit.folder).numbers(r"FLOP/s: (\S+)")[0][1]
     first = toolkit.seconds_to_the_first_step()
     training = toolkit.train(steps, _REPORT_EVERY)
-    # The first report has the start-up in it.
-    reports = training.found(toolkit.speed)
+    # The first report includes the start-up, so it is left out.
+    reports = training.numbers(toolkit.speed_pattern)
     tokens = harmonic_mean([speed for _, speed in reports[1:]])
     return {
-        "Training, target tokens a second": tokens,
-        "Training, steps a minute": 60 * _REPORT_EVERY * (len(reports) - 1) / (reports[-1][0] - reports[0][0]),
+        "Training, target tokens per second": tokens,
+        "Training, steps per minute": 60 * _REPORT_EVERY * (len(reports) - 1) / (reports[-1][0] - reports[0][0]),
         "Matrix products just before, GFLOP/s": rate / 1e9,
-        "Training's share of that, %": 100 * tokens * _FLOP_A_TOKEN / rate,
+        "Training's share of that, %": 100 * tokens * _FLOP_PER_TOKEN / rate,
         "Seconds to the first step": first,
         "Peak memory in training, MB": training.peak_mb,
         **toolkit.decoding(),
@@ -49,16 +49,16 @@ def main() -> None:
     options = parser.parse_args()
 
     toolkits = [kinds[name](options.data, options.scratch) for name in options.only]
-    figures: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    results: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for _ in range(options.rounds):
         for toolkit in toolkits:
             measured = measure(toolkit, options.steps)
             print(toolkit.name, measured, file=sys.stderr, flush=True)
             for title, value in measured.items():
-                figures[title][toolkit.name].append(value)
+                results[title][toolkit.name].append(value)
     print(f"| | {' | '.join(options.only)} |\n|{'---|' * (len(toolkits) + 1)}")
-    for title, values in figures.items():
-        cells = (f"{it:,.0f}" if it >= 100 else f"{it:.1f}" for it in map(median, values.values()))
+    for title, values in results.items():
+        cells = (f"{value:,.0f}" if value >= 100 else f"{value:.1f}" for value in map(median, values.values()))
         print(f"| {title} | {' | '.join(cells)} |")
 
 

@@ -1,4 +1,4 @@
-"""Runs a toolkit's command, and watches it from outside."""
+"""Runs a toolkit's command in its own environment, and records its time, memory and output."""
 
 import os
 import re
@@ -11,19 +11,21 @@ from pathlib import Path
 
 
 @dataclass(frozen=True)
-class Watched:
+class ProcessLog:
+    """What was recorded of one command."""
+
     seconds: float
     peak_mb: float
     lines: list[tuple[float, str]]
-    """What it printed, and when."""
+    """Each line of output, after the seconds from the start at which it arrived."""
 
-    def found(self, pattern: str) -> list[tuple[float, float]]:
-        """When each line that matches came, and the number in the pattern's group."""
+    def numbers(self, pattern: str) -> list[tuple[float, float]]:
+        """For each matching line, its time and the number in the pattern's first group."""
         return [(at, float(match[1])) for at, line in self.lines if (match := re.search(pattern, line))]
 
 
-def watch(command: Sequence[object], folder: Path, stdin: Path | None = None, until: str | None = None) -> Watched:
-    """It is killed once it prints a line that matches `until`."""
+def watch(command: Sequence[object], folder: Path, stdin: Path | None = None, until: str | None = None) -> ProcessLog:
+    """Runs a command to its end, or kills it once it prints a line that matches `until`."""
     began, settings = time.perf_counter(), {"PYTHONUNBUFFERED": "1", "EXPFRAME_CACHE": str(folder / "cache")}
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     with (stdin or Path(os.devnull)).open("rb") as source:
@@ -35,16 +37,16 @@ def watch(command: Sequence[object], folder: Path, stdin: Path | None = None, un
             if until and re.search(until, line):
                 child.kill()
                 child.wait()
-                return Watched(lines[-1][0], 0.0, lines)
+                return ProcessLog(lines[-1][0], 0.0, lines)
         _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
     if child.returncode or until:
         raise SystemExit(f"{command} failed:\n{''.join(line for _, line in lines[-40:])}")
-    return Watched(time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e6, lines)
+    return ProcessLog(time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e6, lines)
 
 
-def environment(folder: Path, *installs: Sequence[str]) -> Path:
-    """The Python of a virtual environment, which is made once."""
+def venv_python(folder: Path, *installs: Sequence[str]) -> Path:
+    """The Python of a virtual environment. The first call creates it, and runs `pip install` with each list."""
     python, done = folder / "bin" / "python", folder / "installed"
     if not done.exists():
         subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)

@@ -1,4 +1,4 @@
-"""Reports expframe's speed as the peers report theirs."""
+"""A hook that reports expframe's training speed as the other toolkits report theirs."""
 
 import time
 
@@ -6,6 +6,8 @@ from expframe.hooks import Hook
 
 
 class Speedometer(Hook):
+    """Prints the target tokens per second over each `every` steps."""
+
     def __init__(self, every: int) -> None:
         self._every = every
 
@@ -15,5 +17,5 @@ class Speedometer(Hook):
     def after_run(self, run_context, run_values):
         self._tokens += self._training.count
         if self.step % self._every == 0:
-            print(f"tokens a second: {self._tokens / (time.perf_counter() - self._since):.1f}")
+            print(f"tokens per second: {self._tokens / (time.perf_counter() - self._since):.1f}")
             self._tokens, self._since = 0.0, time.perf_counter()

@@ -1,7 +1,9 @@
-"""OpenNMT-tf after a given time, and expframe after as many steps: `python -m benchmarks.peers.timed DATA SCRATCH`.
+"""Compares BLEU after training OpenNMT-tf for a given time, and expframe for the same number of steps.
 
-Both train the reference model with the label smoothing, clipping and peak rate of our own recipes. A short trial tells
-how many steps fit in the time, so that the rate can fall to zero at the last.
+python -m benchmarks.peers.timed DATA SCRATCH
+
+Both train the reference model with the label smoothing, gradient clipping and peak learning rate of expframe's
+experiments. A short trial measures how many steps fit in the time, so that the learning rate's decay ends with them.
 """
 
 import argparse
@@ -16,8 +18,8 @@ _SMOOTHING = 0.1
 
 
 class AnnealedOpenNMT(OpenNMT):
-    def _recipe(self, steps: int) -> dict[str, object]:
-        return super()._recipe(steps) | {
+    def _optimization(self, steps: int) -> dict[str, object]:
+        return super()._optimization(steps) | {
             "label_smoothing": _SMOOTHING,
             "average_loss_in_time": True,
             "optimizer_params": {"global_clipnorm": 5.0},
@@ -27,9 +29,9 @@ class AnnealedOpenNMT(OpenNMT):
 
 
 class AnnealedExpframe(Expframe):
-    def _training(self, steps: int, report_every: int) -> list[object]:
+    def _train_command(self, steps: int, report_every: int) -> list[object]:
         return [
-            *super()._training(steps, report_every),
+            *super()._train_command(steps, report_every),
             f"model.decoder.label_smoothing={_SMOOTHING}",
             f"optimizer.schedule={{warmup_steps: {_WARM_UP}, decay: cosine, horizon: {steps}}}",
         ]
@@ -44,13 +46,13 @@ def main() -> None:
 
     peer = AnnealedOpenNMT(options.data, options.scratch)
     trial = peer.train(_TRIAL_STEPS, _REPORT_EVERY)
-    times = [at for at, _ in trial.found(peer.speed)]
-    seconds_a_step = (times[-1] - times[0]) / (len(times) - 1) / _REPORT_EVERY
-    steps = _TRIAL_STEPS + round((60 * options.minutes - trial.seconds) / seconds_a_step)
+    times = [at for at, _ in trial.numbers(peer.speed_pattern)]
+    seconds_per_step = (times[-1] - times[0]) / (len(times) - 1) / _REPORT_EVERY
+    steps = _TRIAL_STEPS + round((60 * options.minutes - trial.seconds) / seconds_per_step)
     print(f"Steps: {steps:,}", flush=True)
     for toolkit in (peer, AnnealedExpframe(options.data, options.scratch)):
-        figures = {"Minutes": toolkit.train(steps, _REPORT_EVERY).seconds / 60, **toolkit.decoding()}
-        for title, value in figures.items():
+        results = {"Minutes": toolkit.train(steps, _REPORT_EVERY).seconds / 60, **toolkit.decoding()}
+        for title, value in results.items():
             print(f"{toolkit.name}: {title}: {value:.1f}", flush=True)
 
 

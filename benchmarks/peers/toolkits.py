@@ -2,7 +2,7 @@
 
 The model has embeddings of 256 for the words seen twice or more, a bidirectional LSTM encoder of 2 x 128, an LSTM
 decoder of 256 with multiplicative attention and input feeding, a full softmax and dropout 0.3. Adam takes 64 sentences
-a step, at a rate high enough for one epoch to give translations of a natural length.
+per step, at a learning rate high enough for one epoch to give translations of a natural length.
 """
 
 import shutil
@@ -14,20 +14,22 @@ from statistics import median
 import yaml
 from sacrebleu import BLEU
 
-from benchmarks.peers.process import Watched, environment, watch
+from benchmarks.peers.process import ProcessLog, venv_python, watch
 
 TRAIN, DEV, TEST = "train.lc.norm.tok", "val.lc.norm.tok", "test_2016_flickr.lc.norm.tok"
-RATE = 0.003
+LEARNING_RATE = 0.003
 BEAM = 5
-SENTENCES = 64
-LONGEST = 50
+BATCH_SIZE = 64
+MAX_LENGTH = 50
 _DECODINGS = 3
 
 
 class Toolkit:
+    """Runs one toolkit's commands, in a folder of its own with a copy of the corpus."""
+
     name: str
-    speed: str
-    """Matches its report of target tokens a second, which each counts with the end token and without padding."""
+    speed_pattern: str
+    """Matches its report of target tokens per second. All toolkits count the end token, and no padding."""
 
     def __init__(self, data: Path, scratch: Path) -> None:
         self.folder = scratch.resolve() / self.name
@@ -35,59 +37,59 @@ class Toolkit:
         for name in (f"{split}.{language}" for split in (TRAIN, DEV, TEST) for language in ("en", "de")):
             shutil.copyfile(data / name, self.folder / name)
 
-    def train(self, steps: int, report_every: int, until: str | None = None) -> Watched:
+    def train(self, steps: int, report_every: int, until: str | None = None) -> ProcessLog:
         shutil.rmtree(self.folder / "run", ignore_errors=True)
-        return watch(self._training(steps, report_every), self.folder, until=until)
+        return watch(self._train_command(steps, report_every), self.folder, until=until)
 
     def seconds_to_the_first_step(self) -> float:
-        return self.train(2, 1, until=self.speed).seconds
+        return self.train(2, 1, until=self.speed_pattern).seconds
 
     def decoding(self) -> dict[str, float]:
-        """Of test2016, with the model that was trained last. The time of one sentence is taken for start-up."""
+        """Speed and BLEU of the last trained model on test2016. The time for one sentence is subtracted as start-up."""
         one, output = self.folder / "one.en", self.folder / "output.de"
         one.write_text("a man .\n")
         sources = [one, self.folder / f"{TEST}.en"] * _DECODINGS
         times = [self.translate(source, output).seconds for source in sources]
         seconds = median(times[1::2]) - median(times[::2])
-        outputs, references = (it.read_text("utf-8").splitlines() for it in (output, self.folder / f"{TEST}.de"))
+        outputs, references = (file.read_text("utf-8").splitlines() for file in (output, self.folder / f"{TEST}.de"))
         return {
-            "Beam 5, sentences a second": len(outputs) / seconds,
+            "Beam 5, sentences per second": len(outputs) / seconds,
             "Words in a translation": sum(len(line.split()) for line in outputs) / len(outputs),
             "test2016 BLEU": BLEU(tokenize="none", force=True).corpus_score(outputs, [references]).score,
         }
 
-    def _training(self, steps: int, report_every: int) -> list[object]:
+    def _train_command(self, steps: int, report_every: int) -> list[object]:
         raise NotImplementedError
 
-    def translate(self, source: Path, output: Path) -> Watched:
+    def translate(self, source: Path, output: Path) -> ProcessLog:
         raise NotImplementedError
 
-    def _write(self, config: dict[str, object]) -> None:
+    def _write_config(self, config: dict[str, object]) -> None:
         (self.folder / "config.yaml").write_text(yaml.safe_dump(config))
 
 
 class Expframe(Toolkit):
-    name, speed = "expframe", r"tokens a second: ([\d.]+)"
+    name, speed_pattern = "expframe", r"tokens per second: ([\d.]+)"
     _program = (sys.executable, "-m", "expframe", "run_dir=run")
 
-    def _training(self, steps: int, report_every: int) -> list[object]:
+    def _train_command(self, steps: int, report_every: int) -> list[object]:
         shutil.copy(Path(__file__).with_name("speedometer.py"), self.folder)
         settings = ["data.root=.", "data.test=null", "logging.samples=0", f"train.steps={steps}"]
         settings.append(f"train.eval_every={steps + 1}")
         hook = f"hooks.speed={{_target_: speedometer.Speedometer, every: {report_every}}}"
-        return [*self._program, "+experiment=multi30k_reference", f"optimizer.lr={RATE}", *settings, hook]
+        return [*self._program, "+experiment=multi30k_reference", f"optimizer.lr={LEARNING_RATE}", *settings, hook]
 
-    def translate(self, source: Path, output: Path) -> Watched:
-        settings = [f"input={source}", f"output={output}", f"decode.beam_size={BEAM}", f"decode.batch_size={SENTENCES}"]
-        return watch([*self._program, "mode=predict", *settings, f"decode.max_length={LONGEST}"], self.folder)
+    def translate(self, source: Path, output: Path) -> ProcessLog:
+        search = [f"decode.beam_size={BEAM}", f"decode.batch_size={BATCH_SIZE}", f"decode.max_length={MAX_LENGTH}"]
+        return watch([*self._program, "mode=predict", f"input={source}", f"output={output}", *search], self.folder)
 
 
 class OpenNMT(Toolkit):
-    name, speed = "OpenNMT-tf", r"tokens/s = \d+ \(\d+ source, (\d+) target\)"
+    name, speed_pattern = "OpenNMT-tf", r"tokens/s = \d+ \(\d+ source, (\d+) target\)"
 
     def __init__(self, data: Path, scratch: Path) -> None:
         super().__init__(data, scratch)
-        python = environment(self.folder / "venv", ["OpenNMT-tf[tensorflow]==2.32.0"])
+        python = venv_python(self.folder / "venv", ["OpenNMT-tf[tensorflow]==2.32.0"])
         model = Path(__file__).with_name("opennmt_model.py")
         self._program = [python.with_name("onmt-main"), "--model", model, "--config", "config.yaml"]
         for language in ("en", "de"):
@@ -96,50 +98,50 @@ class OpenNMT(Toolkit):
             (self.folder / f"vocab.{language}").write_text("\n".join(words) + "\n", "utf-8")
 
     def seconds_to_the_first_step(self) -> float:
-        # It counts its parameters after the first step, and reports no speed until the second.
+        # OpenNMT-tf prints its parameter count after the first step, and no speed until the second.
         return self.train(2, 1, until="Number of model parameters").seconds
 
-    def _recipe(self, steps: int) -> dict[str, object]:
-        return {"optimizer": "Adam", "learning_rate": RATE}
+    def _optimization(self, steps: int) -> dict[str, object]:
+        return {"optimizer": "Adam", "learning_rate": LEARNING_RATE}
 
-    def _training(self, steps: int, report_every: int) -> list[object]:
-        search = {"beam_width": BEAM, "length_penalty": 1.0, "maximum_decoding_length": LONGEST}
+    def _train_command(self, steps: int, report_every: int) -> list[object]:
+        search = {"beam_width": BEAM, "length_penalty": 1.0, "maximum_decoding_length": MAX_LENGTH}
         data = {"train_features_file": f"{TRAIN}.en", "train_labels_file": f"{TRAIN}.de"}
-        batches = {"batch_size": SENTENCES, "batch_type": "examples", "length_bucket_width": 1}
-        self._write(
+        batches = {"batch_size": BATCH_SIZE, "batch_type": "examples", "length_bucket_width": 1}
+        self._write_config(
             {
                 "model_dir": "run",
                 "data": data | {"source_vocabulary": "vocab.en", "target_vocabulary": "vocab.de"},
-                "params": self._recipe(steps) | search,
+                "params": self._optimization(steps) | search,
                 "train": batches | {"max_step": steps, "save_summary_steps": report_every, "sample_buffer_size": -1},
                 "infer": batches | {"length_bucket_width": 5},
             }
         )
         return [*self._program, "train"]
 
-    def translate(self, source: Path, output: Path) -> Watched:
+    def translate(self, source: Path, output: Path) -> ProcessLog:
         return watch([*self._program, "infer", "--features_file", source, "--predictions_file", output], self.folder)
 
 
 class Joey(Toolkit):
-    name, speed = "JoeyNMT", r"Tokens per Sec: +(\d+)"
+    name, speed_pattern = "JoeyNMT", r"Tokens per Sec: +(\d+)"
     _NEEDS = "sacrebleu subword-nmt sentencepiece matplotlib pyyaml tensorboard packaging tqdm pandas plotly"
 
     def __init__(self, data: Path, scratch: Path) -> None:
         super().__init__(data, scratch)
-        # Its own pins cannot be met together on a current Python.
+        # JoeyNMT's pinned dependencies conflict on current Python versions.
         installs = ["torch==2.13.0"], ["--no-deps", "joeynmt==2.3.0"], [*self._NEEDS.split(), "importlib_metadata"]
-        self._program = [environment(self.folder / "venv", *installs), "-m", "joeynmt"]
+        self._program = [venv_python(self.folder / "venv", *installs), "-m", "joeynmt"]
 
-    def _training(self, steps: int, report_every: int) -> list[object]:
+    def _train_command(self, steps: int, report_every: int) -> list[object]:
         words = {"level": "word", "voc_min_freq": 2, "max_length": 100}
         lstm = {"type": "recurrent", "rnn_type": "lstm", "embeddings": {"embedding_dim": 256}, "dropout": 0.3}
         attention = {"attention": "luong", "input_feeding": True, "init_hidden": "last", "hidden_dropout": 0.3}
-        batches = {"batch_size": SENTENCES, "batch_type": "sentence"}
-        # It saves only after an evaluation.
-        cadence = {"updates": steps, "epochs": steps, "validation_freq": steps, "logging_freq": report_every}
+        batches = {"batch_size": BATCH_SIZE, "batch_type": "sentence"}
+        # JoeyNMT saves a checkpoint only after an evaluation, so the last step is evaluated.
+        schedule = {"updates": steps, "epochs": steps, "validation_freq": steps, "logging_freq": report_every}
         data = {"train": TRAIN, "dev": DEV, "dataset_type": "plain"}
-        self._write(
+        self._write_config(
             {
                 "name": "reference",
                 "joeynmt_version": "2.3.0",
@@ -151,16 +153,21 @@ class Joey(Toolkit):
                     "decoder": lstm | attention | {"hidden_size": 256, "num_layers": 1},
                 },
                 "training": batches
-                | cadence
-                | {"optimizer": "adam", "learning_rate": RATE, "shuffle": True, "early_stopping_metric": "loss"}
+                | schedule
+                | {
+                    "optimizer": "adam",
+                    "learning_rate": LEARNING_RATE,
+                    "shuffle": True,
+                    "early_stopping_metric": "loss",
+                }
                 | {"scheduling": "exponential", "decrease_factor": 0.99, "print_valid_sents": []},
                 "testing": batches
-                | {"beam_size": BEAM, "beam_alpha": 1.0, "max_output_length": LONGEST, "eval_metrics": ["bleu"]},
+                | {"beam_size": BEAM, "beam_alpha": 1.0, "max_output_length": MAX_LENGTH, "eval_metrics": ["bleu"]},
             }
         )
         return [*self._program, "train", "config.yaml", "--skip-test"]
 
-    def translate(self, source: Path, output: Path) -> Watched:
-        # Its --output-path fails.
+    def translate(self, source: Path, output: Path) -> ProcessLog:
+        # JoeyNMT's --output-path option fails, so standard output is redirected.
         redirected = ["sh", "-c", '"$@" > "$0"', output]
         return watch([*redirected, *self._program, "translate", "config.yaml"], self.folder, stdin=source)
