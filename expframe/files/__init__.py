@@ -1,1 +1,1 @@
-"""Finding, opening and safely writing files. Imports no TensorFlow."""
+"""Finding, fetching, unpacking, decoding, caching and safely writing files. Imports no TensorFlow."""

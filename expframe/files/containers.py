@@ -1,4 +1,4 @@
-"""Takes off layers of compression and archiving, which are known by their first bytes.
+"""Unpacks nested layers of compression and archiving, each recognised by its first bytes.
 
 Members are only ever streamed, so no name in an archive becomes a path.
 """
@@ -21,7 +21,7 @@ from typing import Any
 from expframe.core.errors import UserError, listing, suggest
 from expframe.files.locations import Location
 
-MOST_LAYERS = 8
+_MAX_LAYERS = 8
 
 _Members = dict[str, Callable[[], Any]]
 
@@ -35,40 +35,41 @@ _SIGNATURES = {
 _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
 # PyTorch's files are zips, but none of their members is of use alone.
 _PYTORCH = re.compile(rb"PK\x03\x04.{26}[^/]*/data\.pkl", re.DOTALL)
-_LITTER = re.compile(r"(^|/)(__MACOSX/|\._[^/]*\Z|\.DS_Store\Z)")
-_DAMAGE = (EOFError, OSError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
+_MACOS_METADATA = re.compile(r"(^|/)(__MACOSX/|\._[^/]*\Z|\.DS_Store\Z)")
+_DAMAGE_ERRORS = (EOFError, OSError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 
 
 def unpack(file: io.BufferedReader, location: Location, stack: ExitStack) -> tuple[io.BufferedReader, list[str]]:
     """The innermost content of a file, and the kinds of layer around it, outermost first. `stack` closes them."""
     stream, member, seekable = file, location.member, file.seekable()
     layers: list[str] = []
-    while kind := _kind(stream.peek(512)[:512], member):
-        if len(layers) == MOST_LAYERS:
-            raise UserError(f"{location.source} is packed more than {MOST_LAYERS} times over. Unpack it yourself.")
+    while kind := _container_kind(stream.peek(512)[:512], member):
+        if len(layers) == _MAX_LAYERS:
+            raise UserError(f"{location.source} is packed more than {_MAX_LAYERS} times over. Unpack it yourself.")
         layers.append(kind)
-        with _blaming(location):
+        with _translate_errors(location):
             if kind in _DECOMPRESSORS:
                 inner = _DECOMPRESSORS[kind](stream)
             else:
                 if not seekable:
-                    stream, seekable = _spooled(stream, stack), True
+                    stream, seekable = _copy_to_disk(stream, stack), True
                 members = (_zip_members if kind == "zip" else _tar_members)(stream, stack)
-                name, member = _choose([name for name in members if not _LITTER.search(name)], member, location)
+                names = [name for name in members if not _MACOS_METADATA.search(name)]
+                name, member = _choose_member(names, member, location)
                 inner = members[name]()
-        stream = stack.enter_context(io.BufferedReader(_Layer(stack.enter_context(inner), location, seekable)))
+        stream = stack.enter_context(io.BufferedReader(_UnpackedStream(stack.enter_context(inner), location, seekable)))
     if member is not None:
         raise UserError(f"{location.source} has no member {location.member}: it is a single file. Drop #member.")
     return stream, layers
 
 
-def _kind(start: bytes, member: str | None) -> str | None:
+def _container_kind(start: bytes, member: str | None) -> str | None:
     if member is None and _PYTORCH.match(start):
         return None
     return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, start, re.DOTALL)), None)
 
 
-def _spooled(pipe: io.BufferedReader, stack: ExitStack) -> Any:
+def _copy_to_disk(pipe: io.BufferedReader, stack: ExitStack) -> Any:
     copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     shutil.copyfileobj(pipe, copy)
     copy.seek(0)
@@ -88,8 +89,8 @@ def _tar_members(stream: io.BufferedReader, stack: ExitStack) -> _Members:
     return {entry.name.removeprefix("./"): partial(archive.extractfile, entry) for entry in entries}
 
 
-def _choose(names: list[str], member: str | None, location: Location) -> tuple[str, str | None]:
-    """The member to open, and what is left to choose in an archive within it: OUTER/INNER leads through both."""
+def _choose_member(names: list[str], member: str | None, location: Location) -> tuple[str, str | None]:
+    """The member to open, and the name still to be looked up inside it: OUTER/INNER names a nested member."""
     if not names:
         raise UserError(f"{location.source} is an archive with no file in it.")
     wanted = (member or "").removeprefix("./")
@@ -99,19 +100,19 @@ def _choose(names: list[str], member: str | None, location: Location) -> tuple[s
         return outer, wanted.removeprefix(f"{outer}/")
     if len(names) == 1:
         return names[0], member
-    passed = (location.member or "").removesuffix(member or "")
+    outer_path = (location.member or "").removesuffix(member or "")
     if member is not None:
-        namesake = next((name for name in names if name.endswith(f"/{wanted}")), wanted)
-        raise UserError(f"{location.source} has no member {location.member}. {suggest(namesake, names, passed)}")
-    example = f"{location.source}#member={passed}{'/' if passed else ''}{names[0]}"
+        closest = next((name for name in names if name.endswith(f"/{wanted}")), wanted)
+        raise UserError(f"{location.source} has no member {location.member}. {suggest(closest, names, outer_path)}")
+    example = f"{location.source}#member={outer_path}{'/' if outer_path else ''}{names[0]}"
     raise UserError(f"{location.source} holds {len(names):,} files: {listing(names)}. Choose one, as in {example}")
 
 
 @contextmanager
-def _blaming(location: Location) -> Iterator[None]:
+def _translate_errors(location: Location) -> Iterator[None]:
     try:
         yield
-    except _DAMAGE as error:
+    except _DAMAGE_ERRORS as error:
         raise UserError(
             f"{location.source} cannot be decompressed: {error}. The download may have been cut short."
         ) from error
@@ -120,8 +121,8 @@ def _blaming(location: Location) -> Iterator[None]:
         raise UserError(f"{location.source} cannot be decompressed: {error}. Unpack it yourself.") from error
 
 
-class _Layer(io.RawIOBase):
-    """Words a library's errors where they arise, so that those of the caller's own code are never taken for them."""
+class _UnpackedStream(io.RawIOBase):
+    """An unpacked stream that translates errors as it is read, so that the caller's own are never taken for damage."""
 
     def __init__(self, inner: Any, location: Location, seekable: bool) -> None:
         self._inner = inner
@@ -135,11 +136,11 @@ class _Layer(io.RawIOBase):
         return self._seekable
 
     def readinto(self, buffer: Any) -> int:
-        with _blaming(self._location):
+        with _translate_errors(self._location):
             return self._inner.readinto(buffer)
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        with _blaming(self._location):
+        with _translate_errors(self._location):
             return self._inner.seek(offset, whence)
 
     def tell(self) -> int:

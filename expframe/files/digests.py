@@ -1,8 +1,9 @@
-"""The SHA-256 of files as they are stored."""
+"""Computes SHA-256 checksums, by which users pin their inputs."""
 
 import hashlib
 import time
 from pathlib import Path
+from typing import BinaryIO
 
 from expframe.core.errors import UserError
 from expframe.files.locations import Location
@@ -13,22 +14,27 @@ _known: dict[tuple[int, ...], str] = {}
 
 
 def sha256_of(path: Path) -> str:
-    """Remembered while the file stays as it is, since one command locates an input several times."""
+    """The result is remembered until the file changes, since one command locates an input several times."""
     status = path.stat()
     state = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
     if state in _known:
         return _known[state]
     settled = path.is_file() and time.time() - max(status.st_mtime, status.st_ctime) > _SETTLED_SECONDS
-    digest = hashlib.sha256()
     with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
+        digest = sha256_of_stream(file)
     if settled:
-        _known[state] = digest.hexdigest()
+        _known[state] = digest
+    return digest
+
+
+def sha256_of_stream(stream: BinaryIO) -> str:
+    digest = hashlib.sha256()
+    while block := stream.read(1 << 20):
+        digest.update(block)
     return digest.hexdigest()
 
 
-def mismatch(location: Location, found: str) -> UserError:
+def checksum_error(location: Location, found: str) -> UserError:
     return UserError(
         f"{location.source} has the sha256 {found}, and not {location.sha256}. "
         "It is damaged or has been replaced: fetch it again, or correct the checksum."

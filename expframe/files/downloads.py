@@ -10,11 +10,11 @@ from urllib.parse import quote
 
 from expframe.core.console import progress
 from expframe.core.errors import UserError
-from expframe.files.cache import cache_root, cached_folder
-from expframe.files.digests import mismatch, sha256_of
+from expframe.files.cache import CACHE_ADVICE, cache_root, cached_folder
+from expframe.files.digests import checksum_error, sha256_of
 from expframe.files.locations import Location
 
-SECONDS_OF_SILENCE = 60.0
+_TIMEOUT_SECONDS = 60.0
 _BLOCK_BYTES = 1 << 18
 _RECORD = ".record.json"
 _WEB_PAGE = re.compile(rb"\s*<(!doctype html|html)", re.IGNORECASE)
@@ -37,13 +37,12 @@ def download(location: Location) -> Path:
         return cached_folder("downloads", key, lambda folder: _fetch(location, folder / name)) / name
     except OSError as error:
         raise UserError(
-            f"{location.source} cannot be saved in {cache_root()}: {error.strerror or error}. "
-            "Set EXPFRAME_CACHE to a folder that you can write to and that has room."
+            f"{location.source} cannot be saved in {cache_root()}: {error.strerror or error}. {CACHE_ADVICE}"
         ) from error
 
 
 def _recorded_digest(path: Path) -> str | None:
-    """The sha256 of a copy, unless it is no longer what was downloaded."""
+    """The sha256 of a cached copy, or None if the copy has changed since it was downloaded."""
     try:
         size, modified, digest = json.loads(path.with_name(_RECORD).read_bytes())
         status = path.stat()
@@ -56,21 +55,21 @@ def _recorded_digest(path: Path) -> str | None:
 def _fetch(location: Location, path: Path) -> None:
     digest = hashlib.sha256()
     with path.open("wb") as file:
-        for block in _body(location):
+        for block in _response_blocks(location):
             # Kept in the cache, a login page would stand in for the file from then on.
             if not file.tell() and not location.sha256 and _WEB_PAGE.match(block):
-                raise _failed(location, "the server sent a web page, and not the file")
+                raise _download_error(location, "the server sent a web page, and not the file")
             digest.update(block)
             file.write(block)
     if location.sha256 not in (None, digest.hexdigest()):
-        raise mismatch(location, digest.hexdigest())
+        raise checksum_error(location, digest.hexdigest())
     status = path.stat()
     if not status.st_size and not location.sha256:
-        raise _failed(location, "the server sent nothing")
+        raise _download_error(location, "the server sent nothing")
     path.with_name(_RECORD).write_text(json.dumps([status.st_size, status.st_mtime_ns, digest.hexdigest()]))
 
 
-def _body(location: Location) -> Iterator[bytes]:
+def _response_blocks(location: Location) -> Iterator[bytes]:
     # Imported here, since it brings in ssl and email, which few commands need.
     from http.client import HTTPException, IncompleteRead
     from urllib.error import HTTPError
@@ -78,7 +77,7 @@ def _body(location: Location) -> Iterator[bytes]:
 
     url = quote(location.source, safe="%/:=&?~#+!$,;'@()*[]")
     try:
-        with urlopen(Request(url, headers={"User-Agent": "expframe"}), timeout=SECONDS_OF_SILENCE) as response:
+        with urlopen(Request(url, headers={"User-Agent": "expframe"}), timeout=_TIMEOUT_SECONDS) as response:
             size, done = response.length, 0
             with progress(f"Downloading {location.file_name}", size) as report:
                 while block := response.read(_BLOCK_BYTES):
@@ -87,16 +86,16 @@ def _body(location: Location) -> Iterator[bytes]:
                     yield block
     except HTTPError as error:
         error.close()
-        raise _failed(location, f"the server answered {error.code} {error.reason}") from error
+        raise _download_error(location, f"the server answered {error.code} {error.reason}") from error
     except IncompleteRead as error:
-        raise _failed(location, "the connection closed before the end") from error
+        raise _download_error(location, "the connection closed before the end") from error
     except (OSError, HTTPException, ValueError) as error:
-        raise _failed(location, str(getattr(error, "reason", error))) from error
+        raise _download_error(location, str(getattr(error, "reason", error))) from error
     if size is not None and done < size:
-        raise _failed(location, f"the connection closed after {done:,} of {size:,} bytes")
+        raise _download_error(location, f"the connection closed after {done:,} of {size:,} bytes")
 
 
-def _failed(location: Location, reason: str) -> UserError:
+def _download_error(location: Location, reason: str) -> UserError:
     return UserError(
         f"{location.source} cannot be downloaded: {reason}. Check the address and try again, or fetch the file "
         "yourself and name it by its path."

@@ -7,6 +7,8 @@ from expframe.files.locations import Location
 
 
 class HubModel:
+    """A model on the hub, whose files are fetched only as they are asked for."""
+
     def __init__(self, location: Location) -> None:
         if location.sha256:
             raise UserError(f"{location.source} takes no sha256. Pin a model by its commit: hf:ORG/NAME@COMMIT.")
@@ -21,13 +23,13 @@ class HubModel:
             from huggingface_hub import errors, hf_hub_download
         except ImportError:
             raise UserError(f"{self._failure} without an extra: pip install 'expframe[hub]'") from None
-        unanswered = None
+        offline_error = None
         for name in names:
             try:
                 return Path(hf_hub_download(self._name, name, revision=self._revision or None))
             except errors.LocalEntryNotFoundError as error:
                 # Offline, a later name may still be in the cache.
-                unanswered = error
+                offline_error = error
             except errors.EntryNotFoundError:
                 continue
             except Exception as error:
@@ -36,9 +38,9 @@ class HubModel:
                 raise UserError(
                     f"{self._failure}: {reason}. Check the name; a private or gated model needs `hf auth login`."
                 ) from error
-        if unanswered:
+        if offline_error:
             raise UserError(
                 f"{self._failure}: the hub does not answer or does not offer it, and {names[0]} is not in its cache. "
                 "Check the name and the connection, or name a folder that holds the model."
-            ) from unanswered
+            ) from offline_error
         return None

@@ -1,6 +1,5 @@
 """Opens the files that users name, wherever they are and whatever they are packed in."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -11,26 +10,16 @@ from typing import BinaryIO
 
 from expframe.core.errors import UserError
 from expframe.files.containers import unpack
-from expframe.files.digests import mismatch, sha256_of
+from expframe.files.digests import checksum_error, sha256_of, sha256_of_stream
 from expframe.files.downloads import download
-from expframe.files.locations import Location, display_name, is_local, parse
+from expframe.files.locations import Location, display_name, parse
 
-__all__ = [
-    "Content",
-    "check_exists",
-    "checksum",
-    "display_name",
-    "is_local",
-    "locate",
-    "open_content",
-    "open_input",
-    "unreadable",
-]
+__all__ = ["Content", "check_exists", "checksum", "display_name", "locate", "open_content", "open_input", "unreadable"]
 
 
 @dataclass(frozen=True)
 class Content:
-    """What a location names, and the file that it comes out of. They are one stream if there are no layers."""
+    """An open input: its unpacked `stream`, and the file as `stored`. Without layers, the two are the same object."""
 
     stream: BufferedReader
     stored: BufferedReader
@@ -45,7 +34,7 @@ def check_exists(location: str, *, models: bool = True) -> None:
     """
     parsed = parse(location)
     if not parsed.is_url and not (models and parsed.model):
-        _existing(parsed)
+        _existing_path(parsed)
 
 
 def locate(location: str) -> Path:
@@ -53,28 +42,28 @@ def locate(location: str) -> Path:
     parsed = parse(location)
     if parsed.is_url:
         return download(parsed)
-    path = _existing(parsed)
+    path = _existing_path(parsed)
     if parsed.sha256:
         if not path.is_file():
             raise UserError(f"{parsed.source} is not a regular file, so its sha256 cannot be checked.")
         if (found := _digest(location, path)) != parsed.sha256:
-            raise mismatch(parsed, found)
+            raise checksum_error(parsed, found)
     return path
 
 
-def _existing(location: Location) -> Path:
+def _existing_path(location: Location) -> Path:
     if location.source.startswith("hf:"):
         raise UserError(f"{location.source} is a Hugging Face model, which can give word vectors and nothing else.")
     try:
         location.path.stat()
     except (FileNotFoundError, NotADirectoryError, ValueError):
-        raise UserError(f"{location.source} does not exist.{_hint(location.path)}") from None
+        raise UserError(f"{location.source} does not exist.{_missing_file_hint(location.path)}") from None
     except OSError as error:
         raise unreadable(location.source, error) from error
     return location.path
 
 
-def _hint(path: Path) -> str:
+def _missing_file_hint(path: Path) -> str:
     try:
         if path.is_symlink():
             return f" It is a link to {path.readlink()}, which is missing."
@@ -108,7 +97,7 @@ def open_content(location: str) -> Iterator[Content]:
 
 @contextmanager
 def open_input(location: str) -> Iterator[BinaryIO]:
-    """The bytes at a location, out of whatever compression and archives their first ones show."""
+    """The bytes at a location, decompressed and taken out of any archive."""
     with open_content(location) as content:
         yield content.stream
 
@@ -117,11 +106,8 @@ def checksum(location: str) -> str:
     """The SHA-256 of the file at a location, as it is stored; or of the member's content, if one is chosen."""
     if parse(location).member is None:
         return _digest(location, _locate_file(location))
-    digest = hashlib.sha256()
     with open_input(location) as stream:
-        while block := stream.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+        return sha256_of_stream(stream)
 
 
 def _digest(location: str, path: Path) -> str:

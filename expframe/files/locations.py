@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from expframe.core.errors import UserError
 
-_FORM = "A location is PATH_OR_URL, and then perhaps #member=NAME, #sha256=HEX, or both joined by &."
+_SYNTAX = "A location is PATH_OR_URL, and then perhaps #member=NAME, #sha256=HEX, or both joined by &."
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 _MODEL = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*(@[\w./-]+)?", re.ASCII)
 # Dots in the names of models are nearly always those of versions and sizes, as in v1.5 and 0.5B.
@@ -17,7 +17,8 @@ _EXTENSION = re.compile(r"\.([a-z]+\d?|w2v|7z)\Z", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Location:
-    # What comes before the fragment.
+    """A parsed location: the path, URL or model name (`source`), and the settings that follow its `#`."""
+
     source: str
     member: str | None = None
     sha256: str | None = None
@@ -54,9 +55,9 @@ def parse(location: str) -> Location:
     if mark is None or os.path.lexists(Location(location).path):
         parsed = Location(location)
     else:
-        parsed = Location(location[: mark.start()], **_settings(location, location[mark.start() + 1 :]))
+        parsed = Location(location[: mark.start()], **_parse_fragment(location, location[mark.start() + 1 :]))
     if not parsed.source:
-        raise UserError(f"{location!r} names no file. {_FORM}")
+        raise UserError(f"{location!r} names no file. {_SYNTAX}")
     if parsed.is_url:
         _check_url(parsed.source)
     if parsed.source.startswith("hf:") and not _MODEL.fullmatch(parsed.model or ""):
@@ -64,14 +65,14 @@ def parse(location: str) -> Location:
     return parsed
 
 
-def _settings(location: str, fragment: str) -> dict[str, str]:
+def _parse_fragment(location: str, fragment: str) -> dict[str, str]:
     settings: dict[str, str] = {}
     for setting in re.split(r"[&#](?=\w+=)", fragment):
         key, _, value = setting.partition("=")
         if key not in ("member", "sha256"):
-            raise UserError(f"{location}: {key} is not a setting of a location. {_FORM}")
+            raise UserError(f"{location}: {key} is not a setting of a location. {_SYNTAX}")
         if key in settings or not value:
-            raise UserError(f"{location}: {key} needs exactly one value. {_FORM}")
+            raise UserError(f"{location}: {key} needs exactly one value. {_SYNTAX}")
         if key == "sha256" and not re.fullmatch(r"[0-9a-f]{64}", value := value.lower()):
             raise UserError(f"{location}: a sha256 is 64 hexadecimal digits, as `sha256sum FILE` prints them.")
         settings[key] = value
@@ -94,7 +95,7 @@ def _check_url(url: str) -> None:
 
 
 def is_local(location: str) -> bool:
-    """Whether a location is a path on this machine, which a folder can be put before."""
+    """Whether a location is a path on this machine, and so may be relative to a folder."""
     return not _SCHEME.match(location) and not location.startswith(("demo:", "hf:"))
 
 

@@ -1,4 +1,4 @@
-"""Writes that a kill or a full disk leaves either whole or absent."""
+"""Atomic writes: after a kill or a full disk, a file or folder is either complete or absent."""
 
 import os
 import shutil

@@ -7,21 +7,21 @@ from collections.abc import Callable
 from typing import BinaryIO, cast
 
 _BLOCK = 1 << 16
-_LONGEST_HEAD = 1 << 22
+_MAX_HEAD_BYTES = 1 << 22
 _SECONDS_FOR_FIRST_LINES = 0.2
 
 
 class Paced(io.BufferedIOBase):
-    """A stream that calls `idle` before each read that would wait. A file never waits."""
+    """A stream that calls `idle` before each read that would block, so that pending answers can be sent first."""
 
     def __init__(self, stream: BinaryIO, idle: Callable[[], None]) -> None:
         self._stream, self._idle = cast(io.BufferedIOBase, stream), idle
         self._head = b""
 
     def lines_at_hand(self, wanted: int) -> int | None:
-        """Waits for one line, and for a moment more. None if the lines that are wanted came, or the input ended."""
+        """How many lines arrive with the first or just after it. None if all `wanted` do, or the input ends."""
         deadline = None
-        while (lines := self._head.count(b"\n")) < wanted and len(self._head) < _LONGEST_HEAD:
+        while (lines := self._head.count(b"\n")) < wanted and len(self._head) < _MAX_HEAD_BYTES:
             if lines:
                 deadline = deadline or time.monotonic() + _SECONDS_FOR_FIRST_LINES
                 if not self._is_ready(max(0, deadline - time.monotonic())):

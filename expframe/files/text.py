@@ -1,26 +1,41 @@
-"""Reads text line by line, however it was saved."""
+"""Turns bytes into text, however it was saved: the lines of a corpus, word lists, and the words in a vector file."""
 
 import codecs
 import io
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from itertools import chain
 from typing import BinaryIO
 
+from expframe.core.console import warn
 from expframe.core.errors import UserError
 from expframe.files.inputs import open_input
 
 LONGEST_LINE = 1_000_000
 
 _BLOCK = 1 << 16
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
+# What the "surrogateescape" error handler makes of invalid bytes.
 _UNDECODED = re.compile("[\udc80-\udcff]")
+_ASCII_PROBE = "\t\n -.0123456789e"
+
+
+def detect_encoding(start: bytes, declared: str) -> str:
+    """The encoding named by a byte order mark in the first four bytes, or else the declared one."""
+    detected = json.detect_encoding(start)
+    # Its other answers are guesses about JSON that has no mark.
+    return detected.removesuffix("-sig") if detected in ("utf-8-sig", "utf-16", "utf-32") else declared
+
+
+def canonical_encoding(name: str) -> str:
+    """Python's own name for an encoding, so that its aliases share a cache."""
+    try:
+        b"\xff".decode(name, "backslashreplace")
+    except (LookupError, ValueError) as error:
+        raise UserError(f"{name!r} is not a text encoding. Usual ones are utf-8, latin-1, cp1252 and gbk.") from error
+    # A byte order mark is dropped anyway, and only at the start of the file.
+    return codecs.lookup(name).name.removesuffix("-sig")
 
 
 def read_lines(location: str, encoding: str) -> Iterator[str]:
@@ -38,7 +53,7 @@ def decode_lines(file: BinaryIO, name: str, encoding: str) -> Iterator[str]:
     block = read(_BLOCK)
     while 0 < len(block) < _BLOCK and b"\n" not in block and (more := read(_BLOCK)):
         block += more
-    encoding = next((marked for mark, marked in _MARKS if block.startswith(mark)), encoding)
+    encoding = detect_encoding(block, encoding)
     end = "\r" if b"\r" in block and b"\n" not in block else "\n"
     decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
     number, pending = 0, ""
@@ -46,7 +61,7 @@ def decode_lines(file: BinaryIO, name: str, encoding: str) -> Iterator[str]:
         try:
             *lines, pending = (pending + decoder.decode(block, final=not block)).split(end)
         except UnicodeError as error:
-            raise _not_in(encoding, f"{name}, after line {number:,}") from error
+            raise _encoding_error(encoding, f"{name}, after line {number:,}") from error
         if len(pending) > LONGEST_LINE or (pending.strip("\ufeff\x1a") and not block):
             lines.append(pending)
         for line in lines:
@@ -54,9 +69,9 @@ def decode_lines(file: BinaryIO, name: str, encoding: str) -> Iterator[str]:
             if len(line) > LONGEST_LINE:
                 raise UserError(f"{name}, line {number:,}: over {LONGEST_LINE:,} characters. Is it an example a line?")
             if "\0" in line:
-                raise _not_in(encoding, f"{name}, line {number:,} holds a NUL character")
+                raise _encoding_error(encoding, f"{name}, line {number:,} holds a NUL character")
             if not line.isascii() and _UNDECODED.search(line):
-                raise _not_in(encoding, f"{name}, line {number:,}")
+                raise _encoding_error(encoding, f"{name}, line {number:,}")
             # Files that were joined with `cat` have marks in the middle too.
             yield line.rstrip("\r").removeprefix("\ufeff")
         if not block:
@@ -64,22 +79,104 @@ def decode_lines(file: BinaryIO, name: str, encoding: str) -> Iterator[str]:
         block = read(_BLOCK)
 
 
-def read_word_list(location: str, encoding: str) -> list[str]:
-    """The words of a file that has one a line."""
-    words = list(read_lines(location, encoding))
-    while words and not words[-1]:
-        words.pop()
-    if not words:
-        raise UserError(f"{location} holds no words.")
-    if len(words) > 1 and all(len(word.split()) > 1 for word in words[:100]):
-        raise UserError(
-            f"{location}: a word list has one token a line and nothing else, and line 1 is {words[0]!r:.60}."
-        )
-    return words
-
-
-def _not_in(encoding: str, where: str) -> UserError:
+def _encoding_error(encoding: str, where: str) -> UserError:
     return UserError(
         f"{where}: this is not {encoding} text. Name the file's encoding, as in data.encoding=latin-1, "
         "data.encoding=cp1252 or data.encoding=utf-16-le."
     )
+
+
+def ascii_compatible(blocks: Iterator[bytes], name: str, encoding: str) -> tuple[Iterator[bytes], str]:
+    """The blocks in an encoding whose digits, spaces and line ends are ASCII bytes, and the name of that encoding.
+
+    This is for parsers that work on bytes. Only such encodings as UTF-16 are converted, to UTF-8. The first block must
+    hold the whole of any byte order mark; UTF-8's is left in place.
+    """
+    first = next(blocks, b"")
+    blocks, encoding = chain([first], blocks), detect_encoding(first, encoding)
+    if _ASCII_PROBE.encode().decode(encoding, "replace") == _ASCII_PROBE:
+        return blocks, encoding
+
+    def convert() -> Iterator[bytes]:
+        try:
+            yield from map(str.encode, codecs.iterdecode(blocks, encoding))
+        except UnicodeError as error:
+            raise UserError(
+                f"{name} is not valid {encoding}: {error}. Name its real encoding, or save it as UTF-8."
+            ) from error
+
+    return convert(), "utf-8"
+
+
+class WordDecoder:
+    """Decodes words that each name a row of a table, so that none can be dropped, and counts the invalid ones.
+
+    Invalid bytes become escapes such as \\xe9, which keep words apart and match no real word.
+    """
+
+    def __init__(self, encoding: str) -> None:
+        self._encoding = encoding
+        # A word may be decoded twice, to select it and to keep it, and must be counted once.
+        self._invalid: set[int] = set()
+        self._example = ""
+
+    def decode(self, words: bytes, numbers: Collection[int]) -> str:
+        """Decodes words that are joined by newlines. `numbers` are their positions in the file."""
+        with suppress(UnicodeDecodeError):
+            text = words.decode(self._encoding)
+            if text.count("\n") == len(numbers) - 1:
+                return text
+        return "\n".join(map(self._decode_one, words.split(b"\n"), numbers))
+
+    def _decode_one(self, word: bytes, number: int) -> str:
+        try:
+            text = word.decode(self._encoding)
+        except UnicodeDecodeError:
+            text = word.decode(self._encoding, "backslashreplace")
+            self._invalid.add(int(number))
+            self._example = self._example or text
+        # An encoding with escapes can spell a line end, which would split the word in two.
+        return text.replace("\n", "\\n")
+
+    def warnings(self) -> list[str]:
+        if not (count := len(self._invalid)):
+            return []
+        return [
+            f"{count:,} {'word is' if count == 1 else 'words are'} not valid {self._encoding.upper()}, and kept with "
+            f"escapes, as in {self._example[:60]}. If the file is in another encoding, such as latin-1, name it."
+        ]
+
+
+def read_word_list(
+    location: str, encoding: str, *, rows: int | None = None, on_warning: Callable[[str], None] = warn
+) -> list[str]:
+    """The words of a file that has one a line. Invalid text and further columns are errors.
+
+    With `rows`, the list names that many rows of a vector file, whose words can be anything. Each line is then taken
+    exactly as it is, what would be an error is a warning, and blank last lines are dropped only beyond `rows`.
+    """
+    if rows is None:
+        words = list(read_lines(location, encoding))
+        while words and not words[-1]:
+            words.pop()
+        if not words:
+            raise UserError(f"{location} holds no words.")
+        if len(words) > 1 and all(len(word.split()) > 1 for word in words[:100]):
+            raise UserError(
+                f"{location}: a word list has one token a line and nothing else, and line 1 is {words[0]!r:.60}."
+            )
+        return words
+
+    with open_input(location) as file:
+        blocks, encoding = ascii_compatible(iter([file.read()]), location, encoding)
+    content = b"".join(blocks).removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+    lines, decoder = content.removesuffix(b"\n"), WordDecoder(encoding)
+    words = decoder.decode(lines, range(lines.count(b"\n") + 1)).split("\n") if content else []
+    while len(words) > rows and not words[-1].strip():
+        words.pop()
+    warnings = decoder.warnings()
+    if len(words) > 1 and all(" " in word or "\t" in word for word in words):
+        warnings.append(f"each line is taken whole as a word, as in {words[0][:60]!r}. Remove any other columns.")
+    for warning in warnings:
+        on_warning(f"in {location}, {warning}")
+    return words

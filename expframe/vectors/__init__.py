@@ -1,4 +1,4 @@
-"""Reads pretrained word vectors. Imports no TensorFlow."""
+"""Reads and writes pretrained word vectors, of any size and in all the usual formats. Imports no TensorFlow."""
 
 from expframe.vectors.loading import Vectors, load
 

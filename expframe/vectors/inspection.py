@@ -1,4 +1,4 @@
-"""Describes a source of vectors to someone who wants to know whether it is the right one."""
+"""Describes a file of vectors to someone who wants to know whether it is the right one."""
 
 from difflib import get_close_matches
 from itertools import islice
@@ -11,21 +11,21 @@ from expframe.core.console import format_bytes
 from expframe.core.errors import UserError, listing
 from expframe.files.inputs import locate
 from expframe.files.locations import parse
-from expframe.vectors.matrix import chunks
+from expframe.vectors.formats import fasttext
+from expframe.vectors.matrix import row_chunks
 from expframe.vectors.selection import Selection
 from expframe.vectors.store import VectorStore, open_quietly
-from expframe.vectors.tables import fasttext
 
 _NEIGHBOURS = 10
 _FIRST_WORDS = 8
 # Words whose neighbours show at a glance whether English vectors are sound.
-_TELLING_WORDS = ("king", "water", "house", "good")
+_EXAMPLE_WORDS = ("king", "water", "house", "good")
 # Files list common words first, and comparing with millions would take minutes.
 _WORDS_FOR_SUGGESTIONS = 50_000
 
 
 def describe(location: str, *, word: str | None = None, encoding: str = "utf-8", word_list: str | None = None) -> str:
-    """Format, container, size, oddities, and the neighbours of `word`, which for bare rows is a row's number.
+    """Format, container, size, warnings, and the neighbours of `word`, which for bare rows is a row's number.
 
     The words are held in memory, and the values only a few megabytes at a time.
     """
@@ -38,19 +38,19 @@ def describe(location: str, *, word: str | None = None, encoding: str = "utf-8",
         ("format", summary.format),
         ("container", " in ".join(reversed(summary.layers)) or "none"),
         ("size", size),
-        ("words", "none: bare rows" if store.bare else " ".join(map(_shown, store.words[:_FIRST_WORDS]))),
-        *(("oddities", oddity) for oddity in summary.oddities or ["none"]),
+        ("words", "none: bare rows" if store.bare else " ".join(map(_display, store.words[:_FIRST_WORDS]))),
+        *(("warnings", warning) for warning in summary.warnings or ["none"]),
     ]
 
     def name(row: int) -> str:
-        return f"row {row}" if store.bare else _shown(store.words[row])
+        return f"row {row}" if store.bare else _display(store.words[row])
 
     row = _row_of(location, store, word)
     if row is not None:
         title, query = name(row), store.take(np.array([row]))[0]
     else:
         assert word is not None
-        title, query = f"{_shown(word)} (made from subwords)", _composed(location, store, word, encoding)
+        title, query = f"{_display(word)} (made from subwords)", _unknown_word_vector(location, store, word, encoding)
     lines = [location, *(f"  {label:<10} {fact}" for label, fact in facts), f"Nearest to {title}, by cosine:"]
     return "\n".join(lines + [f"  {cosine:6.3f}  {name(other)}" for other, cosine in _nearest(store, query, row)])
 
@@ -65,14 +65,14 @@ def _row_of(location: str, store: VectorStore, word: str | None) -> int | None:
         return int(word or 0)
     words = store.words
     if word is None:
-        telling = next((words.index(known) for known in _TELLING_WORDS if known in words), None)
+        example = next((words.index(known) for known in _EXAMPLE_WORDS if known in words), None)
         ordinary = (row for row, known in enumerate(words) if len(known) > 3 and known.isalpha())
-        return next(ordinary, 0) if telling is None else telling
+        return next(ordinary, 0) if example is None else example
     spellings = (word, normalize("NFC", word), normalize("NFD", word))
     return next((words.index(spelling) for spelling in spellings if spelling in words), None)
 
 
-def _composed(location: str, store: VectorStore, word: str, encoding: str) -> NDArray[np.float32]:
+def _unknown_word_vector(location: str, store: VectorStore, word: str, encoding: str) -> NDArray[np.float32]:
     if store.summary.format == fasttext.FORMAT:
         single = open_quietly(location, Selection([word], None, False), encoding, None)
         if single.words:
@@ -85,22 +85,22 @@ def _composed(location: str, store: VectorStore, word: str, encoding: str) -> ND
 
 
 def _nearest(store: VectorStore, query: NDArray[np.float32], own_row: int | None) -> list[tuple[int, float]]:
-    direction = _unit(query)
+    direction = _normalize_rows(query)
     best: list[tuple[int, float]] = []
-    for rows in chunks(store.count, store.width):
-        cosines = _unit(store.take(rows)) @ direction
+    for rows in row_chunks(store.count, store.width):
+        cosines = _normalize_rows(store.take(rows)) @ direction
         top = np.argsort(-cosines, kind="stable")[: _NEIGHBOURS + 1]
         best += [(row, float(cosines[index])) for index in top if (row := int(rows[index])) != own_row]
         best = sorted(best, key=lambda pair: -pair[1])[:_NEIGHBOURS]
     return best
 
 
-def _unit(vectors: NDArray[np.float32]) -> NDArray[np.float64]:
+def _normalize_rows(vectors: NDArray[np.float32]) -> NDArray[np.float64]:
     """In float64, where no square overflows. Zero stays zero."""
     wide = vectors.astype(np.float64)
     wide /= np.maximum(np.sqrt(np.einsum("...i,...i", wide, wide)), np.finfo(np.float64).tiny)[..., None]
     return wide
 
 
-def _shown(word: str) -> str:
+def _display(word: str) -> str:
     return word if word and word.isprintable() and " " not in word else repr(word)

@@ -1,4 +1,4 @@
-"""The call for scripts and notebooks: a file's vectors, in memory."""
+"""The public interface, for scripts and notebooks: loads a file's vectors into memory."""
 
 import os
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ from expframe.vectors.writing import write_word2vec
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Vectors:
-    """Words in the file's order and spelling, and their float32 rows: [len(words), width]. Bare rows have no words."""
+    """Words in the file's order and spelling, and their float32 rows: [len(words), width]. `words` may be empty."""
 
     words: list[str]
     matrix: NDArray[np.float32]

@@ -1,12 +1,12 @@
-"""A matrix within a file, of which any rows can be read.
+"""Reads any rows of a matrix that is stored in a file: an .npy, a safetensors tensor or a cache entry.
 
-It is read rather than memory-mapped, so that rows that have been handed on do not count against the process.
+It is read rather than memory-mapped, so that rows already used do not count towards the process's memory.
 """
 
 import os
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, BinaryIO
@@ -16,8 +16,11 @@ import xxhash
 from numpy.typing import NDArray
 
 from expframe.core.errors import UserError
-from expframe.vectors.limits import MOST_VALUES, MOST_VECTORS
+from expframe.files.npy import read_header
 
+# Beyond these sizes a file is taken to be damaged. Even within them, never allocate from the sizes a header claims.
+MAX_VECTORS = 2**31 - 1
+MAX_WIDTH = 65_536
 # NumPy has no such type, so its bits are read as integers.
 BFLOAT16 = np.dtype("<u2")
 
@@ -29,21 +32,23 @@ _CHUNK_VALUES = 1 << 21
 
 @dataclass(frozen=True)
 class Layout:
+    """How a [count, width] matrix lies in its file, from byte `offset` on."""
+
     count: int
     width: int
     dtype: np.dtype[Any]
     offset: int = 0
-    by_columns: bool = False
+    fortran_order: bool = False
 
     @property
     def end(self) -> int:
         return self.offset + self.count * self.width * self.dtype.itemsize
 
     def check(self, location: str, file: BinaryIO) -> None:
-        if not 0 < self.count <= MOST_VECTORS or not 0 < self.width <= MOST_VALUES:
+        if not 0 < self.count <= MAX_VECTORS or not 0 < self.width <= MAX_WIDTH:
             raise UserError(
                 f"{location} announces {self.count:,} vectors of {self.width:,} values, and the limits are 1 to "
-                f"{MOST_VECTORS:,} vectors of 1 to {MOST_VALUES:,} values. It may be damaged, or transposed."
+                f"{MAX_VECTORS:,} vectors of 1 to {MAX_WIDTH:,} values. It may be damaged, or transposed."
             )
         if (size := os.fstat(file.fileno()).st_size) < self.end:
             raise UserError(
@@ -52,24 +57,23 @@ class Layout:
             )
 
 
-def chunks(count: int, width: int) -> Iterator[NDArray[np.intp]]:
-    """The numbers up to `count`, in runs whose rows take a few megabytes."""
+def row_chunks(count: int, width: int) -> Iterator[NDArray[np.intp]]:
+    """The row numbers below `count`, in row_chunks of a few megabytes of values."""
     step = max(1, _CHUNK_VALUES // width)
     for start in range(0, count, step):
         yield np.arange(start, min(count, start + step))
 
 
-def _check_finite(location: str, rows: NDArray[np.integer[Any]], values: NDArray[np.float32]) -> None:
+def check_finite(values: NDArray[np.float32], name_row: Callable[[int], str]) -> None:
     if not np.isfinite(values).all():
-        row = rows[np.isfinite(values).all(axis=1).argmin()]
         raise UserError(
-            f"{location}: row {row:,} (counted from 0) has a value that is not finite in float32. The file is "
-            "damaged, or the training that made it diverged."
+            f"{name_row(int(np.isfinite(values).all(axis=1).argmin()))} has a value that is not finite in float32. "
+            "The file is damaged, or the training that made it diverged."
         )
 
 
 class Matrix:
-    """`trusted` spares the check for values that are not finite."""
+    """A stored matrix whose rows are read on demand, as float32, and checked to be finite unless it is `trusted`."""
 
     def __init__(self, location: str, file: BinaryIO, layout: Layout, *, trusted: bool = False) -> None:
         self.layout = layout
@@ -84,7 +88,7 @@ class Matrix:
         """A fresh [len(rows), width] array, for one or more rows that exist."""
         taken = self._read(int(rows[0]), len(rows)) if (np.diff(rows) == 1).all() else self._gather(rows)
         if not self._trusted:
-            _check_finite(self._location, rows, taken)
+            check_finite(taken, lambda index: f"{self._location}: row {rows[index]:,} (counted from 0)")
         return taken
 
     def checksum(self, words: list[str]) -> str:
@@ -100,8 +104,8 @@ class Matrix:
         order = np.argsort(rows, kind="stable")
         rows = rows[order]
         row_bytes = layout.width * layout.dtype.itemsize
-        # By columns, a span costs a read for each, and so has to be longer to pay.
-        gap, span = (_GAP_BYTES * layout.width, 16 * _SPAN_BYTES) if layout.by_columns else (_GAP_BYTES, _SPAN_BYTES)
+        # In Fortran order, a span costs one read for each column, so only longer spans are worth it.
+        gap, span = (_GAP_BYTES * layout.width, 16 * _SPAN_BYTES) if layout.fortran_order else (_GAP_BYTES, _SPAN_BYTES)
         offsets = rows * row_bytes
         breaks = np.flatnonzero((np.diff(offsets) > gap) | (np.diff(offsets // span) > 0)) + 1
         taken = np.empty((len(rows), layout.width), np.float32)
@@ -112,8 +116,8 @@ class Matrix:
 
     def _read(self, start: int, count: int) -> NDArray[np.float32]:
         layout, size = self.layout, self.layout.dtype.itemsize
-        span = np.empty((count, layout.width), layout.dtype, "F" if layout.by_columns else "C")
-        if layout.by_columns:
+        span = np.empty((count, layout.width), layout.dtype, "F" if layout.fortran_order else "C")
+        if layout.fortran_order:
             for index, column in enumerate(span.T):
                 self._fill(column, layout.offset + size * (index * layout.count + start))
         else:
@@ -129,3 +133,15 @@ class Matrix:
             if self._file.readinto(array.view(np.uint8).data) != array.nbytes:
                 raise UserError(f"{self._location} was cut short while in use. Run the command again.")
         return array
+
+
+def open_npy(location: str, file: BinaryIO) -> Matrix:
+    shape, fortran_order, dtype, offset = read_header(file, location)
+    if dtype.kind != "f" or len(shape) != 2:
+        raise UserError(
+            f"{location} is an array of {dtype} with shape {list(shape)}. Vectors are a matrix of floats with a row "
+            "for each word."
+        )
+    layout = Layout(shape[0], shape[1], dtype, offset, fortran_order)
+    layout.check(location, file)
+    return Matrix(location, file, layout)

@@ -1,4 +1,4 @@
-"""Vectors on disk, from which tables of any size are filled a chunk at a time."""
+"""Opens vectors without loading them, so that embedding tables of any size can be filled a chunk at a time."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -13,16 +13,17 @@ from expframe.core.console import warn
 from expframe.core.errors import UserError
 from expframe.files.inputs import locate, unreadable
 from expframe.files.locations import parse
-from expframe.vectors.caching import parsed
-from expframe.vectors.matrix import Matrix
+from expframe.files.npy import is_npy
+from expframe.files.text import canonical_encoding, read_word_list
+from expframe.vectors.formats import huggingface
+from expframe.vectors.formats.base import Summary
+from expframe.vectors.matrix import Matrix, open_npy
+from expframe.vectors.parsing import needless_word_list_error, npy_summary, parse_cached
 from expframe.vectors.selection import Selection
-from expframe.vectors.spelling import checked_encoding
-from expframe.vectors.summary import Summary
-from expframe.vectors.tables import model, npy, safetensors
 
 
 class VectorStore:
-    """The vectors kept from a file.
+    """The selected vectors of a file. Words are in memory, and rows are read from disk on demand.
 
     `words` are in the file's order and spelling, none twice; after them come those in `composed`, which the file
     lacks and which were made from subwords. If `bare`, the rows have no words, and all of them are kept. `count`
@@ -41,7 +42,7 @@ class VectorStore:
         self.composed = frozenset(words[len(words) - summary.composed :])
         self.count = summary.total if summary.bare else len(words)
         self._matrix = matrix
-        # Each word's row in the matrix, where that holds others too.
+        # Each word's row in the matrix, if the matrix also holds rows that were not selected.
         self._rows = rows
 
     def take(self, rows: NDArray[np.integer[Any]]) -> NDArray[np.float32]:
@@ -63,50 +64,52 @@ def open_vectors(
     encoding: str = "utf-8",
     word_list: str | None = None,
 ) -> VectorStore:
-    """Opens a table where it lies, parses a file, or finds it parsed in the cache, and warns of its oddities.
+    """Opens an .npy or safetensors table in place, or any other file through the cache, and prints its warnings.
 
     Keeps `words` and the `first` vectors of the file, or all if neither is given. Words are compared in NFC, and
     with `fold_case` after `str.casefold`. Only the values of kept vectors and of the file's last are checked; in a
-    table that is read where it lies, not until they are taken. `word_list` locates the words of an .npy, one a line.
+    table that is read in place, not until they are taken. `word_list` locates the words of an .npy, one a line.
     """
     store = open_quietly(location, Selection(words, first, fold_case), encoding, word_list)
-    for oddity in store.summary.oddities:
-        warn(f"{location}: {oddity}")
+    for warning in store.summary.warnings:
+        warn(f"{location}: {warning}")
     return store
 
 
 def open_quietly(location: str, selection: Selection, encoding: str, word_list: str | None) -> VectorStore:
-    encoding = checked_encoding(encoding)
+    """As `open_vectors`, but leaves the warnings in the store's summary."""
+    encoding = canonical_encoding(encoding)
     path = None if parse(location).model else locate(location)
-    start = _stored_start(location, path)
-    if path is None or path.is_dir() or safetensors.recognise(start):
+    start = _first_bytes(location, path)
+    if path is None or path.is_dir() or huggingface.is_safetensors(start):
         if word_list is not None:
-            raise npy.needless_word_list(location)
-        words, matrix = model.open_table(location, path)
-        summary = Summary(model.FORMAT, matrix.layout.width, len(words), matrix.checksum(words), [])
-        return _chosen(matrix, words, summary, selection)
+            raise needless_word_list_error(location)
+        words, matrix = huggingface.open_table(location, path)
+        summary = Summary(huggingface.FORMAT, matrix.layout.width, len(words), matrix.checksum(words), [])
+        return _select(matrix, words, summary, selection)
 
-    if npy.recognise(start) and parse(location).member is None:
+    if is_npy(start) and parse(location).member is None:
         with path.open("rb") as file:
-            matrix = npy.open_matrix(location, file)
-        words, summary = [], npy.summarise(matrix)
+            matrix = open_npy(location, file)
+        words, summary = [], npy_summary(matrix)
     else:
-        matrix, words, summary = parsed(location, selection if word_list is None else None, encoding)
+        matrix, words, summary = parse_cached(location, selection if word_list is None else None, encoding)
     if word_list is None:
         return VectorStore(matrix, words, summary)
 
-    words, oddities = npy.read_word_list(word_list, encoding, summary.total)
+    warnings: list[str] = []
+    words = read_word_list(word_list, encoding, rows=summary.total, on_warning=warnings.append)
     if len(words) != summary.total:
         raise UserError(
             f"{word_list} has {len(words):,} words, and {location} has {summary.total:,} rows. "
             "The list needs one line for each row, in the same order and with no header."
         )
     checksum = xxhash.xxh3_128_hexdigest("\n".join([summary.checksum, *words]).encode(errors="surrogatepass"))
-    summary = replace(summary, bare=False, checksum=f"xxh3_128:{checksum}", oddities=oddities)
-    return _chosen(matrix, words, summary, selection)
+    summary = replace(summary, bare=False, checksum=f"xxh3_128:{checksum}", warnings=warnings)
+    return _select(matrix, words, summary, selection)
 
 
-def _stored_start(location: str, path: Path | None) -> bytes:
+def _first_bytes(location: str, path: Path | None) -> bytes:
     if path is None or path.is_dir():
         return b""
     if not path.is_file():
@@ -118,6 +121,6 @@ def _stored_start(location: str, path: Path | None) -> bytes:
         raise unreadable(location, error) from error
 
 
-def _chosen(matrix: Matrix, words: list[str], summary: Summary, selection: Selection) -> VectorStore:
-    kept, rows, oddities = selection.choose(words)
-    return VectorStore(matrix, kept, replace(summary, oddities=summary.oddities + oddities), rows)
+def _select(matrix: Matrix, words: list[str], summary: Summary, selection: Selection) -> VectorStore:
+    kept, rows, warnings = selection.choose(words)
+    return VectorStore(matrix, kept, replace(summary, warnings=summary.warnings + warnings), rows)

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from expframe.core.console import warn
 from expframe.core.errors import UserError
-from expframe.vectors.matrix import chunks
+from expframe.vectors.matrix import row_chunks
 
-# What ends a word for one reader or another. Spaces beyond ASCII end none, and are kept.
+# Characters that some reader takes for the end of a word. Non-ASCII spaces are safe, and are kept.
 _SEPARATOR = re.compile(r"[ \t\n\r\v\f\0]|\A\Z")
 # The shortest digits of this one float32 give its neighbour when they are read through float64, as gensim and we do.
-_MISREAD = np.uint32(0x15AE43FD).view(np.float32)
+_MISREAD_VALUE = np.uint32(0x15AE43FD).view(np.float32)
 
 
 def write_word2vec(
@@ -25,13 +25,13 @@ def write_word2vec(
 
     The formats cannot hold white space in a word, so it becomes `_`, with a warning.
     """
-    spellings = _spellings(words)
+    spellings = _writable_spellings(words)
     file.write(b"%d %d\n" % (len(spellings), width))
     done = 0
     for block in blocks:
         if block.ndim != 2 or block.shape[1] != width or done + len(block) > len(spellings):
             raise ValueError(f"a block of shape {block.shape} does not fit {len(spellings):,} words x {width:,}")
-        for rows in chunks(len(block), width):
+        for rows in row_chunks(len(block), width):
             with np.errstate(over="ignore"):
                 values = np.ascontiguousarray(block[rows], "<f4")
             if not (finite := np.isfinite(values).all(axis=1)).all():
@@ -51,18 +51,18 @@ def _as_text(values: NDArray[np.float32]) -> list[bytes]:
     text = io.BytesIO()
     pl.from_numpy(values, orient="row").write_csv(text, include_header=False, separator=" ")
     lines = text.getvalue().splitlines()
-    for index in np.flatnonzero((np.abs(values) == _MISREAD).any(axis=1)):
+    for index in np.flatnonzero((np.abs(values) == _MISREAD_VALUE).any(axis=1)):
         lines[index] = b" ".join(b"%.9g" % value for value in values[index].tolist())
     return lines
 
 
-def _spellings(words: Sequence[str]) -> list[str]:
+def _writable_spellings(words: Sequence[str]) -> list[str]:
     spellings = list(words)
-    odd = [index for index, word in enumerate(spellings) if _SEPARATOR.search(word)]
-    if not odd:
+    unsafe = [index for index, word in enumerate(spellings) if _SEPARATOR.search(word)]
+    if not unsafe:
         return spellings
     taken = set(spellings)
-    for index in odd:
+    for index in unsafe:
         spelling = stem = _SEPARATOR.sub("_", spellings[index])
         number = 1
         while spelling in taken:
@@ -70,9 +70,9 @@ def _spellings(words: Sequence[str]) -> list[str]:
             spelling = f"{stem}_{number}"
         taken.add(spelling)
         spellings[index] = spelling
-    counted = "1 word is empty or holds" if len(odd) == 1 else f"{len(odd):,} words are empty or hold"
+    counted = "1 word is empty or holds" if len(unsafe) == 1 else f"{len(unsafe):,} words are empty or hold"
     warn(
         f"{counted} white space, which word2vec files cannot: "
-        f"{words[odd[0]]!r} is written as {spellings[odd[0]]!r}{', and so on' if len(odd) > 1 else ''}."
+        f"{words[unsafe[0]]!r} is written as {spellings[unsafe[0]]!r}{', and so on' if len(unsafe) > 1 else ''}."
     )
     return spellings

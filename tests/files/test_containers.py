@@ -85,7 +85,7 @@ def test_several_members_are_listed_and_one_can_be_chosen(archive):
 
 
 @each_archive
-def test_macos_litter_is_no_member(archive):
+def test_macos_metadata_is_no_member(archive):
     assert read(archive({"._a": b"x", "a": b"kept", "__MACOSX/._a": b"x", "in/.DS_Store": b"x"})) == b"kept"
 
 

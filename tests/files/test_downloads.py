@@ -64,7 +64,7 @@ def test_a_url_is_fetched_once_whenever_its_sha256_is_given(server, fragments):
     assert (checksum(server.url), server.asked, [locate(server.url)]) == (HEX, ["/a.gz"], copies())
 
 
-def test_a_redirect_is_followed_and_an_odd_name_stays_in_the_cache(server):
+def test_a_redirect_is_followed_and_an_unsafe_name_stays_in_the_cache(server):
     assert locate(f"{server.root}/moved").read_bytes() == BODY
     assert locate(f"{server.root}/..%2F..%2Fé b").resolve().parents[1] == (cache_root() / "downloads").resolve()
 
@@ -96,7 +96,7 @@ def test_a_failed_download_is_explained_and_not_kept(server, fault, fragment, co
 
 
 def test_a_silent_server_is_given_up_on(server, monkeypatch):
-    monkeypatch.setattr(downloads, "SECONDS_OF_SILENCE", 0.1)
+    monkeypatch.setattr(downloads, "_TIMEOUT_SECONDS", 0.1)
     server.may_close.clear()
     with pytest.raises(UserError, match="timed out"):
         locate(server.url)

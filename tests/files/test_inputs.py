@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from expframe.core.errors import UserError
-from expframe.files.inputs import checksum, is_local, locate, open_content, open_input
+from expframe.files.inputs import checksum, locate, open_content, open_input
+from expframe.files.locations import is_local
 
 CONTENT = random.Random(0).randbytes(1 << 20)
 PACKED = gzip.compress(CONTENT, 1)

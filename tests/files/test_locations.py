@@ -5,8 +5,8 @@ import pytest
 
 from expframe.core.errors import UserError
 from expframe.files.cache import cache_root
-from expframe.files.inputs import check_exists, display_name, is_local, locate
-from expframe.files.locations import Location, parse
+from expframe.files.inputs import check_exists, locate
+from expframe.files.locations import Location, display_name, is_local, parse
 
 HEX = hashlib.sha256(b"text").hexdigest()
 

@@ -5,7 +5,7 @@ import pytest
 
 from expframe import UserError
 from expframe.files import text as lines
-from expframe.files.text import read_lines
+from expframe.files.text import ascii_compatible, read_lines, read_word_list
 
 TEXT = "één\n\ntwee drie\n"
 
@@ -57,3 +57,27 @@ def test_utf16_without_a_mark_is_not_read_as_text_full_of_zeros():
 def test_an_endless_line_is_refused():
     with pytest.raises(UserError, match="line 2: over 1,000,000 characters"):
         read(b"a\n" + b"b" * 2_000_000)
+
+
+@pytest.mark.parametrize("saved_as", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("declared", ["utf-8", "latin-1", "utf-16-be"])
+def test_a_byte_order_mark_overrules_the_declared_encoding(saved_as, declared):
+    content = f"\ufeff{TEXT}".encode(saved_as)
+    assert read(content, declared) == ["één", "", "twee drie"]
+    blocks, encoding = ascii_compatible(iter([content[:4], content[4:]]), "file", declared)
+    assert b"".join(blocks).decode(encoding).removeprefix("\ufeff") == TEXT
+
+
+def test_a_word_list_loses_its_blank_last_lines_unless_they_name_rows():
+    Path("list").write_bytes(b"a\r\n\r\nb\r\n\r\n\r\n")
+    assert read_word_list("list", "utf-8") == ["a", "", "b"]
+    assert read_word_list("list", "utf-8", rows=4) == ["a", "", "b", ""]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"), [(b"\n", "holds no words"), (b"a 2\nb 1\n", "one token a line"), (b"\xe9\n", "not utf-8")]
+)
+def test_a_faulty_word_list_is_refused(content, message):
+    Path("list").write_bytes(content)
+    with pytest.raises(UserError, match=message):
+        read_word_list("list", "utf-8")

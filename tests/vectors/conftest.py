@@ -2,8 +2,8 @@ from itertools import count
 
 import pytest
 
-from expframe.vectors import sieve, source
-from expframe.vectors.formats import columns
+from expframe.vectors import selection
+from expframe.vectors.formats import base, vectorized
 
 
 @pytest.fixture
@@ -24,9 +24,9 @@ def tune(monkeypatch):
     """Makes small files meet what large ones do: block boundaries and the columnar parser."""
 
     def tune(*, columnar, block=1 << 20, batch=1 << 20):
-        monkeypatch.setattr(columns, "FEWEST_VALUES", 0 if columnar else 1 << 60)
-        monkeypatch.setattr(source, "BLOCK_BYTES", block)
-        monkeypatch.setattr(sieve, "BATCH_BYTES", batch)
+        monkeypatch.setattr(vectorized, "_MIN_VALUES", 0 if columnar else 1 << 60)
+        monkeypatch.setattr(base, "BLOCK_BYTES", block)
+        monkeypatch.setattr(selection, "_BATCH_BYTES", batch)
 
     return tune
 

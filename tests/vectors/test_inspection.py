@@ -11,7 +11,7 @@ from expframe.vectors.inspection import describe
 CONTENT = "the 0.0 1.0\nking 1.0 0.0\nqueen 4.0 3.0\nnil 0.0 0.0\nat home -2.0 0.0\nthe 1.0 1.0\n"
 
 
-def test_a_file_is_described_with_the_neighbours_of_a_telling_word(write, monkeypatch, capsys):
+def test_a_file_is_described_with_the_neighbours_of_an_example_word(write, monkeypatch, capsys):
     monkeypatch.setattr(matrix, "_CHUNK_VALUES", 4)
     stored = gzip.compress(CONTENT.encode())
     assert describe(write(stored)).splitlines()[1:] == [
@@ -19,7 +19,7 @@ def test_a_file_is_described_with_the_neighbours_of_a_telling_word(write, monkey
         "  container  gzip",
         f"  size       6 vectors x 2, 48 bytes as float32; the file has {len(stored)} bytes",
         "  words      the king queen nil 'at home'",
-        "  oddities   1 repeated word; the first is kept. The earliest repeat is 'the', in line 6.",
+        "  warnings   1 repeated word; the first is kept. The earliest repeat is 'the', in line 6.",
         "Nearest to king, by cosine:",
         "   0.800  queen",
         "   0.000  the",

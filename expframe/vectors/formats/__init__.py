@@ -1,21 +1,21 @@
 """The formats of vector files, told apart by their content.
 
-A new format is a module with a `Reader` and a `recognise` function, and an entry in `_FORMATS`. Choosing words,
-decoding them, repeats, progress and the cache are done for it.
+A new streamed format is a module with a `RecordReader` and a `recognise` function, and an entry in `_FORMATS`.
+Selecting and decoding words, dropping repeats, progress and the cache are done for it. `fasttext` and `huggingface`
+keep their words apart from their matrix, and so are read by random access instead.
 """
 
-from collections.abc import Callable
+from expframe.vectors.formats import binary, text, wrong_formats
+from expframe.vectors.formats.base import RecordReader, VectorFile
 
-from expframe.vectors.formats import binary, impostors, text
-from expframe.vectors.formats.reader import Reader
-from expframe.vectors.source import Source
-
-# Surest first. Known impostors come before text, since an archive of text files is mostly text.
-_FORMATS: tuple[Callable[[Source], Reader | None], ...] = (impostors.refuse_known, binary.recognise, text.recognise)
+# The most reliable test comes first.
+_FORMATS = (binary.recognise, text.recognise)
 
 
-def reader_for(source: Source) -> Reader:
+def reader_for(file: VectorFile) -> RecordReader:
+    # These come before text, since an archive of text files is mostly text.
+    wrong_formats.reject_known(file)
     for recognise in _FORMATS:
-        if reader := recognise(source):
+        if reader := recognise(file):
             return reader
-    raise impostors.unknown(source)
+    raise wrong_formats.unknown_format_error(file)

@@ -1,8 +1,11 @@
+import gzip
 import os
 import shutil
 import subprocess
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +14,7 @@ import pytest
 import expframe
 from expframe.core.errors import UserError
 from expframe.files.cache import cache_root
-from expframe.vectors import caching, load
+from expframe.vectors import load, parsing
 from expframe.vectors.store import open_vectors
 
 CONTENT = "9 2\noak 1.0 2.0\nelm 3.0 4.0\n"
@@ -21,8 +24,8 @@ MATRIX = [[1, 2], [3, 4]]
 @pytest.fixture
 def passes(monkeypatch):
     """Grows by one each time a source is parsed."""
-    made, read = [], caching.read
-    monkeypatch.setattr(caching, "read", lambda *arguments: made.append(1) or read(*arguments))
+    made, read = [], parsing.read
+    monkeypatch.setattr(parsing, "read", lambda *arguments: made.append(1) or read(*arguments))
     return made
 
 
@@ -61,14 +64,14 @@ def test_an_edit_that_keeps_size_and_time_is_seen_and_the_old_entry_goes(write, 
 
 
 def test_a_file_that_changes_while_it_is_read_is_not_cached(write, monkeypatch):
-    path, read = Path(write(CONTENT)), caching.read
+    path, read = Path(write(CONTENT)), parsing.read
 
     def read_while_growing(*arguments):
         summary = read(*arguments)
         path.write_text(CONTENT + "ash 5.0 6.0\n")
         return summary
 
-    monkeypatch.setattr(caching, "read", read_while_growing)
+    monkeypatch.setattr(parsing, "read", read_while_growing)
     with pytest.raises(UserError, match="changed while it was being read"):
         load(path)
     assert entries() == []
@@ -77,8 +80,8 @@ def test_a_file_that_changes_while_it_is_read_is_not_cached(write, monkeypatch):
 def test_a_process_that_dies_while_parsing_leaves_nothing_to_be_trusted(write):
     path = write(CONTENT)
     script = (
-        "import os, sys; from expframe.vectors import caching, load\n"
-        "caching.read = lambda *arguments: os._exit(9)\n"
+        "import os, sys; from expframe.vectors import parsing, load\n"
+        "parsing.read = lambda *arguments: os._exit(9)\n"
         "load(sys.argv[1])"
     )
     died = subprocess.run([sys.executable, "-B", "-c", script, path], cwd=Path(expframe.__file__).parents[1])
@@ -117,3 +120,27 @@ def test_a_cache_that_cannot_be_written_costs_only_a_warning(write, monkeypatch,
     monkeypatch.setenv("EXPFRAME_CACHE", write("a file, where a folder is needed"))
     assert load(write(CONTENT)).matrix.tolist() == MATRIX
     assert "Set EXPFRAME_CACHE" in capsys.readouterr().err
+
+
+def test_a_whole_file_is_parsed_in_a_fraction_of_its_size(write, tune):
+    tune(columnar=True, block=1 << 16, batch=1 << 18)
+    load(write(CONTENT))  # Imports the parser, which is not to be measured.
+    path = write(b"".join(b"w%d" % index + b" 0.123456789" * 200 + b"\n" for index in range(20_000)))
+    tracemalloc.start()
+    try:
+        assert open_vectors(path).total == 20_000
+        assert tracemalloc.get_traced_memory()[1] < Path(path).stat().st_size / 3
+    finally:
+        tracemalloc.stop()
+
+
+def test_progress_is_measured_against_the_compressed_size(write, monkeypatch):
+    shown = []
+
+    @contextmanager
+    def progress(title, total):
+        yield lambda done, note: shown.append((title, done / total, note))
+
+    monkeypatch.setattr(parsing, "progress", progress)
+    load(write(gzip.compress(CONTENT.encode())))
+    assert shown == [("Reading vectors0", 1.0, "2 vectors")]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from expframe.vectors.formats.columns import parse_columns
+from expframe.vectors.formats.vectorized import parse_columns
 
 
 @pytest.mark.parametrize("end", [b"\n", b"\r\n", b" \n", b" \r\n", b"  \n"])
@@ -14,7 +14,7 @@ def test_regular_lines_are_not_left_to_the_slow_parser(tune, separator, end):
     np.testing.assert_array_equal(parse_columns(b"".join(lines), 3, 2), np.float32([[-0.5, 1e-3]] * 3))
 
 
-def test_an_odd_line_is_declined_alone(tune):
+def test_an_irregular_line_is_declined_alone(tune):
     tune(columnar=True)
     matrix = parse_columns(b"oak 1 2\nat home 3 4\nelm 5 6\n", 3, 2)
     np.testing.assert_array_equal(matrix, [[1, 2], [np.nan, np.nan], [5, 6]])

@@ -9,7 +9,8 @@ import pytest
 
 from expframe.core.errors import UserError
 from expframe.vectors import load
-from expframe.vectors.limits import LONGEST_LINE, MOST_VALUES
+from expframe.vectors.formats.base import MAX_LINE_BYTES
+from expframe.vectors.matrix import MAX_WIDTH
 
 PLAIN = b"oak 0.25 -1.5\nelm 3.0 0.5\nash 1.0 2.0\n"
 
@@ -40,7 +41,7 @@ REFUSED = {
     "huge binary width": (b"3 99999999999\noak \0\0\0\0", "the limits are"),
     "huge count": (b"99999999999 2\n" + PLAIN, "the limits are 2,147,483,647 vectors"),
     "no width": (b"3 0\noak\n", "1 to 65,536 values"),
-    "wide lines": (b"oak" + b" 1" * (MOST_VALUES + 1), "the limit is 65,536"),
+    "wide lines": (b"oak" + b" 1" * (MAX_WIDTH + 1), "the limit is 65,536"),
 }
 
 
@@ -74,12 +75,12 @@ def test_a_pickle_is_never_loaded(write, tmp_path, protocol):
     ],
 )
 def test_an_endless_record_is_refused_without_being_held_in_memory(write, start, complaint):
-    path = write(gzip.compress(start) + gzip.compress(b"a" * LONGEST_LINE) * 50)
+    path = write(gzip.compress(start) + gzip.compress(b"a" * MAX_LINE_BYTES) * 50)
     tracemalloc.start()
     try:
         with pytest.raises(UserError, match=complaint):
             load(path)
-        assert tracemalloc.get_traced_memory()[1] < 10 * LONGEST_LINE
+        assert tracemalloc.get_traced_memory()[1] < 10 * MAX_LINE_BYTES
     finally:
         tracemalloc.stop()
 
@@ -94,17 +95,3 @@ def test_a_pipe_is_refused_since_a_change_in_it_could_not_be_seen():
     os.mkfifo("pipe")
     with pytest.raises(UserError, match="is a pipe"):
         load("pipe")
-
-
-@pytest.mark.parametrize(
-    ("arguments", "complaint"),
-    [
-        ({"encoding": "utf-9"}, "'utf-9' is not a text encoding"),
-        ({"encoding": "hex"}, "'hex' is not a text encoding"),
-        ({"words": "oak"}, "not one string"),
-        ({"words": ["oak", 7]}, "7 is not"),
-    ],
-)
-def test_a_bad_argument_is_refused(write, arguments, complaint):
-    with pytest.raises(UserError, match=complaint):
-        load(write(PLAIN), **arguments)

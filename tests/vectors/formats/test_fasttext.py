@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from expframe.core.errors import UserError
 from expframe.vectors import load
+from expframe.vectors.formats import fasttext
+from expframe.vectors.formats.fasttext import Subwords
 from expframe.vectors.inspection import describe
 from expframe.vectors.store import open_vectors
-from expframe.vectors.tables import fasttext
-from expframe.vectors.tables.subwords import Subwords
 
 oracle = pytest.importorskip("gensim.models.fasttext")
 
@@ -53,7 +53,7 @@ def test_known_and_unseen_words_get_the_bits_that_gensim_gives(write, monkeypatc
 @given(st.lists(st.text(max_size=8), min_size=1, max_size=5), st.integers(0, 4), st.integers(0, 7))
 def test_subwords_fall_in_the_buckets_that_gensim_finds(words, shortest, longest):
     expected = [oracle.ft_ngram_hashes(word, shortest, longest, 2_000_000) for word in words]
-    buckets, counts = Subwords(shortest, longest, 2_000_000).of(words)
+    buckets, counts = Subwords(shortest, longest, 2_000_000).hash(words)
     assert buckets.tolist() == [bucket for of_word in expected for bucket in of_word]
     assert counts.tolist() == list(map(len, expected))
 

@@ -18,7 +18,7 @@ BEYOND_GENSIM = ("pang_lee_polarity_fasttext.bin", "wiki.de.vec")
 
 
 @pytest.mark.usefixtures("any_parser")
-def test_the_forms_that_users_report_give_what_is_expected(real_data, capsys):
+def test_the_variants_that_users_report_give_what_is_expected(real_data, capsys):
     folder = real_data / "vector-cases"
     for name, expected in json.loads((folder / "expected.json").read_bytes()).items():
         if "error" in expected:

@@ -102,3 +102,11 @@ def test_words_and_rows_that_do_not_go_together_are_refused(write):
         load(write("oak 1.0 2.0\n"), word_list=write("oak\n"))
     with pytest.raises(UserError, match="Name their word_list"):
         load(write(saved(MATRIX)), ["oak"])
+
+
+def test_a_word_list_with_invalid_bytes_or_columns_is_used_with_a_warning(write, capsys):
+    vectors = load(write(saved(MATRIX)), word_list=write(b"caf\xe9 4\nb 3\nc 2\nd 1\n"))
+    assert vectors.words == ["caf\\xe9 4", "b 3", "c 2", "d 1"]
+    warnings = capsys.readouterr().err
+    assert "1 word is not valid UTF-8" in warnings
+    assert "Remove any other columns" in warnings

@@ -57,7 +57,7 @@ SYNTAX = ['"', '"a', "#", "null", "NaN", "inf", "7", "-1.5", "1e5", "x^", "\x00"
 
 @pytest.mark.parametrize("place", [0, 1, 3])
 @pytest.mark.parametrize("word", SPACED + SYNTAX, ids=ascii)
-def test_an_odd_word_is_kept_as_it_is_wherever_it_stands(write, word, place):
+def test_an_unusual_word_is_kept_as_it_is_wherever_it_stands(write, word, place):
     path = write(with_line(f"{word} 9.0 8.0", place))
     vectors = load(path)
     assert vectors.words == [*WORDS[:place], word, *WORDS[place:]]

@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 import expframe
 from expframe.core.errors import UserError
 from expframe.vectors import load
-from expframe.vectors.tables.tokens import spell
+from expframe.vectors.formats.huggingface import token_words
 
 TABLE = np.arange(15, dtype=np.float32).reshape(5, 3) / 4 - 1
 TOKENS = ["[PAD]", "oak", "##s", "é"]
@@ -103,7 +103,7 @@ def test_an_unclear_table_can_be_chosen(folder):
 @pytest.mark.parametrize("scored", [False, True])
 def test_marked_tokens_become_whole_words(tokenizer, tokens, words, scored):
     vocab = [[token, -1.0] for token in tokens] if scored else {token: row for row, token in enumerate(tokens)}
-    assert spell("tiny", tokenizer | {"model": tokenizer.get("model", {}) | {"vocab": vocab}}, 10) == words
+    assert token_words("tiny", tokenizer | {"model": tokenizer.get("model", {}) | {"vocab": vocab}}, 10) == words
 
 
 @pytest.mark.parametrize(

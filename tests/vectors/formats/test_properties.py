@@ -6,9 +6,8 @@ from hypothesis import strategies as st
 
 from expframe.core.errors import UserError
 from expframe.vectors import load
-from expframe.vectors.formats.columns import parse_columns
-from expframe.vectors.formats.lines import parse_line
-from expframe.vectors.word_filter import WordFilter
+from expframe.vectors.formats.text import parse_line
+from expframe.vectors.formats.vectorized import parse_columns
 
 # Each example writes a file of its own, so the fixtures can be shared.
 shares_fixtures = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -81,10 +80,3 @@ def test_the_columnar_parser_agrees_with_the_exact_one_or_declines(tune, rows):
     for line, row in zip(lines, parse_columns(b"\n".join([*lines, b""]), len(lines), 2), strict=True):
         if np.isfinite(row).all():
             assert row.tobytes() == parse_line(line, 2)[1].tobytes()
-
-
-@given(st.lists(st.text("aé\0", max_size=20), min_size=1), st.sets(st.text("aé\0", max_size=3)))
-def test_the_word_filter_finds_what_a_set_does(candidates, others):
-    wanted = others | set(candidates[::2])
-    expected = [index for index, word in enumerate(candidates) if word in wanted]
-    assert WordFilter(wanted).among("\n".join(candidates)) == expected

@@ -3,8 +3,8 @@
 import re
 
 from expframe.core.errors import UserError
-from expframe.vectors.formats.lines import quoted
-from expframe.vectors.source import Source
+from expframe.vectors.formats.base import VectorFile
+from expframe.vectors.formats.text import quote
 
 _PICKLE = (
     "a Python pickle, which is never loaded because loading one can run any code. If you trust it, convert it "
@@ -24,8 +24,8 @@ _SIGNATURES = (
     (rb"7z\xbc\xaf\x27\x1c|Rar!\x1a\x07", f"a 7z or RAR archive. {_UNPACK}"),
     (rb".{4}\x00{4}\{\"", "a packed safetensors file. Unpack the model with its tokenizer, and name the folder."),
 )
-# A word could start like these, so they count only once no format has taken the file.
-_RESEMBLANCES = (
+# A word could start like these, so they count only once no format has recognised the file.
+_WEAK_SIGNATURES = (
     (
         rb"(?i)\s*(<(!doctype|!--|\?xml|html|head|body|meta|script|title|error|h1)|\{\s*\"(error|message|detail))",
         "a web page or a server's error message, not the vectors. The download failed: check the address, and "
@@ -36,22 +36,22 @@ _RESEMBLANCES = (
 )
 
 
-def refuse_known(source: Source) -> None:
-    if error := _identify(source, _SIGNATURES):
+def reject_known(file: VectorFile) -> None:
+    if error := _identify(file, _SIGNATURES):
         raise error
 
 
-def unknown(source: Source) -> UserError:
-    """The error for a file that no format has taken."""
-    line = source.head.lstrip()[:200].splitlines()[0]
-    return _identify(source, _RESEMBLANCES) or UserError(
-        f"{source.location} is not a word2vec or GloVe file: it starts with {quoted(line)}. Each line should be a "
+def unknown_format_error(file: VectorFile) -> UserError:
+    """The error for a file that no format has recognised."""
+    line = file.head.lstrip()[:200].splitlines()[0]
+    return _identify(file, _WEAK_SIGNATURES) or UserError(
+        f"{file.location} is not a word2vec or GloVe file: it starts with {quote(line)}. Each line should be a "
         "word and then its values, separated by spaces or tabs, unquoted and with decimal points."
     )
 
 
-def _identify(source: Source, patterns: tuple[tuple[bytes, str], ...]) -> UserError | None:
+def _identify(file: VectorFile, patterns: tuple[tuple[bytes, str], ...]) -> UserError | None:
     for pattern, description in patterns:
-        if re.match(pattern, source.head, re.DOTALL):
-            return UserError(f"{source.location}: the file is {description}")
+        if re.match(pattern, file.head, re.DOTALL):
+            return UserError(f"{file.location}: the file is {description}")
     return None
