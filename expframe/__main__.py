@@ -1,3 +1,5 @@
+"""The command line: `python -m expframe`."""
+
 import sys
 
 from expframe.cli import main

@@ -1,4 +1,4 @@
-"""The Python calls: `expframe.train` and `expframe.load`."""
+"""The Python API: `expframe.train` and `expframe.load`, and the `Run` that both return."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -18,18 +18,23 @@ if TYPE_CHECKING:
 
 
 class Run:
-    """A run folder. Its figures are read afresh each time, and its model is loaded on first use."""
+    """A trained model with its metrics, as stored in a run folder. Get one from `expframe.train` or `expframe.load`.
+
+    Its properties read the folder each time, so they follow a run that is still training. The model is loaded by the
+    first `predict`, and then kept: load the run again for newer weights. Nothing here writes to the folder.
+    """
 
     def __init__(self, path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> None:
         self._folder = RunFolder(Path(path).expanduser().absolute())
         self._folder.require_trained()
-        self._arguments = [*_arguments(overrides), assignment("run_dir", str(self.path))]
+        self._arguments = [*_checked(overrides), assignment("run_dir", str(self.path))]
 
     def __repr__(self) -> str:
         return f"<Run {self.path}: {self.status} at step {self.step:,}, {self.metrics}>"
 
     @property
     def path(self) -> Path:
+        """The run folder. It is self-contained, so it can be moved or copied."""
         return self._folder.path
 
     @property
@@ -44,35 +49,41 @@ class Run:
 
     @property
     def metrics(self) -> dict[str, dict[str, float]]:
-        """By split and name, as in `metrics["test"]["bleu"]`. Dev and test figures are the best checkpoint's."""
+        """By split and name, as in `metrics["test"]["bleu"]`. Dev and test metrics are the best checkpoint's."""
         return self._folder.manifest().metrics
 
     @property
     def history(self) -> list[dict[str, Any]]:
-        """The records of metrics.jsonl, ready for `pandas.DataFrame`."""
+        """The logged losses and metrics, each with its `step` and `split`, ready for `pandas.DataFrame`."""
         return self._folder.history.read()
 
     def predict(self, inputs: Iterable[Any]) -> list[Any]:
-        """The answer to each input.
+        """The answer to each input, in order, as in `run.predict(["a fine film", "dull"])`.
 
-        With `decode.scores` an answer is a pair of the value and its log-probability. With `decode.n_best` above 1,
+        An input is a dict by field name, or just the value if the model has one input field. If the run was loaded with
+        `decode.scores=true`, an answer is a pair of the value and its log-probability. With `decode.n_best` above 1,
         each input has a list of answers, best first.
         """
         if isinstance(inputs, str | dict):
             raise UserError(f"predict takes a list of inputs, as in predict([{inputs!r:.40}]).")
-        return self._trained.predict(list(inputs), "inputs")
+        lists, decode = self._trained.rank(list(inputs), "inputs"), self._trained.model.config.decode
+        answers = [ranked if decode.scores else [value for value, _ in ranked] for ranked in lists]
+        return answers if decode.n_best > 1 else [ranked[0] for ranked in answers]
 
     def evaluate(self, overrides: Sequence[str] = ()) -> dict[str, float]:
-        """What `mode=evaluate` gives with these overrides."""
+        """The loss and metrics by name, on the test set, or on the dev set if there is none.
+
+        Overrides choose other examples or weights, as in `run.evaluate(["split=dev", "checkpoint=last"])`.
+        """
         from expframe.modes import evaluate
 
-        return evaluate.run(resolve([*self._arguments, *_arguments(overrides), "mode=evaluate"]))
+        return evaluate.run(resolve([*self._arguments, *_checked(overrides), "mode=evaluate"]))
 
     def vectors(self, component: str) -> "Vectors":
-        """A component's table, with its words. Special tokens are left out."""
-        from expframe.inference.tables import table_of
+        """An embedding as word vectors, without special tokens, as in `run.vectors("source_embedding")`."""
+        from expframe.inference.tables import read_vectors
 
-        return table_of(self._folder, component, self._config.checkpoint)[1]
+        return read_vectors(self._folder, component, self._config.checkpoint)[0]
 
     @property
     def _config(self) -> Config:
@@ -86,8 +97,14 @@ class Run:
 
 
 def train(overrides: Sequence[str]) -> Run:
-    """Trains or continues a run, as the command line does with the same arguments."""
-    job = resolve(_arguments(overrides))
+    """Trains a model, given the command line's arguments as a list.
+
+        run = expframe.train(["+experiment=classify_w2v", "data.train.path=reviews.csv", "train.epochs=3"])
+
+    The same call again continues the same run from its last checkpoint, so it is safe to interrupt and rerun a cell.
+    A mistake in the config or the data raises `expframe.UserError`.
+    """
+    job = resolve(_checked(overrides))
     if job.raw_config.mode != "train":
         raise UserError(f"expframe.train only trains. For mode={job.raw_config.mode}, use expframe.load.")
     from expframe.modes import train
@@ -97,13 +114,16 @@ def train(overrides: Sequence[str]) -> Run:
 
 
 def load(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Run:
-    """Opens a run. The overrides are those that prediction takes, such as `checkpoint=last`."""
-    if overrides:
-        resolve([*_arguments(overrides), assignment("run_dir", os.fspath(path)), "mode=predict"])
+    """Opens a run folder, to predict with its best checkpoint, evaluate it, or read its metrics.
+
+    The overrides are those of `mode=predict`, as in `expframe.load(path, ["checkpoint=last", "decode.beam_size=5"])`.
+    """
+    if overrides:  # Wrong ones are refused now, and not at the first prediction.
+        resolve([*_checked(overrides), assignment("run_dir", os.fspath(path)), "mode=predict"])
     return Run(path, overrides)
 
 
-def _arguments(overrides: Sequence[str]) -> list[str]:
+def _checked(overrides: Sequence[str]) -> list[str]:
     if isinstance(overrides, str | dict) or not all(isinstance(override, str) for override in overrides):
         raise UserError(f'overrides are a list of strings, such as ["seed=1", "train.steps=100"], not {overrides!r}.')
     return list(overrides)

@@ -1,1 +1,1 @@
-"""From components to a graph: wiring, variables, freezing, optimizers and checkpoints."""
+"""Builds a config's components into a TensorFlow graph, with its variables, its training step and its checkpoints."""

@@ -1,4 +1,4 @@
-"""Composes the components into a graph. It knows no component by name, and no task."""
+"""Builds the components into a graph, as their wires say. It knows no particular component or task."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,9 +10,9 @@ from expframe.contract.wires import Features, Loss, Prediction
 from expframe.core.errors import UserError, listing
 from expframe.core.tensorflow import Tensor, tf, v1
 from expframe.data.fields import Batch, Field
-from expframe.graph.freezing import check_pattern
-from expframe.graph.placement import Placement
+from expframe.graph.freezing import check_pattern, thaw_step
 from expframe.graph.scope import BuildContext, ComponentScope
+from expframe.graph.variables import Placement, Variable
 from expframe.graph.wiring import DATA, LENGTH, Wire, answer_field, wiring
 from expframe.sources.resources import BuildResources
 
@@ -21,34 +21,40 @@ Outputs = dict[str, Any]
 
 @dataclass(frozen=True)
 class ModelOutputs:
-    """One path through the model."""
+    """What one path gives, by component and output. In prediction, components that need an answer are absent."""
 
     outputs: dict[str, Outputs]
-    """By component. In prediction, those that need an answer are absent."""
 
     def of_kind(self, kind: type) -> dict[str, Any]:
         """The output of this type, for each component that has one."""
-        return {name: it for name, outputs in self.outputs.items() for it in outputs.values() if isinstance(it, kind)}
+        pairs = ((name, output) for name, outputs in self.outputs.items() for output in outputs.values())
+        return {name: output for name, output in pairs if isinstance(output, kind)}
 
 
 class Model:
-    """One set of variables and inputs in the default graph, and any number of paths over them."""
+    """A config's components in the default graph: one set of variables, and placeholders for each field.
+
+    `build` adds a path over them, which is a forward pass for training, evaluation or prediction. `servers` are the
+    devices of a cluster's parameter servers.
+    """
 
     def __init__(
-        self, config: Config, fields: Mapping[str, Field], origins: BuildResources, servers: Sequence[str] = ()
+        self, config: Config, fields: Mapping[str, Field], resources: BuildResources, servers: Sequence[str] = ()
     ) -> None:
         self.config = config
         self.fields = fields
         self.wires = wiring(config)
         self.step = v1.placeholder(tf.int64, [], "step")
-        self.micro_batch = v1.placeholder_with_default(tf.constant(0, tf.int64), [], "share")
+        self.micro_batch = v1.placeholder_with_default(tf.constant(0, tf.int64), [], "micro_batch")
         self.servers = servers
         self.inputs = {name: _placeholders(field) for name, field in fields.items()}
-        self._shared = BuildContext(config, fields, origins, Placement(servers), self.step, self.micro_batch)
-        self.variables = self._shared.variables
-        self.assignments = self._shared.assignments
-        self._main: dict[str, str] = {}
-        # Building one whole path makes every variable, checks every wire and tells each component's main output.
+        self.variables: dict[str, Variable] = {}
+        self.assignments: dict[Variable, Tensor] = {}
+        self._context = BuildContext(
+            config, fields, resources, Placement(servers), self.step, self.micro_batch, self.variables, self.assignments
+        )
+        self._main_outputs: dict[str, str] = {}
+        # Building one whole path creates every variable, checks every wire and finds each component's main output.
         self.evaluation = self.build("evaluate", DecodeConfig())
         if not (heads := self.evaluation.of_kind(Loss)):
             raise UserError("no component of the model gives a loss. Add a head, and wire an answer field to it.")
@@ -60,11 +66,17 @@ class Model:
                 )
 
     def feed(self, batch: Batch) -> dict[Tensor, Any]:
-        feed = {self.inputs[name].values: field.values for name, field in batch.items()}
-        return feed | {self.inputs[name].lengths: it.lengths for name, it in batch.items() if it.lengths is not None}
+        values = {self.inputs[name].values: field.values for name, field in batch.items()}
+        lengths = {name: field.lengths for name, field in batch.items() if field.lengths is not None}
+        return values | {self.inputs[name].lengths: lengths[name] for name in lengths}
 
     def local_names(self, component: str) -> list[str]:
-        return [it.spec.local_name for it in self.variables.values() if it.spec.component == component]
+        """The names of a component's variables, without the component's own."""
+        specs = (variable.spec for variable in self.variables.values())
+        return [spec.local_name for spec in specs if spec.component == component]
+
+    def thaw_step(self, variable: Variable) -> float:
+        return thaw_step(self.config.model[variable.spec.component].freeze, variable.spec.local_name)
 
     def answer_field(self, head: str) -> Field:
         return self.fields[answer_field(self.config, self.wires[head], head)]
@@ -73,28 +85,28 @@ class Model:
         data = self._data()
         outputs: dict[str, Outputs] = {}
         for name, wires in self.wires.items():
-            present = {port: wire for port, wire in wires.items() if self._reaches(wire, path, outputs)}
+            present = {port: wire for port, wire in wires.items() if self._has_value(wire, path, outputs)}
             if all(port in present or wire.optional for port, wire in wires.items()):
                 ports = {port: wire.pick(outputs.get(wire.source, data)) for port, wire in present.items()}
+                scope = ComponentScope(self._context, name, path, decode)
                 with tf.name_scope(f"{path}/{name}"):
-                    outputs[name] = self._call(name, ComponentScope(self._shared, name, path, decode), ports)
+                    outputs[name] = self._build_component(name, scope, ports)
         return ModelOutputs(outputs)
 
     def _data(self) -> Outputs:
-        lengths = {
-            f"{name}.{LENGTH}": Features(it.lengths) for name, it in self.inputs.items() if it.lengths is not None
-        }
-        return self.inputs | lengths
+        """The outputs of the source `data`: each field, and the lengths of each that is a sequence."""
+        sequences = {name: features for name, features in self.inputs.items() if features.lengths is not None}
+        return self.inputs | {f"{name}.{LENGTH}": Features(features.lengths) for name, features in sequences.items()}
 
-    def _reaches(self, wire: Wire, path: GraphPath, outputs: Mapping[str, Outputs]) -> bool:
-        """Whether a wire carries anything: in prediction there are no answers, nor what is made from them."""
+    def _has_value(self, wire: Wire, path: GraphPath, outputs: Mapping[str, Outputs]) -> bool:
+        """Whether a wire carries anything: in prediction there are no answers, nor anything computed from them."""
         if path != "predict":
             return True
         if wire.source == DATA:
             return not self.fields[wire.output.partition(".")[0]].config.answer
-        return wire.source in outputs and (wire.output or self._main[wire.source]) in outputs[wire.source]
+        return wire.source in outputs and (wire.output or self._main_outputs[wire.source]) in outputs[wire.source]
 
-    def _call(self, name: str, scope: ComponentScope, ports: Mapping[str, Any]) -> Outputs:
+    def _build_component(self, name: str, scope: ComponentScope, ports: Mapping[str, Any]) -> Outputs:
         try:
             result = self.config.model[name].create().build(scope, **ports)
         except ValueError as error:
@@ -106,7 +118,7 @@ class Model:
                 f"model.{name}: build returned {type(result).__name__}. "
                 "It must return Features, a Loss, a Prediction, or a mapping of them."
             )
-        self._main.setdefault(name, next(iter(result)))
+        self._main_outputs.setdefault(name, next(iter(result)))
         return dict(result)
 
 

@@ -1,4 +1,4 @@
-"""Writes and reads ordinary TensorFlow checkpoints, under any number of partitions."""
+"""Saves, restores and averages ordinary TensorFlow checkpoints, under any number of partitions."""
 
 import json
 import os
@@ -18,10 +18,15 @@ from expframe.sources.checkpoint_reader import read_errors
 
 STEP = "global_step"
 STATE = "expframe/state"
+LARGE_BYTES = 1 << 24
+
+_BUNDLE = "frozen"
+_BUNDLE_DATA = f"{_BUNDLE}.data-00000-of-00001"
+_BUNDLE_INDEX = f"{_BUNDLE}.index"
 
 
 class DamagedCheckpoint(UserError):
-    """A checkpoint does not read back whole."""
+    """A checkpoint that cannot be read in full. `why` is TensorFlow's reason."""
 
     def __init__(self, prefix: Path, why: str) -> None:
         super().__init__(f"the checkpoint {prefix} is damaged: {why}")
@@ -29,28 +34,32 @@ class DamagedCheckpoint(UserError):
 
 
 class Saver:
+    """Moves variables between a session and checkpoints, which also hold the step and the hooks' state as JSON.
+
+    `frozen` are those of the variables that never change. The large ones among them are stored once for a whole run.
+    """
+
     def __init__(self, variables: Iterable[Variable], frozen: Collection[Variable] = ()) -> None:
-        """`frozen` are those of the variables that never change."""
-        self._variables = {variable.spec.name: variable for variable in variables}
+        self._variables = list(variables)
         self._prefix = v1.placeholder(tf.string, [])
-        once = stored_once(frozen)
-        self._bundle = FrozenBundle(once) if once else None
-        self._writer = Writer(
-            [it for it in self._variables.values() if it not in once], {STEP: tf.int64, STATE: tf.string}
-        )
-        changing = (it for it in self._variables.values() if it.spec.trainable and it not in frozen)
-        self._totals = {it.spec.name: sum(map(_total, it.shards)) for it in changing}
+        bundled = stored_once(frozen)
+        self._bundle = _FrozenBundle(bundled) if bundled else None
+        unbundled = [variable for variable in self._variables if variable not in bundled]
+        self._writer = _Writer(unbundled, {STEP: tf.int64, STATE: tf.string})
+        trained = (variable for variable in self._variables if variable.spec.trainable and variable not in frozen)
+        self._totals = {variable.spec.name: sum(map(_total, variable.shards)) for variable in trained}
+        self._stored = {variable: list(_read_slices(self._prefix, variable)) for variable in self._variables}
         self._restores = {
-            name: [self._restore(variable, *piece) for piece in pieces_of(variable)]
-            for name, variable in self._variables.items()
+            variable.spec.name: [tf.group([shard.assign(value) for shard, value in stored]) for stored in slices]
+            for variable, slices in self._stored.items()
         }
 
     def totals(self, session: v1.Session) -> dict[str, float]:
-        """The sum of each variable that learns, which is finite only if all its values are."""
+        """The sum of each trained variable, which is finite only if all its values are."""
         return session.run(self._totals)
 
     def save(self, session: v1.Session, prefix: Path, step: int, state: dict[str, Any], home: Path) -> None:
-        """`home` is where the checkpoint will stay, beside the others."""
+        """Writes a checkpoint at `prefix`. `home` is the folder that it will be moved to, beside the others."""
         rest = prefix.with_name("rest") if self._bundle else prefix
         self._writer.write(session, rest, {STEP: step, STATE: json.dumps(state)})
         if self._bundle:
@@ -58,93 +67,126 @@ class Saver:
 
     def check(self, prefix: Path, optional: Collection[str] = ()) -> list[str]:
         """Refuses a checkpoint of another model, and returns the optional variables that it lacks."""
-        with reading(prefix):
+        with _reporting_damage(prefix):
             reader = v1.train.NewCheckpointReader(str(prefix))
             reader.get_tensor(STATE)
             shapes, dtypes = reader.get_variable_to_shape_map(), reader.get_variable_to_dtype_map()
         absent = [name for name in optional if name not in shapes]
-        for name, variable in self._variables.items():
-            if name not in absent:
-                _check_shape(variable, shapes.get(name), prefix)
-                if dtypes[name] != tf.as_dtype(variable.spec.dtype):
-                    raise UserError(
-                        f"{name} is {variable.spec.dtype} in the model, and {dtypes[name].name} in {prefix}. "
-                        "To convert it, begin a new run with init.checkpoint."
-                    )
+        for spec in (variable.spec for variable in self._variables if variable.spec.name not in absent):
+            if (shape := shapes.get(spec.name)) is None or tuple(shape) != spec.shape:
+                stored = "is missing from" if shape is None else f"is {format_shape(shape)} in"
+                raise UserError(
+                    f"{spec.name} is {format_shape(spec.shape)} in the model, and {stored} {prefix}. "
+                    "Weights fit only the model that they were trained in."
+                )
+            if dtypes[spec.name] != tf.as_dtype(spec.dtype):
+                raise UserError(
+                    f"{spec.name} is {spec.dtype} in the model, and {dtypes[spec.name].name} in {prefix}. "
+                    "To convert it, begin a new run with init.checkpoint."
+                )
         return absent
 
     def restore(self, session: v1.Session, prefix: Path, optional: Collection[str] = ()) -> dict[str, Any]:
-        """Sets every variable, and returns the hooks' state. Optional ones that it lacks are set to zero."""
+        """Sets every variable, and returns the hooks' state. Optional variables that are not stored become zero."""
         absent = self.check(prefix, optional)
-        for name in absent:
-            self._variables[name].allocate(session)
-        with reading(prefix):
-            restores = [ops for name, ops in self._restores.items() if name not in absent]
-            # One piece of a table at a time, because each is held twice while it is read.
-            for turn in zip_longest(*restores):
-                session.run([op for op in turn if op is not None], {self._prefix: str(prefix)})
+        for variable in self._variables:
+            if variable.spec.name in absent:
+                variable.allocate(session)
+        with _reporting_damage(prefix):
+            # One slice of a table at a time, because each is held twice while it is read.
+            for restores in zip_longest(*(ops for name, ops in self._restores.items() if name not in absent)):
+                session.run([op for op in restores if op is not None], {self._prefix: str(prefix)})
             state = json.loads(v1.train.NewCheckpointReader(str(prefix)).get_tensor(STATE))
         if self._bundle:
             self._bundle.note_restored(prefix)
         return state
 
-    def _restore(self, variable: Variable, place: str, shards: list[Shard]) -> Tensor:
-        spec = variable.spec
-        (value,) = tf.raw_ops.RestoreV2(
-            prefix=self._prefix,
-            tensor_names=[spec.name],
-            shape_and_slices=[place],
-            dtypes=[tf.as_dtype(spec.dtype)],
-        )
-        parts = tf.split(value, [shard.shape[0] for shard in shards]) if len(shards) > 1 else [value]
-        return tf.group([it.variable.assign(part, read_value=False) for it, part in zip(shards, parts, strict=True)])
+    def average(self, session: v1.Session, variables: Iterable[Variable], prefixes: Iterable[Path]) -> None:
+        """Sets each floating-point variable to the mean of its present value and its values in these checkpoints.
+
+        Only one slice of one checkpoint is in memory beside the model, however many checkpoints there are.
+        """
+        with session.graph.as_default():
+            count = v1.placeholder(tf.int32, [])
+            floats = [variable for variable in variables if tf.as_dtype(variable.spec.dtype).is_floating]
+            slices = [stored for variable in floats for stored in self._stored[variable]]
+            updates = [tf.group([_update_mean(shard, value, count) for shard, value in stored]) for stored in slices]
+        for number, prefix in enumerate(prefixes, 2):
+            with _reporting_damage(prefix):
+                for update in updates:
+                    session.run(update, {self._prefix: str(prefix), count: number})
 
 
-def _total(shard: Shard) -> Tensor:
-    with v1.device(shard.variable.device):
-        return tf.reduce_sum(without_copy(shard))
+def stored_once(frozen: Iterable[Variable]) -> list[Variable]:
+    """The frozen variables that are large enough for a run's checkpoints to share one copy of."""
+    return [variable for variable in frozen if variable.spec.bytes >= LARGE_BYTES]
 
 
-@contextmanager
-def reading(prefix: Path) -> Iterator[None]:
-    try:
-        yield
-    except connection_errors():
-        raise
-    except read_errors() as error:
-        raise DamagedCheckpoint(prefix, error_reason(error)) from error
+class _Writer:
+    """One op that saves some variables, and further scalars whose dtypes are given by name."""
 
-
-def _check_shape(variable: Variable, stored: list[int] | None, prefix: Path) -> None:
-    spec = variable.spec
-    if stored is None or tuple(stored) != spec.shape:
-        there = "is missing from" if stored is None else f"is {format_shape(stored)} in"
-        raise UserError(
-            f"{spec.name} is {format_shape(spec.shape)} in the model, and {there} {prefix}. "
-            "Weights fit only the model that they were trained in."
-        )
-
-
-class Writer:
-    def __init__(self, variables: Iterable[Variable], fed: Mapping[str, Any] | None = None) -> None:
-        """`fed` has the type of each further scalar, whose value `write` is given."""
+    def __init__(self, variables: Iterable[Variable], scalars: Mapping[str, Any]) -> None:
         self._prefix = v1.placeholder(tf.string, [])
-        self._fed = {name: v1.placeholder(dtype, []) for name, dtype in (fed or {}).items()}
-        pieces = [(variable.spec.name, *piece) for variable in variables for piece in pieces_of(variable)]
-        self._save = tf.raw_ops.SaveV2(
-            prefix=self._prefix,
-            tensor_names=[*self._fed, *(name for name, _, _ in pieces)],
-            shape_and_slices=[*("" for _ in self._fed), *(place for _, place, _ in pieces)],
-            tensors=[*self._fed.values(), *(_joined(shards) for _, _, shards in pieces)],
-        )
+        self._scalars = {name: v1.placeholder(dtype, []) for name, dtype in scalars.items()}
+        entries = [(name, "", tensor) for name, tensor in self._scalars.items()]
+        for variable in variables:
+            for slice_spec, shards in _slices(variable):
+                values = [shard.read_without_copy() for shard in shards]
+                entries.append((variable.spec.name, slice_spec, tf.concat(values, 0) if len(values) > 1 else values[0]))
+        names, specs, tensors = map(list, zip(*entries, strict=True))
+        self._save = tf.raw_ops.SaveV2(prefix=self._prefix, tensor_names=names, shape_and_slices=specs, tensors=tensors)
 
-    def write(self, session: v1.Session, prefix: Path, fed: Mapping[str, Any] | None = None) -> None:
-        feed = {self._fed[name]: value for name, value in (fed or {}).items()}
+    def write(self, session: v1.Session, prefix: Path, scalars: Mapping[str, Any]) -> None:
+        feed = {self._scalars[name]: value for name, value in scalars.items()}
         session.run(self._save, feed | {self._prefix: str(prefix)})
 
 
-def pieces_of(variable: Variable) -> list[tuple[str, list[Shard]]]:
-    """How a variable is written and read: each piece's place in it, as checkpoints spell that, and its shards."""
+class _FrozenBundle:
+    """A checkpoint of the large frozen variables alone, whose data file all of a run's checkpoints share by hard link.
+
+    Merged with a checkpoint of the other variables, it gives an ordinary one, which survives the pruning of the rest.
+    """
+
+    def __init__(self, variables: list[Variable]) -> None:
+        self._writer = _Writer(variables, {})
+        self._names = {variable.spec.name for variable in variables}
+        self._reusable = False
+        self._parts, self._merged = v1.placeholder(tf.string, [2]), v1.placeholder(tf.string, [])
+        self._merge = tf.raw_ops.MergeV2Checkpoints(
+            checkpoint_prefixes=self._parts, destination_prefix=self._merged, delete_old_dirs=False
+        )
+
+    def note_restored(self, prefix: Path) -> None:
+        """Trusts the stored bundle only if the restore has just read that very file. A copied run's is unchecked."""
+        data, self._reusable = prefix.with_name(_BUNDLE_DATA), False
+        with suppress(OSError, *read_errors()):
+            names = v1.train.NewCheckpointReader(str(prefix.with_name(_BUNDLE))).get_variable_to_shape_map().keys()
+            self._reusable = names == self._names and any(map(data.samefile, prefix.parent.glob(f"{prefix.name}.*")))
+
+    def merge(self, session: v1.Session, home: Path, rest: Path, merged: Path) -> None:
+        """Joins the frozen variables and the checkpoint `rest` into `merged`. The bundle is kept in `home`."""
+        staging = merged.parent
+        if not self._reusable or not self._link(home, staging):
+            self._writer.write(session, staging / _BUNDLE, {})
+            for name in (_BUNDLE_INDEX, _BUNDLE_DATA):
+                (home / name).unlink(missing_ok=True)
+            self._reusable = self._link(staging, home)
+        session.run(self._merge, {self._parts: [str(staging / _BUNDLE), str(rest)], self._merged: str(merged)})
+
+    @staticmethod
+    def _link(source: Path, target: Path) -> bool:
+        """False where the file system has no hard links. Each checkpoint then has its own copy."""
+        try:
+            os.link(source / _BUNDLE_DATA, target / _BUNDLE_DATA)
+            shutil.copyfile(source / _BUNDLE_INDEX, target / _BUNDLE_INDEX)
+        except OSError:
+            (target / _BUNDLE_DATA).unlink(missing_ok=True)
+            return False
+        return True
+
+
+def _slices(variable: Variable) -> list[tuple[str, list[Shard]]]:
+    """The slices in which a variable is written and read: each one's slice spec ("" for all of it) and its shards."""
     # TensorFlow cannot read float16 in other slices than those that it was written in, nor as a whole.
     if len(variable.shards) == 1 or variable.spec.dtype == "float16":
         return [("", variable.shards)]
@@ -153,65 +195,32 @@ def pieces_of(variable: Variable) -> list[tuple[str, list[Shard]]]:
     return [(f"{whole} {shard.start},{shard.shape[0]}{other_axes}", [shard]) for shard in variable.shards]
 
 
-def _joined(shards: list[Shard]) -> Tensor:
-    values = [without_copy(shard) for shard in shards]
-    return tf.concat(values, 0) if len(values) > 1 else values[0]
+def _read_slices(prefix: Tensor, variable: Variable) -> Iterator[list[tuple[Shard, Tensor]]]:
+    """For each slice of a variable, its shards with their values in the checkpoint at `prefix`."""
+    name, dtype = variable.spec.name, tf.as_dtype(variable.spec.dtype)
+    for spec, shards in _slices(variable):
+        (value,) = tf.raw_ops.RestoreV2(prefix=prefix, tensor_names=[name], shape_and_slices=[spec], dtypes=[dtype])
+        values = tf.split(value, [shard.shape[0] for shard in shards]) if len(shards) > 1 else [value]
+        yield list(zip(shards, values, strict=True))
 
 
-def without_copy(shard: Shard) -> Tensor:
-    # Once rows of a variable have been gathered, each read of the whole copies it, unless this runs first.
-    with tf.control_dependencies([tf.raw_ops.DisableCopyOnRead(resource=shard.variable.handle)]):
-        return shard.variable.read_value()
+def _update_mean(shard: Shard, value: Tensor, count: Tensor) -> Tensor:
+    """Turns a shard from the mean of `count - 1` values into the mean of those and `value`."""
+    mean = shard.variable.read_value()
+    # Arithmetic would change the bits of -0 and of infinity, even where all the values are the same.
+    return shard.assign(tf.where(tf.equal(value, mean), mean, mean + (value - mean) / tf.cast(count, mean.dtype)))
 
 
-LARGE_BYTES = 1 << 24
-
-_NAME = "frozen"
-_DATA = f"{_NAME}.data-00000-of-00001"
-_INDEX = f"{_NAME}.index"
+def _total(shard: Shard) -> Tensor:
+    with v1.device(shard.variable.device):
+        return tf.reduce_sum(shard.read_without_copy())
 
 
-def stored_once(variables: Iterable[Variable]) -> list[Variable]:
-    return [it for it in variables if it.spec.bytes >= LARGE_BYTES]
-
-
-class FrozenBundle:
-    """A checkpoint of those variables alone. Merged with one of the rest, it gives an ordinary checkpoint."""
-
-    def __init__(self, variables: list[Variable]) -> None:
-        self._writer = Writer(variables)
-        self._names = {variable.spec.name for variable in variables}
-        self._is_sound = False
-        self._parts = v1.placeholder(tf.string, [2])
-        self._merged = v1.placeholder(tf.string, [])
-        self._merge = tf.raw_ops.MergeV2Checkpoints(
-            checkpoint_prefixes=self._parts, destination_prefix=self._merged, delete_old_dirs=False
-        )
-
-    def note_restored(self, prefix: Path) -> None:
-        """Only the very file that has just read back whole is trusted. In a copied run it is another, unchecked."""
-        data, self._is_sound = prefix.with_name(_DATA), False
-        with suppress(OSError, *read_errors()):
-            names = v1.train.NewCheckpointReader(str(prefix.with_name(_NAME))).get_variable_to_shape_map().keys()
-            self._is_sound = names == self._names and any(map(data.samefile, prefix.parent.glob(f"{prefix.name}.*")))
-
-    def merge(self, session: v1.Session, home: Path, rest: Path, merged: Path) -> None:
-        """Adds the frozen variables to the checkpoint `rest`. The bundle lives in the folder `home`."""
-        staging = merged.parent
-        if not self._is_sound or not _link(home, staging):
-            self._writer.write(session, staging / _NAME)
-            for name in (_INDEX, _DATA):
-                (home / name).unlink(missing_ok=True)
-            self._is_sound = _link(staging, home)
-        session.run(self._merge, {self._parts: [str(staging / _NAME), str(rest)], self._merged: str(merged)})
-
-
-def _link(source: Path, target: Path) -> bool:
-    """False where the file system has no hard links. Each checkpoint then has its own copy."""
+@contextmanager
+def _reporting_damage(prefix: Path) -> Iterator[None]:
     try:
-        os.link(source / _DATA, target / _DATA)
-        shutil.copyfile(source / _INDEX, target / _INDEX)
-    except OSError:
-        (target / _DATA).unlink(missing_ok=True)
-        return False
-    return True
+        yield
+    except connection_errors():
+        raise
+    except read_errors() as error:
+        raise DamagedCheckpoint(prefix, error_reason(error)) from error

@@ -1,4 +1,4 @@
-"""How sessions are configured, and how their errors are told."""
+"""The configuration of TensorFlow's sessions, and the translation of their errors for users."""
 
 import re
 from collections.abc import Iterator
@@ -12,11 +12,21 @@ def session_config() -> v1.ConfigProto:
     config = v1.ConfigProto(allow_soft_placement=True)
     config.gpu_options.allow_growth = True
     rewrites = config.graph_options.rewrite_options
-    # It would merge pairwise sums into ones whose order of addition depends on the timing of threads.
+    # This rewrite would merge pairwise sums into ones whose order of addition depends on the timing of threads.
     rewrites.arithmetic_optimization = rewrites.OFF
     # On a CPU the other rewrites take seconds, and make no step faster. oneDNN's own is not among them.
     rewrites.disable_meta_optimizer = not tf.config.list_physical_devices("GPU")
     return config
+
+
+def gpu_memory() -> int:
+    """The bytes that TensorFlow may use on the first GPU, or 0 without one."""
+    if not tf.config.list_physical_devices("GPU"):
+        return 0
+    from tensorflow.python.client import device_lib
+
+    devices = device_lib.list_local_devices(session_config())
+    return next((device.memory_limit for device in devices if device.device_type == "GPU"), 0)
 
 
 def connection_errors() -> tuple[type[Exception], ...]:
@@ -32,11 +42,10 @@ def error_reason(error: Exception) -> str:
 
 @contextmanager
 def bad_data_explained() -> Iterator[None]:
-    """An op that refuses its values at run time, such as an id beyond a table, was given bad data."""
+    """Reports an op that refuses its values, such as an id beyond a table, as a user error in its component."""
     try:
         yield
     except tf.errors.InvalidArgumentError as error:
-        place = re.search(r"\{\{node (?:train|evaluate|predict)(?:_\d+)?/([A-Za-z]\w*)", str(error))
-        raise UserError(
-            f"{f'model.{place[1]}' if place else 'the model'} cannot take this data: {error_reason(error)}"
-        ) from error
+        component = re.search(r"\{\{node (?:train|evaluate|predict)(?:_\d+)?/([A-Za-z]\w*)", str(error))
+        subject = f"model.{component[1]}" if component else "the model"
+        raise UserError(f"{subject} cannot take this data: {error_reason(error)}") from error

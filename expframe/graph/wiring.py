@@ -1,4 +1,4 @@
-"""Checks the wires between components, and sorts the components by them."""
+"""Checks each component's `inputs`, and sorts the components so that each comes after those that feed it."""
 
 import inspect
 from collections.abc import Mapping
@@ -16,12 +16,14 @@ LENGTH = "length"
 
 @dataclass(frozen=True)
 class Wire:
+    """One entry of a component's `inputs`, such as `x: encoder.final`. It feeds a port: a parameter of `build`."""
+
     key: str
-    """Its place in the config."""
+    """Its key in the config."""
     source: str
-    """`data` or a component."""
+    """`data`, or a component's name."""
     output: str
-    """A field, a field's length, an output, or nothing for the main output."""
+    """A field, a field's length, a component's output, or "" for its main output."""
     optional: bool
     accepts: tuple[type, ...]
 
@@ -34,9 +36,10 @@ class Wire:
             )
         if not isinstance(outputs[name], self.accepts):
             fitting = [f"{self.source}.{other}" for other, value in outputs.items() if isinstance(value, self.accepts)]
+            hint = f" Did you mean {fitting[0]}?" if fitting else ""
             raise UserError(
                 f"{self.key} takes {' or '.join(kind.__name__ for kind in self.accepts)}, and {self.source}.{name} is "
-                f"{type(outputs[name]).__name__}." + (f" Did you mean {fitting[0]}?" if fitting else "")
+                f"{type(outputs[name]).__name__}.{hint}"
             )
         return outputs[name]
 
@@ -48,13 +51,13 @@ def wiring(config: Config) -> dict[str, dict[str, Wire]]:
     try:
         return {name: wires[name] for name in TopologicalSorter(feeders).static_order()}
     except CycleError as error:
-        raise UserError(f"the model's wires form a circle: {' -> '.join(error.args[1])}.") from None
+        raise UserError(f"the model's wires form a cycle: {' -> '.join(error.args[1])}.") from None
 
 
 def answer_field(config: Config, wires: Mapping[str, Wire], head: str) -> str:
     """The field that a head predicts: the answer that is wired to it."""
-    fields = config.data.fields
-    answers = {w.output for w in wires.values() if w.source == DATA and w.output in fields and fields[w.output].answer}
+    wired = {wire.output for wire in wires.values() if wire.source == DATA}
+    answers = {name for name, field in config.data.fields.items() if field.answer and name in wired}
     if len(answers) != 1:
         raise UserError(
             f"model.{head} predicts, so one of its inputs must be a field with `answer: true`. "
@@ -66,9 +69,9 @@ def answer_field(config: Config, wires: Mapping[str, Wire], head: str) -> str:
 def _wires(config: Config, name: str) -> dict[str, Wire]:
     component, key = config.model[name], f"model.{name}.inputs"
     build = component.cls.build  # type: ignore[attr-defined]
-    parameters = list(inspect.signature(build).parameters.values())[2:]
-    ports = {it.name: it for it in parameters if it.kind is not it.VAR_KEYWORD}
-    any_port = next((it for it in parameters if it.kind is it.VAR_KEYWORD), None)
+    parameters = list(inspect.signature(build).parameters.values())[2:]  # After self and scope.
+    ports = {parameter.name: parameter for parameter in parameters if parameter.kind is not parameter.VAR_KEYWORD}
+    any_port = next((parameter for parameter in parameters if parameter.kind is parameter.VAR_KEYWORD), None)
     try:
         hints = get_type_hints(build)
     except NameError:  # An annotation that only type checkers can resolve.
@@ -90,8 +93,8 @@ def _wires(config: Config, name: str) -> dict[str, Wire]:
     return wires
 
 
-def _sources(config: Config, but: str = "") -> list[str]:
-    return [*(name for name in config.model if name != but), *(f"{DATA}.{name}" for name in config.data.fields)]
+def _sources(config: Config, excluding: str = "") -> list[str]:
+    return [*(name for name in config.model if name != excluding), *(f"{DATA}.{name}" for name in config.data.fields)]
 
 
 def _check_source(config: Config, key: str, text: str) -> None:

@@ -1,1 +1,1 @@
-"""A model as a SavedModel: from users' values to answers, in ops that every TensorFlow has."""
+"""Using a trained model: loading it from its run, predicting, scoring, and exporting a SavedModel or word vectors."""

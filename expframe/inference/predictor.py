@@ -1,4 +1,4 @@
-"""Runs the evaluation and prediction paths over examples."""
+"""Runs a model over examples, for its answers and for its metrics."""
 
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -19,26 +19,29 @@ Ranked = list[tuple[Any, float | None]]
 """One example's answers, best first, each with its score if the head gives any."""
 
 # One batch's small ops leave a core idle, which the other's can use.
-_BATCHES_AT_ONCE = 2
+_CONCURRENT_BATCHES = 2
 
 
 class Predictor:
+    """Adds a model's prediction path to the graph, and runs it in any session, such as that of a training run."""
+
     def __init__(self, model: Model, decode: DecodeConfig) -> None:
         self._model = model
         self._batch_size = decode.batch_size
         self._losses: dict[str, Loss] = model.evaluation.of_kind(Loss)
         self.heads = Heads(model, decode)
-        self._lists = {head: prediction.n_best() for head, prediction in self.heads.predictions.items()}
-        self._fields = {head: model.answer_field(head) for head in self._lists}
+        self._n_best = {head: prediction.n_best() for head, prediction in self.heads.predictions.items()}
+        self._fields = {head: model.answer_field(head) for head in self._n_best}
         if self.predicts or model.config.head:
-            self.heads.choose()
+            self.heads.choose()  # A missing or wrong `head` is refused now, and not after training.
         self._metric_heads = {
-            name: self.heads.choose(it.head, f"metrics.{name}.head") for name, it in model.config.metrics.items()
+            name: self.heads.choose(metric.head, f"metrics.{name}.head")
+            for name, metric in model.config.metrics.items()
         }
 
     @property
     def predicts(self) -> bool:
-        return bool(self._lists)
+        return bool(self._n_best)
 
     def predict(self, session: v1.Session, examples: Examples, head: str | None = None) -> list[Any]:
         """The best answer for each example, in their order."""
@@ -47,13 +50,13 @@ class Predictor:
     def rank(self, session: v1.Session, examples: Examples, head: str | None = None) -> list[Ranked]:
         """Up to `decode.n_best` answers for each example, in their order."""
         head = self.heads.choose(head)
-        owners, listed = self._lists[head]
-        fetches = {"owners": owners} | {name: it for name, it in vars(listed).items() if it is not None}
+        example_of_row, rows = self._n_best[head]
+        fetches = {"examples": example_of_row} | {name: part for name, part in vars(rows).items() if part is not None}
         lists: list[Ranked] = [[] for _ in range(len(examples))]
-        for indices, found in self._results(session, fetches, examples):
-            answers = self._fields[head].decode(FieldBatch(found["values"], found.get("lengths")))
-            scores = found["scores"].tolist() if "scores" in found else [None] * len(answers)
-            for index, answer, score in zip(indices[found["owners"]], answers, scores, strict=True):
+        for indices, result in self._run_batches(session, fetches, examples):
+            answers = self._fields[head].decode(FieldBatch(result["values"], result.get("lengths")))
+            scores = result["scores"].tolist() if "scores" in result else [None] * len(answers)
+            for index, answer, score in zip(indices[result["examples"]], answers, scores, strict=True):
                 lists[index].append((answer, score))
         if not all(lists):
             raise UserError(f"model.{head} must predict a row for each example, and left some without an answer.")
@@ -62,38 +65,40 @@ class Predictor:
     def evaluate(self, session: v1.Session, examples: Examples) -> dict[str, float]:
         """The weighted loss, each head's own where there are several, and each metric."""
         config, fetches = self._model.config, [(loss.total, loss.count) for loss in self._losses.values()]
-        sums = np.array([found for _, found in self._results(session, fetches, examples)], np.float64).sum(0)
+        sums = np.array([result for _, result in self._run_batches(session, fetches, examples)], np.float64).sum(0)
         losses = {head: float(total / max(count, 1)) for head, (total, count) in zip(self._losses, sums, strict=True)}
-        figures = {LOSS: sum(config.model[head].loss_weight * loss for head, loss in losses.items())}
+        metrics = {LOSS: sum(config.model[head].loss_weight * loss for head, loss in losses.items())}
         if len(losses) > 1:
-            figures |= {f"{head}.{LOSS}": loss for head, loss in losses.items()}
+            metrics |= {f"{head}.{LOSS}": loss for head, loss in losses.items()}
         predictions = {head: self.predict(session, examples, head) for head in set(self._metric_heads.values())}
         for name, head in self._metric_heads.items():
             try:
                 score = config.metrics[name].create()(predictions[head], self._fields[head].references(examples))
             except ValueError as error:
                 raise UserError(f"metrics.{name}: {error}") from error
-            figures[name] = float(score)
-        return figures
+            metrics[name] = float(score)
+        return metrics
 
-    def _results(self, session: v1.Session, fetches: Any, examples: Examples) -> list[tuple[np.ndarray, Any]]:
-        """For each batch, the places of its examples and the values of the fetches."""
+    def _run_batches(self, session: v1.Session, fetches: Any, examples: Examples) -> list[tuple[np.ndarray, Any]]:
+        """For each batch, the indices of its examples and the values of the fetches."""
         encoder = BatchEncoder(examples, self._model.fields)
 
         def run(indices: np.ndarray) -> tuple[np.ndarray, Any]:
             return indices, session.run(fetches, self._model.feed(encoder.batch(indices)))
 
-        with bad_data_explained(), ThreadPoolExecutor(_BATCHES_AT_ONCE) as pool:
+        with bad_data_explained(), ThreadPoolExecutor(_CONCURRENT_BATCHES) as pool:
             return list(pool.map(run, by_length(examples, np.arange(len(examples)), self._batch_size)))
 
 
 class Heads:
+    """Builds a model's prediction path, and chooses among its heads: the components that give a `Prediction`."""
+
     def __init__(self, model: Model, decode: DecodeConfig) -> None:
         self._default, self._decode = model.config.head, decode
         self.predictions: dict[str, Prediction] = model.build("predict", decode).of_kind(Prediction)
 
     def choose(self, chosen: str | None = None, key: str = "head") -> str:
-        """The head that `key` names, or else the model's own choice."""
+        """The `chosen` head, or else the config's `head`, or else the only one. Errors name the setting `key`."""
         heads = sorted(self.predictions)
         head = chosen or self._default or (heads[0] if len(heads) == 1 else None)
         if not heads:

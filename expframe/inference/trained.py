@@ -1,61 +1,40 @@
-"""A run's model, loaded from a checkpoint. It only ever reads the run."""
+"""Loads a run's model, with the weights that the key `checkpoint` chooses. Nothing here writes to the run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
-from expframe.config.schema import Average, Config
+from expframe.config.schema import Average, CheckpointChoice, Config
+from expframe.core.console import warn
+from expframe.core.errors import UserError
 from expframe.core.tensorflow import tf, v1
 from expframe.data.columns import Examples
 from expframe.data.reading import collect
 from expframe.graph.builder import Model
 from expframe.graph.checkpoints import Saver
-from expframe.graph.freezing import NEVER, thaw_step
+from expframe.graph.freezing import NEVER
 from expframe.graph.session import session_config
-from expframe.inference.averaging import Averager
+from expframe.graph.variables import Variable
 from expframe.inference.predictor import Predictor, Ranked
-from expframe.runs.choice import read_chosen
 from expframe.runs.fields import load_fields
 from expframe.runs.folder import RunFolder
 from expframe.sources.resources import StoredResources
 
+_ATTEMPTS = 20
 
-def stored_model(config: Config, folder: RunFolder) -> Model:
-    """In the default graph, and as yet without values."""
-    return Model(config, load_fields(folder, config.data), StoredResources(folder))
-
-
-def restored(model: Model, folder: RunFolder) -> tuple[v1.Session, list[int]]:
-    """A session of the default graph with the weights that `checkpoint` chooses, and the steps that they are from."""
-    config, variables = model.config, model.variables.values()
-    saver = Saver(variables)
-    learned = [it for it in variables if thaw_step(config.model[it.spec.component].freeze, it.spec.local_name) != NEVER]
-    averager = Averager(learned if isinstance(config.checkpoint, Average) else ())
-
-    def restore(steps: list[int]) -> v1.Session:
-        # A new session for each attempt, because a restore over values that are there already holds both.
-        session = v1.Session(config=session_config())
-        *older, newest = map(folder.checkpoints.prefix, steps)
-        try:
-            saver.restore(session, newest)
-            averager.take_in(session, older)
-        except BaseException:
-            session.close()
-            raise
-        return session
-
-    steps, session = read_chosen(folder, config.checkpoint, restore)
-    return session, steps
+T = TypeVar("T")
 
 
 class TrainedModel:
+    """A run's model in a graph and a session of its own, which `with` closes. Its weights are those of `steps`."""
+
     def __init__(self, config: Config, folder: RunFolder) -> None:
         predicting = config.mode == "predict"
-        # Metrics and samples are of the single best answer, whatever lists prediction is to give.
-        self._decode = config.decode if predicting else replace(config.decode, n_best=1, scores=False)
+        # Metrics and samples are of the single best answer, whatever `decode` asks of prediction.
+        decode = config.decode if predicting else replace(config.decode, n_best=1, scores=False)
         with tf.Graph().as_default():
             self.model = stored_model(config, folder)
-            self.predictor = Predictor(self.model, self._decode)
+            self.predictor = Predictor(self.model, decode)
             if predicting:
                 self.predictor.heads.require_offered(self.predictor.heads.choose())
             self.session, self.steps = restored(self.model, folder)
@@ -70,13 +49,81 @@ class TrainedModel:
         return self.predictor.evaluate(self.session, examples)
 
     def rank(self, inputs: Sequence[Any], origin: str) -> list[Ranked]:
-        """An input is a mapping of fields to values, or the bare value where there is one input field."""
+        """The answers to each input: a mapping by field, or a lone field's value. Errors call the inputs `origin`."""
         data = self.model.config.data
-        bare = len(data.inputs) == 1
-        records = ({data.inputs[0]: it} if bare and not isinstance(it, Mapping) else it for it in inputs)
-        return self.predictor.rank(self.session, collect(records, data, data.inputs, origin))
+        if len(data.inputs) == 1:
+            inputs = [value if isinstance(value, Mapping) else {data.inputs[0]: value} for value in inputs]
+        return self.predictor.rank(self.session, collect(inputs, data, data.inputs, origin))
 
-    def predict(self, inputs: Sequence[Any], origin: str) -> list[Any]:
-        """In the form that `Run.predict` promises."""
-        lists = [[it if self._decode.scores else it[0] for it in ranked] for ranked in self.rank(inputs, origin)]
-        return lists if self._decode.n_best > 1 else [answers[0] for answers in lists]
+
+def stored_model(config: Config, folder: RunFolder) -> Model:
+    """Builds a run's model in the default graph, without weights."""
+    return Model(config, load_fields(folder, config.data), StoredResources(folder))
+
+
+def restored(model: Model, folder: RunFolder) -> tuple[v1.Session, list[int]]:
+    """A session of the default graph with the weights that `checkpoint` chooses, and the steps that they are from."""
+    saver = Saver(model.variables.values())
+    changing = [variable for variable in model.variables.values() if model.thaw_step(variable) != NEVER]
+    return read_chosen(folder, model.config.checkpoint, lambda steps: open_session(saver, changing, folder, steps))
+
+
+def open_session(saver: Saver, averaged: Iterable[Variable], folder: RunFolder, steps: list[int]) -> v1.Session:
+    """A session with the weights of the last of `steps`, except that `averaged` hold their mean over all of them."""
+    # A new session for each attempt, because a restore over values that are there already holds both in memory.
+    session = v1.Session(config=session_config())
+    *older, newest = map(folder.checkpoints.prefix, steps)
+    try:
+        saver.restore(session, newest)
+        if older:
+            saver.average(session, averaged, older)
+    except BaseException:
+        session.close()
+        raise
+    return session
+
+
+def read_chosen(folder: RunFolder, choice: CheckpointChoice, read: Callable[[list[int]], T]) -> tuple[T, list[int]]:
+    """Calls `read` with the steps that `choice` means, oldest first, and returns its result with those steps.
+
+    Readers take no lock, so a trainer can prune a checkpoint while it is read. The choice is then made again.
+    """
+    for _ in range(_ATTEMPTS):
+        present = folder.checkpoints.steps()
+        try:
+            steps = _choose_steps(folder, choice, present)
+            result = read(steps)
+        except (UserError, OSError):
+            if folder.checkpoints.steps() == present:
+                raise
+        else:
+            if len(steps) > 1 and steps[0] == 0:
+                warn("the average includes step 0, which holds the weights from before training.")
+            return result, steps
+    raise UserError(
+        f"the checkpoints of {folder} were replaced {_ATTEMPTS} times while they were read. "
+        "Stop its training, or continue it with a higher train.keep_last or train.checkpoint_every."
+    )
+
+
+def _choose_steps(folder: RunFolder, choice: CheckpointChoice, present: list[int]) -> list[int]:
+    if not present:
+        raise UserError(f"the checkpoints of {folder} are missing from {folder.checkpoints.path}.")
+    best = folder.manifest().best_step
+    available = f"It has steps: {', '.join(f'{step} (best)' if step == best else str(step) for step in present)}."
+    if isinstance(choice, Average):
+        if choice.average > len(present):
+            raise UserError(
+                f"checkpoint.average: {folder} has fewer than {choice.average} checkpoints. {available} "
+                "A higher train.keep_last keeps more."
+            )
+        return present[-choice.average :]
+    if choice == "last" or (choice == "best" and best is None):  # There is no best until the first evaluation.
+        return present[-1:]
+    step = best if choice == "best" else choice
+    if step not in present:
+        which = f"the best checkpoint, of step {step}," if choice == "best" else f"step {step}"
+        raise UserError(
+            f"checkpoint: {which} is missing from {folder}. {available} Name one, as in checkpoint={present[-1]}."
+        )
+    return [step]

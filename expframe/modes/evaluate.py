@@ -1,4 +1,4 @@
-"""mode=evaluate: scores a run."""
+"""mode=evaluate: scores a run on its dev or test set, and can write the metrics as JSON."""
 
 import json
 
@@ -18,13 +18,11 @@ def run(job: Job) -> dict[str, float]:
         raise UserError("split=test needs a test set. Name its files in data.test.")
     examples = read_split(data, split) if data.files(split) else Corpus.read(data).dev
     with TrainedModel(job.config, job.folder) as trained:
-        figures = trained.evaluate(examples)
-    say(
-        f"{describe_steps(trained.steps)} of {job.folder} on {len(examples):,} examples  "
-        f"{split} {format_metrics(figures)}"
-    )
+        metrics = trained.evaluate(examples)
+    steps = trained.steps
+    say(f"{describe_steps(steps)} of {job.folder} on {len(examples):,} examples  {split} {format_metrics(metrics)}")
     if job.config.output:
-        weights = {"step": trained.steps[-1]} | ({"averaged_steps": trained.steps} if trained.steps[1:] else {})
+        weights = {"step": steps[-1]} | ({"averaged_steps": steps} if len(steps) > 1 else {})
         with open_output(job.config.output) as file:
-            file.write(json.dumps({**weights, "split": split, **figures}).encode() + b"\n")
-    return figures
+            file.write(json.dumps({**weights, "split": split, **metrics}).encode() + b"\n")
+    return metrics

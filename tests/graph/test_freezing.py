@@ -53,11 +53,11 @@ def test_a_thaw_survives_a_restore_on_either_side_and_starts_its_optimizer_there
     ("overrides", "message"),
     [
         (["model.source_embedding.freeze=true", "model.decoder.freeze=true"], "nothing to train"),
-        (["model.decoder.freeze={only: off.}"], "off. matches the whole of no variable's name. They are: offset"),
-        (["model.decoder.freeze={except: set}"], "set matches the whole of no variable's name"),
+        (["model.decoder.freeze={only: off.}"], "off. does not match the full name of any variable. They are: offset"),
+        (["model.decoder.freeze={except: set}"], "set does not match the full name of any variable"),
     ],
 )
-def test_freezing_that_cannot_be_meant_is_refused(project, overrides, message):
+def test_freezing_everything_or_by_a_pattern_that_matches_nothing_is_refused(project, overrides, message):
     with pytest.raises(UserError, match=message):
         project.embed(*overrides)
 

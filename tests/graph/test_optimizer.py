@@ -43,13 +43,13 @@ def test_updates_follow_their_rule_and_touch_only_the_rows_in_use(project, name)
         session.run(tf.compat.v1.train.get_global_step().initializer)
         for variable in step.state:
             variable.allocate(session)
-        expected = {key: it.read(session).astype(float) for key, it in model.variables.items()}
+        expected = {key: variable.read(session).astype(float) for key, variable in model.variables.items()}
         states = {key: np.zeros((2, *value.shape)) for key, value in expected.items()}
         for count, ids in enumerate(ROWS, 1):
             session.run(step.op, {model.inputs["source"].values: [ids], step.rate: 0.2})
             uses = np.bincount(ids, minlength=len(expected["q/table"]))
             gradients = expected | {"q/table": expected["q/table"] * uses[:, None]}
-            scale = min(1, 2 / np.sqrt(sum(np.sum(it**2) for it in gradients.values())))
+            scale = min(1, 2 / np.sqrt(sum(np.sum(gradient**2) for gradient in gradients.values())))
             for key, value in expected.items():
                 where = uses > 0 if key == "q/table" else slice(None)
                 change, states[key][:, where] = direction(
@@ -66,4 +66,5 @@ def test_accumulated_batches_are_one_large_batch(project):
     accumulated = project.embed(*settings, "train.batch_size=13", "train.accumulate=3")
     for name in ("source_embedding/table", "decoder/offset"):
         np.testing.assert_allclose(checkpoint(accumulated)[name], checkpoint(large)[name], rtol=1e-5, atol=1e-6)
-    assert [it["loss"] for it in accumulated.history] == pytest.approx([it["loss"] for it in large.history])
+    losses = [record["loss"] for record in large.history]
+    assert [record["loss"] for record in accumulated.history] == pytest.approx(losses)

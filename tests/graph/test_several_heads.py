@@ -31,7 +31,8 @@ MODEL = (
 
 def record(text):
     words = text.split()
-    return {"text": text, "opener": words[0], "cats": words.count("cat"), "initials": " ".join(it[0] for it in words)}
+    initials = " ".join(word[0] for word in words)
+    return {"text": text, "opener": words[0], "cats": words.count("cat"), "initials": initials}
 
 
 def train(folder, *overrides, records=()):
@@ -49,7 +50,7 @@ def run(tmp_path_factory):
 def test_every_head_learns_and_each_metric_scores_its_own(run):
     dev = run.metrics["dev"]
     assert dev["accuracy"] == dev["f1"] == 1
-    assert dev["mae"] == min(it["mae"] for it in run.history if it["split"] == "dev") < 0.1
+    assert dev["mae"] == min(row["mae"] for row in run.history if row["split"] == "dev") < 0.1
     assert dev["loss"] == pytest.approx(dev["classifier.loss"] + 3 * dev["counter.loss"] + 0.5 * dev["tagger.loss"])
 
 

@@ -17,7 +17,7 @@ EVERYTHING_FROZEN = [
         (["model.decoder.inputs.memry=encoder"], "Did you mean model.decoder.inputs.memory?"),
         (["model.encoder.inputs={}"], "model.encoder.inputs.x is needed"),
         (["model.encoder=null"], "model.encoder.units: there is no model.encoder"),
-        (["model.encoder.inputs.x=decoder"], "circle"),
+        (["model.encoder.inputs.x=decoder"], "cycle"),
         (["model.decoder.inputs.memory=encoder.outpt"], "Did you mean encoder.output?"),
         (["model.decoder.inputs.embedding=source_embedding"], "Did you mean source_embedding.table?"),
         (["model.decoder.inputs.embedding=source_embedding.table"], "a table of the tokens of `target`"),
@@ -26,8 +26,6 @@ EVERYTHING_FROZEN = [
         (["model.target_embedding.vocabulary=taget"], "Did you mean target?"),
         (["model.decoder.inputs.memory=source_embedding"], "no gradient reaches encoder/"),
         (["model.encoder.freeze.only=kernel"], "layer0/forward/kernel"),
-        (["model.encoder.init.vectors=vectors.txt"], "one table"),
-        (["model.source_embedding.dim=5"], "vectors of 6 values"),
         (["model.source_embedding.init.vectors=vector.txt"], "Did you mean vectors.txt?"),
         (["data.test.source=test.src", "data.test.target=gone"], "data.test.target"),
         (["data.test.source=test.src"], "data.test.target is needed too"),
@@ -39,6 +37,16 @@ def test_a_model_that_cannot_work_is_refused_before_anything_is_written(project,
     with pytest.raises(UserError) as raised:
         project.train(*overrides)
     assert message in str(raised.value)
+    assert not Path("outputs").exists()
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [("model.decoder.init.vectors=vectors.txt", "one table"), ("model.source_embedding.dim=5", "vectors of 6 values")],
+)
+def test_vectors_that_fit_no_table_are_refused_before_anything_is_written(project, override, message):
+    with pytest.raises(UserError, match=message):
+        project.embed(override)
     assert not Path("outputs").exists()
 
 

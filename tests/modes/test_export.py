@@ -1,4 +1,4 @@
-"""What mode=export writes, and where. tests/serving checks what the result answers."""
+"""What mode=export writes, and where. tests/inference/test_signatures.py checks what the result answers."""
 
 from pathlib import Path
 
@@ -16,7 +16,8 @@ from expframe.components import Component
 
 class Same(Component):
     def build(self, scope, x):
-        return x.with_values(tf.ensure_shape(tf.numpy_function(lambda it: it, [x.values], tf.float32), x.values.shape))
+        same = tf.numpy_function(lambda values: values, [x.values], tf.float32)
+        return x.with_values(tf.ensure_shape(same, x.values.shape))
 """
 
 
@@ -85,7 +86,7 @@ def test_an_output_that_will_not_do_is_refused_and_nothing_changes(trained, caps
         file.parent.mkdir(exist_ok=True)
         file.write_text("mine")
     before = snapshot(".") | snapshot(trained.path)
-    assert export(trained, *(it.replace("RUN", str(trained.path)) for it in arguments)) == 2
+    assert export(trained, *(argument.replace("RUN", str(trained.path)) for argument in arguments)) == 2
     assert message in capsys.readouterr().err
     assert snapshot(".") | snapshot(trained.path) == before
 

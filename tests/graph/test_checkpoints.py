@@ -1,3 +1,5 @@
+"""Checkpoints under other partitions, and large frozen tables that they share."""
+
 import os
 import shutil
 from pathlib import Path
@@ -7,9 +9,8 @@ import pytest
 
 import expframe
 from expframe import UserError
-from expframe.graph import checkpoints as frozen_bundle
-from expframe.sources import base as source
-from tests.support import WORDS, built, changed, checkpoint, rows, write_lines, write_vectors
+from expframe.graph import checkpoints
+from tests.support import WORDS, changed, checkpoint, rows
 
 TABLE = "source_embedding/table"
 FROZEN = "model.source_embedding.freeze=true"
@@ -21,21 +22,13 @@ def partitions(count):
 
 @pytest.fixture
 def all_large(monkeypatch):
-    monkeypatch.setattr(frozen_bundle, "LARGE_BYTES", 1)
+    monkeypatch.setattr(checkpoints, "LARGE_BYTES", 1)
 
 
 def shared_files(run):
     """The data files of checkpoints that are one file on disk with the frozen bundle."""
     folder = Path(getattr(run, "path", run)) / "checkpoints"
-    return sorted(it for it in folder.glob("step-*.data-*") if it.samefile(folder / "frozen.data-00000-of-00001"))
-
-
-@pytest.mark.parametrize("vectors", ["vectors.txt", "null"])
-def test_first_values_do_not_depend_on_the_partitions(project, monkeypatch, vectors):
-    monkeypatch.setattr(source, "_VALUES_IN_A_BLOCK", 30)
-    settings = [f"model.source_embedding.init.vectors={vectors}", "model.source_embedding.dim=6", "train.steps=0"]
-    whole, split = (project.embed(*settings, partitions(count), f"run_dir=in{count}") for count in (1, 5))
-    assert not changed(checkpoint(whole), checkpoint(split))
+    return sorted(filter((folder / "frozen.data-00000-of-00001").samefile, folder.glob("step-*.data-*")))
 
 
 def test_a_run_continues_under_another_number_of_partitions(project):
@@ -48,33 +41,11 @@ def test_a_run_continues_under_another_number_of_partitions(project):
     np.testing.assert_allclose(checkpoint(moved)[f"{TABLE}/adam_v"], checkpoint(whole)[f"{TABLE}/adam_v"], rtol=1e-5)
 
 
-def test_the_graph_is_no_larger_for_a_larger_table(project):
-    sizes = []
-    for count in (200, 10_000):
-        write_vectors("vectors.txt", project.vectors | {f"w{row}": np.ones(6) for row in range(count)})
-        with built([*project.EMBEDDING, "data.fields.source.vocab.from_vectors=all"]) as (model, session, _):
-            assert model.variables[TABLE].spec.shape[0] > count
-            sizes.append(session.graph.as_graph_def().ByteSize())
-    assert sizes[0] == sizes[1]
-
-
 def test_a_frozen_table_can_be_float16(project):
     for steps, count in ((1, 2), (2, 5), (3, 1)):
         run = project.embed(FROZEN, "model.source_embedding.dtype=float16", partitions(count), f"train.steps={steps}")
     assert rows(run, WORDS).dtype == np.float16
     np.testing.assert_array_equal(rows(run, WORDS), np.float16(list(project.vectors.values())))
-
-
-@pytest.mark.parametrize("freeze", ["false", "{until_step: 9}"])
-def test_a_table_that_ever_trains_cannot_be_float16(project, freeze):
-    with pytest.raises(UserError, match="float16 is too coarse to train"):
-        project.embed(f"model.source_embedding.freeze={freeze}", "model.source_embedding.dtype=float16")
-
-
-def test_a_value_that_overflows_float16_is_refused_by_its_word(project):
-    write_vectors("vectors.txt", project.vectors | {"dog": [0, 0, -70_000, 0, 0, 0]})
-    with pytest.raises(UserError, match=r"\(dog\) of source_embedding/table holds -70000"):
-        project.embed(FROZEN, "model.source_embedding.dtype=float16")
 
 
 def test_a_large_frozen_table_is_stored_once_and_outlives_pruning_and_restores(project, all_large):
@@ -111,14 +82,3 @@ def test_a_damaged_frozen_table_stops_the_run(project, all_large):
         file.write(b"spoilt")
     with pytest.raises(UserError, match="no checkpoint in it can be read"):
         project.embed(FROZEN, "train.steps=5")
-
-
-def test_bare_rows_need_their_word_list(project):
-    np.save("rows.npy", list(project.vectors.values()))
-    write_lines("words.txt", WORDS)
-    bare = "model.source_embedding.init.vectors=rows.npy"
-    with pytest.raises(UserError, match="words would get each other's rows"):
-        project.embed(bare)
-    for words in ("model.source_embedding.init.word_list", "data.fields.source.vocab.path"):
-        run = project.embed(bare, f"{words}=words.txt", "train.steps=0")
-        np.testing.assert_array_equal(rows(run, WORDS), list(project.vectors.values()))

@@ -1,3 +1,5 @@
+"""Which weights the key `checkpoint` loads, alone or averaged."""
+
 import json
 import shutil
 from dataclasses import dataclass
@@ -11,7 +13,7 @@ from expframe import UserError
 from expframe.cli import main
 from expframe.components import Component, initializers
 from expframe.graph.checkpoints import Saver
-from expframe.inference import tables as export_vectors
+from expframe.inference import tables
 from expframe.inference.trained import TrainedModel
 from expframe.runs.folder import RunFolder
 from expframe.runs.job import resolve
@@ -41,7 +43,7 @@ def counted(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("choice", "figures"),
+    ("choice", "expected"),
     [
         ("best", {"step": 2, "loss": 0}),
         ("last", {"step": 7, "loss": 5}),
@@ -50,9 +52,9 @@ def counted(tmp_path_factory):
         ("{average: 3}", {"step": 7, "averaged_steps": [5, 6, 7], "loss": 4}),
     ],
 )
-def test_evaluation_takes_the_chosen_weights(counted, choice, figures):
-    assert main(["mode=evaluate", at(counted), f"checkpoint={choice}", "output=figures.json"]) == 0
-    assert json.loads(Path("figures.json").read_text()) == {"split": "dev", **figures}
+def test_evaluation_takes_the_chosen_weights(counted, choice, expected):
+    assert main(["mode=evaluate", at(counted), f"checkpoint={choice}", "output=metrics.json"]) == 0
+    assert json.loads(Path("metrics.json").read_text()) == {"split": "dev", **expected}
 
 
 @pytest.mark.parametrize("choice", ["checkpoint=3", "checkpoint.average=5"])
@@ -84,23 +86,29 @@ def test_an_average_is_the_mean_of_what_learned_and_leaves_all_else_bit_for_bit(
     assert last["clock/ticks"] == 4
     assert changed(found, last) == {"source_embedding/table", "decoder/offset"}
     for name in changed(found, last):
-        np.testing.assert_allclose(found[name], np.mean([checkpoint(run, it)[name] for it in (2, 3, 4)], 0), atol=1e-6)
+        np.testing.assert_allclose(
+            found[name], np.mean([checkpoint(run, step)[name] for step in (2, 3, 4)], 0), atol=1e-6
+        )
 
     assert main(["mode=export", at(run), "component=source_embedding", "output=t.bin", "checkpoint.average=3"]) == 0
     vectors = expframe.vectors.load("t.bin")
     np.testing.assert_allclose(
-        vectors.matrix, np.mean([rows(run, vectors.words, it) for it in (2, 3, 4)], 0), atol=1e-6
+        vectors.matrix, np.mean([rows(run, vectors.words, step) for step in (2, 3, 4)], 0), atol=1e-6
     )
+    np.testing.assert_array_equal(vectors.matrix, found["source_embedding/table"][-len(WORDS) :])
+    frozen = expframe.load(run.path, ["checkpoint.average=3"]).vectors("fixed")
+    np.testing.assert_array_equal(frozen.matrix, rows(run, frozen.words, 4, table="fixed/table"))
+    assert frozen.matrix.dtype == np.float32
     vectors = expframe.load(run.path, ["checkpoint=2"]).vectors("source_embedding")
     np.testing.assert_array_equal(vectors.matrix, rows(run, vectors.words, 2))
 
 
-def before_first_call(monkeypatch, owner, name, deed):
+def before_first_call(monkeypatch, owner, name, action):
     original = getattr(owner, name)
 
     def intercepted(*arguments):
         monkeypatch.setattr(owner, name, original)
-        deed()
+        action()
         return original(*arguments)
 
     monkeypatch.setattr(owner, name, intercepted)
@@ -114,9 +122,9 @@ def test_the_choice_is_made_again_when_a_trainer_prunes_it(project, monkeypatch,
     assert run.evaluate([f"checkpoint={choice}"]) == {"loss": loss}
 
 
-def test_so_it_is_for_vectors(project, monkeypatch):
+def test_the_choice_of_a_table_is_made_again_too(project, monkeypatch):
     run = project.embed("train.keep_last=1", "train.steps=1")
-    before_first_call(monkeypatch, export_vectors, "Checkpoint", lambda: project.embed("train.keep_last=1"))
+    before_first_call(monkeypatch, tables, "CheckpointReader", lambda: project.embed("train.keep_last=1"))
     vectors = expframe.load(run.path, ["checkpoint=last"]).vectors("source_embedding")
     assert sorted(vectors.words) == WORDS
     np.testing.assert_array_equal(vectors.matrix, rows(run, vectors.words, 4))

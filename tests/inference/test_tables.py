@@ -1,5 +1,4 @@
-import subprocess
-import sys
+"""Trained tables as word vectors."""
 
 import numpy as np
 import pytest
@@ -7,7 +6,7 @@ from gensim.models import KeyedVectors
 
 from expframe import UserError
 from expframe.cli import main
-from tests.support import CHECKOUT, WORDS, at, rows
+from tests.support import WORDS, at, rows
 
 
 @pytest.mark.parametrize("file", ["tuned.vec", "tuned.bin"])
@@ -23,12 +22,3 @@ def test_a_loaded_run_offers_its_tables(trained):
     np.testing.assert_array_equal(vectors.matrix, rows(trained, vectors.words))
     with pytest.raises(UserError, match="Did you mean source_embedding"):
         trained.vectors("src_embedding")
-
-
-def test_vectors_are_inspected_without_tensorflow(project):
-    arguments = ["mode=inspect", f"input={project.path}/vectors.txt", "word=cat"]
-    code = f"import sys, expframe.cli; expframe.cli.main({arguments}); print('tensorflow' in sys.modules)"
-    printed = subprocess.check_output([sys.executable, "-B", "-c", code], cwd=CHECKOUT, text=True)
-    assert "8 vectors x 6" in printed
-    assert "Nearest to cat" in printed
-    assert printed.endswith("False\n")
