@@ -2,7 +2,7 @@
 fields:
   text:
     lowercase: true
-    # Words that occur once teach the model what to make of unknown ones.
+    # Words that occur once become the unknown token, so that the model learns to handle it.
     vocab: {min_count: 2, max_size: 50000}
   label:
     kind: label

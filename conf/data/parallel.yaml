@@ -1,4 +1,4 @@
-# Two files, a sentence a line, that translate each other.
+# A parallel corpus: two aligned files with one sentence on each line.
 fields:
   source:
     vocab: {min_count: 2, max_size: 50000}

@@ -1,5 +1,116 @@
-"""The command line."""
+"""The command line: parses the arguments, runs what they ask for, and turns the outcome into an exit status."""
 
-from expframe.cli.entry import main
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from omegaconf import OmegaConf
+
+from expframe.config.compose import files_of
+from expframe.config.files import EXPERIMENT
+from expframe.config.overrides import assignment, is_sweep, parse
+from expframe.core.console import warn
+from expframe.core.errors import UserError
+from expframe.modes import execute
+from expframe.runs.job import resolve
+from expframe.sweep.runner import run_sweep
 
 __all__ = ["main"]
+
+_FAILED = 1
+_USER_ERROR = 2
+_SIGNALLED = 128
+
+_HELP = """\
+expframe trains models that start from something pretrained, and never loses what they learn.
+
+usage: python -m expframe [-m] [--cfg job] [--config-dir DIR] key=value ...
+
+modes:
+  train      train, or continue where the same command stopped (the default)
+  plan       say what training would do, and write nothing
+  evaluate   score a run
+  predict    answer standard input, or input=FILE
+  export     write a SavedModel, or with component=NAME a table as word vectors
+  inspect    describe a vector file, a TensorFlow model or a run
+  report     compare the runs in a folder: in the terminal, or as .csv or .html
+
+experiments:
+{experiments}
+
+options:
+  -m, --multirun     run each combination of the listed values; again, it continues
+  --cfg job          show every setting, and run nothing
+  --config-dir DIR   your YAML files, if they are not in ./conf
+
+examples:
+  python -m expframe +experiment=seq2seq_w2v
+  python -m expframe +experiment=seq2seq_w2v data.train.source=train.en data.train.target=train.de \\
+      model.source_embedding.init.vectors=glove.txt.gz
+  python -m expframe run_dir=RUN train.steps=4000
+  python -m expframe fork_from=RUN optimizer.lr=1e-4
+  python -m expframe -m +experiment=seq2seq_w2v vectors=none,frozen,fine_tuned seed=1,2,3
+  python -m expframe mode=predict run_dir=RUN input=test.en output=hyp.de
+  python -m expframe mode=export run_dir=RUN output=saved_model
+  python -m expframe mode=report input=outputs/seq2seq_w2v output=report.html"""
+
+
+class _Parser(argparse.ArgumentParser):
+    """Raises a `UserError` where argparse would exit."""
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. Settings are written key=value; see --help.")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Returns the exit status: 0, 1 for a failure, 2 for a user's mistake, or 128 plus the number of a signal."""
+    try:
+        return _run(sys.argv[1:] if arguments is None else arguments)
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return _USER_ERROR
+    except KeyboardInterrupt as interrupt:
+        return _SIGNALLED + getattr(interrupt, "signal_number", signal.SIGINT)
+    except BrokenPipeError:
+        # The reader closed the pipe, as `head` does. Python would fail again when it flushes on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _FAILED
+    except OSError as error:
+        if error.filename is None:
+            raise
+        print(f"error: {error.filename}: {error.strerror}.", file=sys.stderr)
+        return _USER_ERROR
+
+
+def _run(arguments: Sequence[str]) -> int:
+    parser = _Parser(add_help=False, allow_abbrev=False)
+    parser.add_argument("overrides", nargs="*")
+    parser.add_argument("-h", "--help", action="store_true")
+    parser.add_argument("-m", "--multirun", action="store_true")
+    parser.add_argument("-c", "--cfg", choices=["job"])
+    parser.add_argument("-cd", "--config-dir")
+    options = parser.parse_intermixed_args(arguments)
+    overrides = [*options.overrides, *([assignment("config_dir", options.config_dir)] if options.config_dir else [])]
+    if options.help or not arguments:
+        print(_help_text(overrides))
+    elif options.cfg:
+        print(OmegaConf.to_yaml(resolve(overrides).stored), end="")
+    elif options.multirun:
+        return 0 if run_sweep(overrides) else _FAILED
+    else:
+        job = resolve(overrides)
+        for key in (override.key for override in job.overrides if override.is_hydras):
+            warn(f"{key} has no effect without -m.")
+        execute(job)
+    return 0
+
+
+def _help_text(arguments: Sequence[str]) -> str:
+    files = files_of(parse([argument for argument in arguments if not is_sweep(argument)]))
+    names = files.options(EXPERIMENT)
+    width = max(map(len, names))
+    lines = (f"  {name:{width}}   {files.summary(EXPERIMENT, name)}".rstrip() for name in names)
+    return _HELP.format(experiments="\n".join(lines))

@@ -1,1 +1,1 @@
-"""From a command to a checked config, and from a config to the identity of its run. Imports no TensorFlow."""
+"""Turns a command and YAML files into a typed, validated config, and names its run. Imports no TensorFlow."""

@@ -14,23 +14,25 @@ TF_CONFIG = "TF_CONFIG"
 
 @dataclass(frozen=True)
 class ClusterConfig:
+    """Distributed training: the addresses of existing processes, or how many to start on this machine."""
+
     workers: Natural | tuple[str, ...] = 0
     """The `host:port` of each worker; or how many to start on this machine."""
     servers: Natural | tuple[str, ...] = 0
     """The same for parameter servers. Without any, the chief holds the variables."""
     chief: str | None = None
-    """Its `host:port`, when the others have theirs."""
+    """The chief's `host:port`. Needed when workers and servers are given by address."""
     role: Literal["chief", "worker", "server"] = "chief"
-    """What this process is."""
+    """The role of this process."""
     index: Natural = 0
-    """Which of the workers or servers it is, from 0."""
+    """Which of the workers or servers this process is, from 0."""
     sync: bool = False
     """Split each batch between the workers and average their gradients, in place of a batch for each."""
     timeout: Positive = 600.0
-    """Seconds for which a process waits for one that it cannot do without."""
+    """Seconds for which a process waits for another that it needs."""
 
     def __post_init__(self) -> None:
-        listed = [isinstance(it, tuple) for it in (self.workers, self.servers) if it]
+        listed = [isinstance(job, tuple) for job in (self.workers, self.servers) if job]
         if not all(is_list == bool(self.chief) for is_list in listed):
             raise ValueError("give addresses for `chief`, `workers` and `servers`, or only numbers for the last two.")
         if not self.chief and (self.role != "chief" or self.index):
@@ -44,6 +46,8 @@ class ClusterConfig:
 
 @dataclass(frozen=True)
 class Member:
+    """One process of a cluster."""
+
     job: str
     """`chief`, `worker` or `ps`, as TensorFlow calls them."""
     index: int
@@ -59,6 +63,8 @@ class Member:
 
 @dataclass(frozen=True)
 class Cluster:
+    """All the processes that train one run together. `me` is this one."""
+
     members: tuple[Member, ...]
     me: Member
 
@@ -66,14 +72,14 @@ class Cluster:
     def of(cls, config: ClusterConfig) -> "Cluster | None":
         """None for a process that trains by itself."""
         if config.chief:
-            workers, servers = (it if isinstance(it, tuple) else () for it in (config.workers, config.servers))
+            workers, servers = (job if isinstance(job, tuple) else () for job in (config.workers, config.servers))
             jobs = {"chief": [config.chief], "worker": list(workers), "ps": list(servers)}
             return cls._checked("cluster", jobs, "ps" if config.role == "server" else config.role, config.index)
         try:
             given = json.loads(os.environ.get(TF_CONFIG) or "{}")
             if not given.get("cluster"):
                 return None
-            jobs = {"chief" if job == "master" else job: list(it) for job, it in given["cluster"].items()}
+            jobs = {"chief" if job == "master" else job: list(hosts) for job, hosts in given["cluster"].items()}
             job, index = given["task"]["type"], int(given["task"].get("index", 0))
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise UserError(
@@ -86,12 +92,12 @@ class Cluster:
     def _checked(cls, key: str, jobs: dict[str, list[str]], job: str, index: int) -> "Cluster":
         if unknown := {*jobs, job} - {"chief", "worker", "ps"}:
             raise UserError(f"{key}: the jobs are chief, worker and ps, not {listing(unknown)}. The chief evaluates.")
-        members = tuple(Member(name, *at) for name, addresses in jobs.items() for at in enumerate(addresses))
+        members = tuple(Member(name, *task) for name, hosts in jobs.items() for task in enumerate(hosts))
         addresses = [member.address for member in members]
         for address in addresses:
             port = re.fullmatch(r"\S+:(\d+)", str(address))
             if not port or not 0 < int(port[1]) < 1 << 16 or addresses.count(address) > 1:
-                raise UserError(f"{key}: each process needs a host:port of its own, and {address!r} is none.")
+                raise UserError(f"{key}: each process needs a host:port of its own, and {address!r} is not one.")
         if len(jobs.get("chief") or jobs.get("worker", [])[:1]) != 1:
             raise UserError(f"{key}: a cluster needs one chief, or else a worker to act as it.")
         if not 0 <= index < len(jobs.get(job, ())):
@@ -100,21 +106,21 @@ class Cluster:
 
     @property
     def chief(self) -> Member:
-        return (self._of("chief") or self._of("worker"))[0]
+        return (self._in_job("chief") or self._in_job("worker"))[0]
 
     @property
     def workers(self) -> list[Member]:
-        """Those that compute gradients."""
-        return self._of("worker") or [self.chief]
+        """The members that compute gradients."""
+        return self._in_job("worker") or [self.chief]
 
     @property
     def servers(self) -> list[Member]:
-        """Those that hold variables."""
-        return self._of("ps") or [self.chief]
+        """The members that hold variables."""
+        return self._in_job("ps") or [self.chief]
 
     @property
     def jobs(self) -> dict[str, list[str]]:
-        return {member.job: [it.address for it in self._of(member.job)] for member in self.members}
+        return {member.job: [peer.address for peer in self._in_job(member.job)] for member in self.members}
 
-    def _of(self, job: str) -> list[Member]:
+    def _in_job(self, job: str) -> list[Member]:
         return [member for member in self.members if member.job == job]

@@ -1,7 +1,7 @@
 """Composes YAML files and overrides into one plain tree.
 
-Hydra chooses and merges the files. Overrides of values are applied here, because Hydra merges where we replace, and
-wants a `+` before every key that the files do not spell out.
+Hydra chooses and merges the files. Overrides of values are applied here, because Hydra merges a mapping where users
+expect it to be replaced, and wants a `+` before every key that the files do not spell out.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from typing import Any, cast
 from omegaconf import OmegaConf
 
 from expframe.config.data import SPLITS
-from expframe.config.files import EXPERIMENT, HYDRA, ConfigFiles, explained
+from expframe.config.files import EXPERIMENT, HYDRA, ConfigFiles, as_user_errors
 from expframe.config.model import ComponentConfig
 from expframe.config.overrides import Override
 from expframe.config.structure import TARGET, settings_of
@@ -23,34 +23,38 @@ DEMO = "demo:"
 
 # Each of these groups is a whole section of the config. Any other sets keys wherever its files say.
 _SECTIONS = ("data", "model", "optimizer")
-_OF_PLUGINS = ("model", "metrics", "hooks")
+# The sections whose entries each name a class.
+_PLUGIN_SECTIONS = ("model", "metrics", "hooks")
 
 
 def files_of(overrides: Sequence[Override]) -> ConfigFiles:
-    return ConfigFiles(next((str(it.value) for it in overrides if it.key == "config_dir" and it.value), None))
+    """The built-in files, and those in the `config_dir` that the overrides name."""
+    folders = (str(override.value) for override in overrides if override.key == "config_dir" and override.value)
+    return ConfigFiles(next(folders, None))
 
 
 def compose(overrides: Sequence[Override], stored: Tree | None = None) -> Tree:
-    """The tree that the overrides make of the files, or of a run's stored config."""
-    files, overrides = files_of(overrides), [it for it in overrides if not it.is_hydras]
-    chosen = {it.key: it.value for it in overrides if not isinstance(it.value, dict) and files.is_group(it.key)}
-    tree = _choose(files, chosen, stored)
-    values = [it for it in overrides if it.key not in chosen]
-    for override in sorted(values, key=_shallow_first):
-        _apply(tree, override)
-    keys = {override.key for override in values}
+    """Applies the overrides to the YAML files, or to a run's stored config, and resolves interpolations."""
+    files = files_of(overrides)
+    given = {override.key: override.value for override in overrides if not override.is_hydras}
+    options = {key: value for key, value in given.items() if not isinstance(value, dict) and files.is_group(key)}
+    tree = _merge_files(files, options, stored)
+    keys = [key for key in given if key not in options]
+    for key in sorted(keys, key=_shallow_first):
+        _apply(tree, key, given[key])
     if "train.epochs" in keys and "train.steps" not in keys:
         put(tree, "train.steps", None)
-    with explained():
+    with as_user_errors():
         tree = cast(Tree, OmegaConf.to_container(OmegaConf.create(tree), resolve=True, throw_on_missing=True))
-    return _without_stale_demos(tree)
+    return _drop_replaced_demos(tree)
 
 
-def _choose(files: ConfigFiles, chosen: Mapping[str, Any], stored: Tree | None) -> Tree:
+def _merge_files(files: ConfigFiles, chosen: Mapping[str, Any], stored: Tree | None) -> Tree:
+    """`chosen` holds the option of each group that the command names."""
     for group, option in chosen.items():
         files.check_option(group, option)
     # The experiment comes first, so that the other groups overrule it.
-    others = {group: chosen[group] for group in sorted(chosen, key=lambda it: (it != EXPERIMENT, it))}
+    others = {group: chosen[group] for group in sorted(chosen, key=lambda group: (group != EXPERIMENT, group))}
     sections = {group: others.pop(group) for group in _SECTIONS if group in others}
     experiment, defaults = others.get(EXPERIMENT), dict[str, str]()
     if stored:
@@ -62,13 +66,13 @@ def _choose(files: ConfigFiles, chosen: Mapping[str, Any], stored: Tree | None) 
     others.pop(EXPERIMENT, None)
     for group, option in sections.items():
         if option != defaults.get(group):
-            # What the experiment says of this section was meant for another option, so it goes too.
+            # The experiment's settings in this section were meant for another option, so they are replaced too.
             tree[group] = _load(files, {group: option} | others)[0].get(group)
     return tree
 
 
 def _load(files: ConfigFiles, choices: Mapping[str, str], primary: str | None = "config") -> tuple[Tree, Any]:
-    """The merged files, and the option of each group that they took."""
+    """The merged files, and the option that was used for each group."""
     arguments = [f"+{EXPERIMENT}={choices[EXPERIMENT]}"] if EXPERIMENT in choices else []
     config = files.load(arguments, primary)
     for group, option in choices.items():
@@ -85,26 +89,25 @@ def _merged(tree: Any, other: Any) -> Any:
     return tree | {key: _merged(tree.get(key), value) for key, value in other.items()}
 
 
-def _shallow_first(override: Override) -> tuple[int, bool]:
+def _shallow_first(key: str) -> tuple[int, bool]:
     """Whole nodes, then classes, then settings, so that the order of the arguments makes no difference."""
-    return override.key.count("."), not override.key.endswith((TARGET, "from_run"))
+    return key.count("."), not key.endswith((TARGET, "from_run"))
 
 
-def _apply(tree: Tree, override: Override) -> None:
-    parent, _, name = override.key.rpartition(".")
+def _apply(tree: Tree, key: str, value: Any) -> None:
+    parent, _, name = key.rpartition(".")
     node = lookup(tree, parent)
-    if parent in (*_OF_PLUGINS, "data.fields") and override.value is None and name not in _entries(tree, parent):
-        raise UserError(f"there is no {override.key} to remove. {suggest(name, _entries(tree, parent), parent + '.')}")
-    if name == TARGET and isinstance(node, dict) and node.get(TARGET) != override.value:
-        put(tree, parent, {key: value for key, value in node.items() if key in settings_of(ComponentConfig)})
-    section, *rest = override.key.split(".")
-    if section in _OF_PLUGINS and len(rest) > 1 and rest[1] not in (TARGET, "from_run"):
+    if parent in (*_PLUGIN_SECTIONS, "data.fields") and value is None and name not in _entries(tree, parent):
+        raise UserError(f"there is no {key} to remove. {suggest(name, _entries(tree, parent), parent + '.')}")
+    if name == TARGET and isinstance(node, dict) and node.get(TARGET) != value:
+        # Another class keeps the builder's keys, such as `inputs`, and drops the old class's settings.
+        put(tree, parent, {kept: node[kept] for kept in node if kept in settings_of(ComponentConfig)})
+    section, *rest = key.split(".")
+    if section in _PLUGIN_SECTIONS and len(rest) > 1 and rest[1] not in (TARGET, "from_run"):
         known = [name for name, entry in _entries(tree, section).items() if entry is not None]
         if rest[0] not in known:
-            raise UserError(
-                f"{override.key}: there is no {section}.{rest[0]}. {suggest(rest[0], known, section + '.')}"
-            )
-    put(tree, override.key, deepcopy(override.value))
+            raise UserError(f"{key}: there is no {section}.{rest[0]}. {suggest(rest[0], known, section + '.')}")
+    put(tree, key, deepcopy(value))
 
 
 def _entries(tree: Tree, key: str) -> Tree:
@@ -115,8 +118,8 @@ def is_demo(value: object) -> bool:
     return isinstance(value, str) and value.startswith(DEMO)
 
 
-def _without_stale_demos(tree: Tree) -> Tree:
-    """Demo inputs belong with the demo corpus: its vectors, or half of its test set, are nonsense beside a user's."""
+def _drop_replaced_demos(tree: Tree) -> Tree:
+    """Demo vectors make no sense with a user's training data, nor a demo file in a split with a user's file."""
     leaves = flatten(tree)
     own = [f"data.{split}" for split in SPLITS if _names_own_files(lookup(tree, f"data.{split}"))]
     dropped = [key for key, value in leaves.items() if is_demo(value) and ("data.train" in own or within(key, own))]

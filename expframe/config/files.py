@@ -1,23 +1,21 @@
-"""The YAML files: ours, and those in the user's own config folder."""
+"""The YAML files that a config is composed from: the built-in ones, and those in the user's config folder."""
 
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import is_dataclass
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
 
 import yaml
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.utils import create_config_search_path
-from hydra.core.config_search_path import SearchPathQuery
 from hydra.errors import HydraException
-from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from expframe.config.own_files import OwnFiles
+from expframe.config.hydra_adapter import Hydra, UserFolder
+from expframe.config.schema import Config
+from expframe.config.structure import settings_of
 from expframe.core.console import warn
 from expframe.core.errors import UserError, suggest
 
@@ -29,23 +27,21 @@ BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.paren
 
 
 class ConfigFiles:
-    """It keeps clear of Hydra's global state, which the host program may be using."""
+    """The config groups on offer, and their options. `optimizer=sgd` chooses the file optimizer/sgd.yaml."""
 
-    def __init__(self, own: str | None = None) -> None:
-        """`own` is the user's folder. By default that is `conf`, if there is one."""
-        self._own = Path(own or "conf").expanduser().resolve()
-        if own and not self._own.is_dir():
-            raise UserError(f"config_dir: there is no folder {own}.")
-        self.search_path = create_config_search_path(str(BUILT_IN))
-        if self._own.is_dir() and self._own != BUILT_IN.resolve():
-            self.search_path.prepend("user", f"file://{self._own}", SearchPathQuery(provider="schema"))
-            _report_unread(self._own)
-        self._loader = ConfigLoaderImpl(self.search_path)
-        sources = self._loader.repository.sources
-        sources[:] = [OwnFiles(it.provider, it.path) if it.provider == "user" else it for it in sources]
+    def __init__(self, config_dir: str | None = None) -> None:
+        """`config_dir` is the user's folder. By default that is `conf`, if there is one."""
+        self._user_folder = folder = Path(config_dir or "conf").expanduser().resolve()
+        if config_dir and not folder.is_dir():
+            raise UserError(f"config_dir: there is no folder {config_dir}.")
+        user = None
+        if folder.is_dir() and folder != BUILT_IN.resolve():
+            _warn_of_unread_files(folder)
+            user = UserFolder(folder, (*settings_of(Config), HYDRA), _correct_user_file)
+        self.hydra = Hydra(BUILT_IN, user)
 
     def options(self, group: str) -> list[str]:
-        return self._loader.repository.get_group_options(group)
+        return self.hydra.options(group)
 
     def is_group(self, key: str) -> bool:
         return "." not in key and bool(self.options(key))
@@ -57,24 +53,36 @@ class ConfigFiles:
 
     def summary(self, group: str, option: str) -> str:
         """The first sentence of the comment that a file begins with."""
-        paths = (folder / group / f"{option}.yaml" for folder in (BUILT_IN, self._own))
+        paths = (folder / group / f"{option}.yaml" for folder in (BUILT_IN, self._user_folder))
         text = next((path.read_text("utf-8-sig", "replace") for path in paths if path.is_file()), "")
         comment = takewhile(lambda line: line.startswith("#"), text.splitlines())
         return re.split(r"(?<=\.) ", " ".join(line.lstrip("# ") for line in comment if "@package" not in line))[0]
 
     def load(self, arguments: Sequence[str], primary: str | None = "config") -> DictConfig:
-        """What Hydra merges the files into, with its own settings under `hydra`."""
-        with explained(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "(?s).*_self_")
-            return self._loader.load_configuration(primary, list(arguments), RunMode.RUN, from_shell=False)
+        """Merges `primary` and the chosen options' files. Hydra's own settings are under the key `hydra`."""
+        with as_user_errors():
+            return self.hydra.load(primary, arguments)
+
+
+def _correct_user_file(config: DictConfig) -> None:
+    """Makes a file mean what its author intended, in two cases where merging would silently do otherwise."""
+    content = OmegaConf.to_container(config)
+    assert isinstance(content, dict)
+    for name, setting in settings_of(Config).items():
+        # A section whose last key has been removed reads as null, which would wipe all that it inherits.
+        if is_dataclass(setting.default) and content.get(name, {}) is None:
+            del config[name]
+    # `steps` takes precedence, so an inherited value would overrule this file's `epochs`.
+    if isinstance(train := content.get("train"), dict) and "epochs" in train and "steps" not in train:
+        config.train.steps = None
 
 
 @cache
-def _report_unread(own: Path) -> None:
-    for file in sorted(own.rglob("*.y*ml")):
+def _warn_of_unread_files(folder: Path) -> None:
+    for file in sorted(folder.rglob("*.y*ml")):
         if file.suffix == ".yml":
             warn(f"{file} is never read, as Hydra reads only .yaml files. Rename it.")
-        elif (BUILT_IN / file.relative_to(own)).is_file():
+        elif (BUILT_IN / file.relative_to(folder)).is_file():
             warn(
                 f"{file} is never read, as expframe's own file of that name shadows it. Give it another name; "
                 "it can list ours under `defaults`."
@@ -82,7 +90,8 @@ def _report_unread(own: Path) -> None:
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def as_user_errors() -> Iterator[None]:
+    """Rewords the errors of Hydra, OmegaConf and the YAML parser."""
     try:
         yield
     except MissingMandatoryValue as error:

@@ -1,4 +1,4 @@
-"""Which commands mean the same run."""
+"""The identity of a run: which commands mean the same run, and what its folder is called."""
 
 import hashlib
 import json
@@ -8,24 +8,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from expframe.config.overrides import Override
+from expframe.config.schema import MODE_ARGUMENTS
 from expframe.config.tree import flatten, within
 
-COMMAND_KEYS = (
-    "mode",
-    "config_dir",
-    "runs_root",
-    "run_dir",
-    "restart",
-    "input",
-    "output",
-    "checkpoint",
-    "split",
-    "component",
-    "binary",
-    "word",
-    "word_list",
-    "cluster",
-)
+COMMAND_KEYS = ("mode", "config_dir", "runs_root", "run_dir", "restart", "cluster", *MODE_ARGUMENTS)
 """Keys that describe one command, and are not stored with a run."""
 
 NEUTRAL_KEYS = (
@@ -41,23 +27,24 @@ NEUTRAL_KEYS = (
     "model.*.partitions",
     "logging",
 )
-"""Keys that change nothing that is learned or chosen."""
+"""Keys that affect neither the weights at a given step nor which checkpoint is the best."""
 
 DATA_LOCATIONS = ("data.root", "data.sha256", "data.train", "data.dev")
-"""Keys that name a run, but that may change under it: a corpus is known by its content, and can be moved."""
+"""Keys that enter a run's name, yet may change later: a corpus is identified by its content, and can be moved."""
 
 _LONGEST_SLUG = 80
 _HASH_LENGTH = 8
 
 
 def distinguishing(overrides: Sequence[Override]) -> dict[str, Any]:
-    """The overrides that tell a run from its siblings, in one spelling."""
+    """The overrides that tell a run from others of its experiment, in canonical form."""
     settings = {}
     for override in overrides:
         if override.key == "experiment" or override.is_hydras or within(override.key, NEUTRAL_KEYS):
             continue
         value = _canonical(override.value, override.key)
-        if value or not override.value or not isinstance(value, dict):
+        held_only_neutral_keys = value == {} and bool(override.value)
+        if not held_only_neutral_keys:
             settings[override.key] = value
     return dict(sorted(settings.items()))
 
@@ -68,7 +55,7 @@ def slug(overrides: Sequence[Override]) -> str:
     if not settings:
         return "default"
     digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:_HASH_LENGTH]
-    words = (f"{key.removeprefix('model.')}-{_shown(value)}" for key, value in sorted(flatten(settings).items()))
+    words = (f"{key.removeprefix('model.')}-{_slug_text(value)}" for key, value in sorted(flatten(settings).items()))
     readable = re.sub(r"[^a-z0-9._]+", "-", "_".join(words).lower())
     return f"{readable[: _LONGEST_SLUG - _HASH_LENGTH - 1].strip('-._')}-{digest}".lstrip("-")
 
@@ -86,7 +73,7 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any], ignored: Sequenc
 def _canonical(value: Any, key: str) -> Any:
     if isinstance(value, dict):
         inner = {f"{key}.{name}": (str(name), item) for name, item in value.items()}
-        return {name: _canonical(item, at) for at, (name, item) in inner.items() if not within(at, NEUTRAL_KEYS)}
+        return {name: _canonical(item, path) for path, (name, item) in inner.items() if not within(path, NEUTRAL_KEYS)}
     if isinstance(value, float) and value.is_integer():
         return int(value)
     if isinstance(value, str) and "/" in value and "://" not in value:
@@ -94,5 +81,5 @@ def _canonical(value: Any, key: str) -> Any:
     return value
 
 
-def _shown(value: Any) -> str:
+def _slug_text(value: Any) -> str:
     return posixpath.basename(value) if isinstance(value, str) else json.dumps(value)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from expframe.config.structure import Natural, NonNegative, Plugin, Positive
 
 
-def check_regex(pattern: str) -> None:
+def _check_regex(pattern: str) -> None:
     try:
         re.compile(pattern)
     except re.error as error:
@@ -15,6 +15,8 @@ def check_regex(pattern: str) -> None:
 
 @dataclass(frozen=True)
 class RunPart:
+    """What `from_run` names: a component or a field of another run."""
+
     path: str
     """The run's folder."""
     name: str | None = None
@@ -27,10 +29,12 @@ class RunPart:
 
 @dataclass(frozen=True)
 class InitConfig:
+    """Where a component's initial weights come from. They are read on a first run, and never on a restore."""
+
     vectors: str | None = None
     """A word-vector file, a URL or a Hugging Face model that fills the component's table."""
     width_only: bool = False
-    """Take just the width of `vectors`, and draw the table at random: the baseline to compare them with."""
+    """Take just the width of `vectors`, and initialise the table at random, as a baseline for them."""
     word_list: str | None = None
     """The words of a source's rows, one a line, where the source does not name them itself."""
     encoding: str = "utf-8"
@@ -40,35 +44,38 @@ class InitConfig:
     checkpoint: str | None = None
     """Any TensorFlow checkpoint, or a run, whose best checkpoint is taken."""
     scope: str | None = None
-    """What the checkpoint's names begin with. By default the component's name, or nothing if none begins so."""
+    """The prefix of the names in the checkpoint. By default the component's name, or none if no name has it."""
     rename: dict[str, str] = field(default_factory=dict)
-    """From regular expressions over our variables' names to their names in `scope`. The first match counts."""
+    """Maps regular expressions over the component's variable names to names in `scope`. The first match counts."""
     allow_missing: bool | str = False
-    """Let variables that the checkpoint lacks begin anew: all, or those that match this regular expression."""
+    """Initialise variables that the checkpoint lacks as usual: all, or those that match this regular expression."""
 
     def __post_init__(self) -> None:
         for pattern in (*self.rename, self.allow_missing):
-            check_regex(str(pattern))
+            _check_regex(str(pattern))
 
     def locations(self) -> dict[str, str]:
-        """The files that it names, by key. A checkpoint is a prefix, and no file."""
+        """The files that it names, by key. A checkpoint is left out, as it is a prefix and not a file."""
         named = {"vectors": self.vectors, "word_list": self.word_list}
-        return {key: it for key, it in named.items() if it} | {f"arrays.{key}": it for key, it in self.arrays.items()}
+        arrays = {f"arrays.{variable}": location for variable, location in self.arrays.items()}
+        return {key: location for key, location in named.items() if location} | arrays
 
 
 @dataclass(frozen=True)
 class FreezeConfig:
+    """Freezes some of a component's variables, or freezes them for a time."""
+
     until_step: Natural | None = None
-    """Thaw after this many steps. By default, never."""
+    """Unfreeze after this many steps. By default, never."""
     only: str | None = None
     """Freeze just the variables whose whole name within the component matches this regular expression."""
     except_: str | None = None
-    """Freeze all but those."""
+    """Freeze all variables but those that match this regular expression."""
 
     def __post_init__(self) -> None:
         if self.only is not None and self.except_ is not None:
             raise ValueError("give `only` or `except`, not both.")
-        check_regex(self.pattern or "")
+        _check_regex(self.pattern or "")
 
     @property
     def pattern(self) -> str | None:
@@ -80,6 +87,8 @@ class FreezeConfig:
 
 @dataclass(frozen=True)
 class ComponentConfig(Plugin):
+    """An entry of `model`: a component's class and its settings, with the keys that the builder handles."""
+
     inputs: dict[str, str] = field(default_factory=dict)
     """Wires each port to `data.<field>`, `data.<field>.length`, `<component>` or `<component>.<output>`."""
     init: InitConfig = field(default_factory=InitConfig)

@@ -12,51 +12,55 @@ class ScheduleConfig:
     """A factor on the learning rate. It depends on the step alone, so a longer run repeats a shorter one."""
 
     warmup_steps: Natural = 0
-    """Rise linearly over this many steps."""
+    """Raise the learning rate linearly over this many steps."""
     decay: Literal["none", "linear", "cosine", "inverse_sqrt"] = "none"
-    """How to fall afterwards."""
+    """How the learning rate decays afterwards."""
     start: Natural = 0
-    """The step at which the fall begins, if later than the end of the warm-up."""
+    """The step at which the decay begins, if later than the end of the warm-up."""
     horizon: Count | None = None
-    """The step at which a linear or cosine fall reaches `floor`."""
+    """The step at which a linear or cosine decay reaches `floor`."""
     floor: Fraction = 0.01
-    """The least factor that the fall reaches."""
+    """The smallest factor that the decay reaches."""
 
     def __post_init__(self) -> None:
         if (self.decay in ("linear", "cosine")) != (self.horizon is not None):
             raise ValueError("`horizon` and a linear or cosine `decay` need each other. Give both or neither.")
-        if self.horizon is not None and self.horizon <= self._fall_begins:
-            raise ValueError(f"`horizon` must lie after step {self._fall_begins}, where the fall begins.")
-        if self.decay == "inverse_sqrt" and not self._fall_begins:
+        if self.horizon is not None and self.horizon <= self._decay_start:
+            raise ValueError(f"`horizon` must lie after step {self._decay_start}, where the decay begins.")
+        if self.decay == "inverse_sqrt" and not self._decay_start:
             raise ValueError("an inverse_sqrt `decay` needs `warmup_steps` or `start`.")
 
     @property
-    def _fall_begins(self) -> int:
+    def _decay_start(self) -> int:
         return max(self.warmup_steps, self.start)
 
     def factor(self, step: int) -> float:
         """The factor for the update that follows `step` earlier ones."""
         if step < self.warmup_steps:
             return (step + 1) / self.warmup_steps
-        if self.decay == "none" or step < self._fall_begins:
+        if self.decay == "none" or step < self._decay_start:
             return 1.0
         if self.horizon is None:
-            return max(self.floor, math.sqrt(self._fall_begins / step))
-        fallen = min(1.0, (step - self._fall_begins) / (self.horizon - self._fall_begins))
-        left = 1 - fallen if self.decay == "linear" else (1 + math.cos(math.pi * fallen)) / 2
+            return max(self.floor, math.sqrt(self._decay_start / step))
+        progress = min(1.0, (step - self._decay_start) / (self.horizon - self._decay_start))
+        left = 1 - progress if self.decay == "linear" else (1 + math.cos(math.pi * progress)) / 2
         return self.floor + (1 - self.floor) * left
 
 
 @dataclass(frozen=True)
 class PlateauConfig:
+    """Reduces the learning rate when `train.monitor` stops improving."""
+
     patience: Count | None = None
     """Reduce the learning rate after this many evaluations in a row without a new best. By default, never."""
     factor: Annotated[float, Bounds(above=0, below=1)] = 0.5
-    """What each reduction multiplies it by."""
+    """What each reduction multiplies the learning rate by."""
 
 
 @dataclass(frozen=True)
 class OptimizerConfig:
+    """The update rule, and how its learning rate changes."""
+
     name: Literal["adam", "adagrad", "sgd"] = "adam"
     """The update rule. Each touches only the rows of a table that a batch used."""
     lr: Positive = 1e-3
@@ -66,10 +70,10 @@ class OptimizerConfig:
     beta2: Fraction = 0.999
     """Adam's decay of the mean squared gradient."""
     epsilon: Positive = 1e-8
-    """Added to the divisor in Adam and Adagrad."""
+    """Added to the denominator in Adam and Adagrad."""
     clip_norm: Positive | None = None
     """Scale gradients down to this global norm."""
     weight_decay: NonNegative = 0.0
-    """Decoupled: each update also takes `lr * weight_decay` of a matrix's or row's value. Biases are spared."""
+    """Decoupled weight decay: each update shrinks a matrix or row by `lr * weight_decay`. Biases are exempt."""
     schedule: ScheduleConfig = field(default_factory=ScheduleConfig)
     plateau: PlateauConfig = field(default_factory=PlateauConfig)

@@ -1,4 +1,4 @@
-"""Parses `key=value` arguments with Hydra's grammar."""
+"""The `key=value` arguments of a command: parsing them, expanding a sweep's into jobs, and writing them."""
 
 import re
 from collections.abc import Sequence
@@ -8,18 +8,17 @@ from itertools import product
 from typing import Any
 
 import yaml
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import IntervalSweep, Quote, QuotedString, Transformer
-from hydra.core.override_parser.types import Override as HydraOverride
-from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from expframe.config.hydra_adapter import parse_argument, quoted
 from expframe.core.errors import UserError
 
 
 @dataclass(frozen=True)
 class Override:
+    """One argument, which sets a dotted key or chooses a group's option. `~key` has the value None."""
+
     key: str
     value: Any
     text: str
@@ -27,6 +26,7 @@ class Override:
 
     @property
     def is_hydras(self) -> bool:
+        """Whether it configures Hydra itself, as `hydra/launcher=slurm` does."""
         return self.key.startswith(("hydra.", "hydra/"))
 
 
@@ -34,49 +34,44 @@ def parse(arguments: Sequence[str]) -> list[Override]:
     """The overrides of one job. Of two for one key, the later counts."""
     overrides: dict[str, Override] = {}
     for text in arguments:
-        if (parsed := _parse(text)) is None:
+        if (parsed := parse_argument(text)) is None:
             key, value = _parse_leniently(text)
-        elif parsed.is_sweep_override():
+        elif parsed.is_sweep:
             raise UserError(
                 f"{text} names several values. Add -m to run each, or quote one value that holds a comma: "
-                f"\"{parsed.key_or_group}='{text.partition('=')[2]}'\""
+                f"\"{parsed.key}='{text.partition('=')[2]}'\""
             )
         else:
-            key, value = parsed.key_or_group, None if parsed.is_delete() else parsed.value()
+            key, value = parsed.key, parsed.value
         overrides.pop(key, None)
         overrides[key] = Override(key, value, text)
     return list(overrides.values())
 
 
 def key_of(argument: str) -> str:
-    """The key of any argument, a sweep too, without the signs that add or remove it."""
+    """The key of any argument, even a sweep, without its prefix `+` or `~`."""
     return argument.partition("=")[0].lstrip("+~")
 
 
 def is_sweep(argument: str) -> bool:
-    return _values(argument, ends=True) != [argument]
+    return _alternatives(argument, ends=True) != [argument]
 
 
 def expand(arguments: Sequence[str], ends: bool = False) -> list[list[str]]:
     """The arguments of each job in a sweep. With `ends`, an interval stands for its two ends."""
-    return [list(job) for job in product(*(_values(argument, ends) for argument in arguments))]
+    return [list(job) for job in product(*(_alternatives(argument, ends) for argument in arguments))]
 
 
-def _values(argument: str, ends: bool) -> list[str]:
+def _alternatives(argument: str, ends: bool) -> list[str]:
     key, _, value = argument.partition("=")
-    if (parsed := _parse(argument)) is None:
-        # A list of paths that Hydra's grammar has no room for.
-        return (
-            [argument]
-            if "," not in value or re.search(r"[\[{'\"(]", value)
-            else [f"{key}={it}" for it in value.split(",")]
-        )
-    if not parsed.is_sweep_override():
+    if (parsed := parse_argument(argument)) is None:
+        # It may be a list of paths with characters that Hydra's grammar rejects.
+        is_list = "," in value and not re.search(r"[\[{'\"(]", value)
+        return [f"{key}={path}" for path in value.split(",")] if is_list else [argument]
+    if not parsed.is_sweep:
         return [argument]
-    if parsed.is_choice_sweep() or parsed.is_range_sweep():
-        return [f"{key}={it}" for it in parsed.sweep_iterator(Transformer.str)]
-    if ends and isinstance(interval := parsed.value(), IntervalSweep):
-        return [f"{key}={interval.start}", f"{key}={interval.end}"]
+    if values := parsed.choices or (parsed.interval if ends else None):
+        return [f"{key}={value}" for value in values]
     raise UserError(
         f"{argument}: a grid takes a list of values (1,2,3) or a range (range(1,4)). "
         "For an interval, add hydra/sweeper=search."
@@ -86,18 +81,11 @@ def _values(argument: str, ends: bool) -> list[str]:
 def assignment(key: str, text: str) -> str:
     """The argument that sets a key to exactly this text."""
     bare = re.fullmatch(r"[\w.-]*/[\w./-]*", text, re.ASCII)
-    return f"{key}={text if bare else QuotedString(text, Quote.single).with_quotes()}"
-
-
-def _parse(text: str) -> HydraOverride | None:
-    try:
-        return OverridesParser.create().parse_overrides([text])[0]
-    except HydraException:
-        return None
+    return f"{key}={text if bare else quoted(text)}"
 
 
 def _parse_leniently(text: str) -> tuple[str, Any]:
-    """Hydra's grammar has no room for accents, `=`, `#` or quoted keys, which paths and patterns are full of."""
+    """Accepts what Hydra's grammar rejects but paths and patterns often hold: accents, `=`, `#` and quoted keys."""
     key, equals, value = text.partition("=")
     if not equals or not re.fullmatch(r"\+{0,2}[\w./-]+", key, re.ASCII):
         raise UserError(f"{text!r} is not of the form key=value, such as train.steps=1000.")

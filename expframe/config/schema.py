@@ -1,6 +1,7 @@
-"""The schema of a whole config."""
+"""The schema of a whole config. The docstrings of the fields, here and in the sections' modules, are its reference."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
@@ -13,7 +14,8 @@ from expframe.core.errors import suggest
 
 LOSS = "loss"
 
-_MODES_OF_KEYS = {
+# The keys that only some modes take, and those modes.
+MODE_ARGUMENTS = {
     "input": ("predict", "inspect", "report"),
     "output": ("predict", "evaluate", "export", "report"),
     "checkpoint": ("predict", "evaluate", "export"),
@@ -27,10 +29,12 @@ _MODES_OF_KEYS = {
 
 @dataclass(frozen=True)
 class TrainConfig:
+    """How long to train, on what batches, and how often to evaluate and save."""
+
     steps: Natural | None = None
-    """Stop after this many steps in all. It takes precedence over `epochs`."""
+    """Stop after this many steps in total. It takes precedence over `epochs`."""
     epochs: Natural | None = 10
-    """Stop after this many passes over the data in all."""
+    """Stop after this many passes over the data in total."""
     batch_size: Count = 64
     """Examples in a batch."""
     batch_tokens: Count | None = None
@@ -40,15 +44,15 @@ class TrainConfig:
     eval_every: Count | None = None
     """Steps between evaluations on the dev set. By default, an epoch."""
     monitor: str = LOSS
-    """The dev figure that chooses the best checkpoint and steers training: `loss`, or a name in `metrics`."""
+    """The dev metric for the best checkpoint, early stopping and plateaus: `loss`, or a name in `metrics`."""
     patience: Count | None = None
-    """Stop for good after this many evaluations in a row without a new best. By default, never."""
+    """Stop early after this many evaluations in a row without a new best. By default, never."""
     checkpoint_every: Count = 500
     """Steps between checkpoints. One is also written at the start, at each new best and on stopping."""
     keep_last: Count = 3
     """How many of the newest checkpoints to keep, besides the best."""
     profile: bool = False
-    """Write a trace of this start's eleventh step to the run's `profile` folder."""
+    """Write a trace of the eleventh step that this command trains to the run's `profile` folder."""
 
     def __post_init__(self) -> None:
         if self.steps is None and self.epochs is None:
@@ -68,13 +72,15 @@ class DecodeConfig:
     batch_size: Count = 64
     """Examples decoded together."""
     n_best: Count = 1
-    """Answers that prediction gives for each input, best first: up to `beam_size` texts, or the likeliest classes."""
+    """Predictions for each input, best first: up to `beam_size` texts, or the likeliest classes."""
     scores: bool = False
-    """Give each predicted answer's log-probability too."""
+    """Give each prediction's log-probability too."""
 
 
 @dataclass(frozen=True)
 class Average:
+    """Checkpoint averaging, as in `checkpoint.average=5`."""
+
     average: Count
     """Take the mean of the weights in this many of the newest checkpoints."""
 
@@ -84,6 +90,8 @@ CheckpointChoice = Literal["best", "last"] | Natural | Average
 
 @dataclass(frozen=True)
 class LoggingConfig:
+    """What training records and shows."""
+
     every: Count = 50
     """Steps between records of the training loss."""
     tensorboard: bool = True
@@ -94,26 +102,30 @@ class LoggingConfig:
 
 @dataclass(frozen=True)
 class MetricConfig(Plugin):
+    """An entry of `metrics`: a metric's class and its settings."""
+
     head: str | None = None
     """The head whose predictions it scores. By default, the one that predicts."""
 
 
 @dataclass(frozen=True)
 class Config:
+    """Everything that a command can set. Constructing it runs the checks that involve several sections."""
+
     mode: Literal["train", "evaluate", "predict", "export", "plan", "inspect", "report"] = "train"
-    """What to do."""
+    """What the command does."""
     name: str = "experiment"
     """The folder under `runs_root` that holds this experiment's runs. By default, the name of its file."""
     seed: Annotated[int, Bounds(at_least=0, below=2**32)] = 0
-    """Fixes first values, batch order and dropout."""
+    """Seeds the initial weights, the batch order and dropout."""
     runs_root: str = "outputs"
     """The folder that holds all runs."""
     config_dir: str | None = None
-    """A folder of YAML files that extend ours. By default `conf`, if the working folder has one."""
+    """A folder of YAML files that extend the built-in ones. By default `conf`, if the working folder has one."""
     run_dir: str | None = None
-    """The run's folder, in place of the one that the overrides name."""
+    """The run's folder, in place of the one derived from the overrides."""
     restart: bool = False
-    """Move the existing run aside and begin anew."""
+    """Move the existing run aside and start again."""
     fork_from: str | None = None
     """Begin a new run from this run's last weights, optimizer state and step."""
     input: str | None = None
@@ -131,7 +143,7 @@ class Config:
     word: str | None = None
     """In inspection: the word whose neighbours to show."""
     word_list: str | None = None
-    """In inspection: the words of an .npy's rows."""
+    """In inspection: a file with the word of each row of an .npy matrix."""
     head: str | None = None
     """The head that predicts, where there are several."""
     data: DataConfig = field(default_factory=DataConfig)
@@ -140,7 +152,7 @@ class Config:
     optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
     train: TrainConfig = field(default_factory=TrainConfig)
     metrics: dict[str, MetricConfig] = field(default_factory=dict)
-    """Scores of predictions against answers, by name."""
+    """The metrics that score predictions against references, by name."""
     hooks: dict[str, Plugin] = field(default_factory=dict)
     """Session hooks of your own, by name."""
     decode: DecodeConfig = field(default_factory=DecodeConfig)
@@ -154,9 +166,13 @@ class Config:
                     f"model.{name}: a component's name is made of letters, digits and _, "
                     "and is none of data, expframe and global_step."
                 )
-        for key, modes in _MODES_OF_KEYS.items():
+        for key, modes in MODE_ARGUMENTS.items():
             if self.mode not in modes and getattr(self, key) != getattr(Config, key):
-                hint = " To score other files, name them in data.test." * (self.mode == "evaluate" and key == "input")
+                hint = (
+                    " To score other files, name them in data.test."
+                    if (self.mode, key) == ("evaluate", "input")
+                    else ""
+                )
                 raise ValueError(f"{key} has no effect in mode={self.mode}. It is for: {', '.join(modes)}.{hint}")
         if taken := self.metrics.keys() & {LOSS, "step", "split"}:
             raise ValueError(f"metrics.{min(taken)}: that name is taken. Choose another.")
@@ -164,21 +180,20 @@ class Config:
             raise ValueError(
                 f"train.monitor: there is no metric {self.train.monitor}. {suggest(self.train.monitor, known)}"
             )
-        for key, head in {
-            "head": self.head,
-            **{f"metrics.{n}.head": it.head for n, it in self.metrics.items()},
-        }.items():
+        heads = {"head": self.head} | {f"metrics.{name}.head": metric.head for name, metric in self.metrics.items()}
+        for key, head in heads.items():
             if head not in (None, *self.model):
                 raise ValueError(f"{key}: there is no component {head}. {suggest(str(head), self.model)}")
-        promised: dict[str, tuple[Plugin, str]] = {
-            f"metrics.{name}": (plugin, "__call__") for name, plugin in self.metrics.items()
-        }
-        promised |= {f"hooks.{name}": (plugin, "after_run") for name, plugin in self.hooks.items()}
-        promised |= {f"model.{name}": (plugin, "build") for name, plugin in self.model.items()}
-        promised |= {"data.reader": (self.data.reader, "read")} if self.data.reader else {}
-        for key, (plugin, method) in promised.items():
+        self._check_plugins("metrics", self.metrics, "__call__")
+        self._check_plugins("hooks", self.hooks, "after_run")
+        self._check_plugins("model", self.model, "build")
+        self._check_plugins("data", {"reader": self.data.reader} if self.data.reader else {}, "read")
+
+    @staticmethod
+    def _check_plugins(section: str, plugins: Mapping[str, Plugin], method: str) -> None:
+        for name, plugin in plugins.items():
             if method not in dir(plugin.cls):
-                raise ValueError(f"{key}: {plugin.target} cannot serve here, as it has no method {method}.")
+                raise ValueError(f"{section}.{name}: {plugin.target} cannot serve here, as it has no method {method}.")
 
     @property
     def scored_split(self) -> str:
@@ -186,6 +201,6 @@ class Config:
 
     @property
     def higher_is_better(self) -> bool:
-        """Which way the monitored figure improves."""
+        """Which way the monitored metric improves."""
         monitor = self.train.monitor
         return monitor != LOSS and getattr(self.metrics[monitor].create(), "higher_is_better", True)

@@ -11,7 +11,7 @@ from importlib import import_module, invalidate_caches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from expframe.core.errors import UserError, suggest
+from expframe.core.errors import UserError, suggest, wrong_value
 from expframe.core.tensorflow import importing_tensorflow
 
 TARGET = "_target_"
@@ -44,7 +44,7 @@ Fraction = Annotated[float, Bounds(at_least=0, below=1)]
 
 @dataclass(frozen=True)
 class Plugin:
-    """A class named by `_target_`, with its checked arguments. A subclass's own fields share their mapping."""
+    """A class that YAML names by `_target_`, with its arguments. A subclass's fields sit beside those in YAML."""
 
     target: str
     cls: type
@@ -56,7 +56,7 @@ class Plugin:
 
 @dataclass(frozen=True)
 class Setting:
-    """One parameter of a class, as YAML sees it."""
+    """A constructor parameter that YAML can set: its name in Python, its type hint and its default."""
 
     parameter: str
     hint: Any
@@ -83,7 +83,7 @@ def settings_of(cls: type) -> dict[str, Setting]:
 
 
 def structure(hint: Any, value: Any, key: str = "") -> Any:
-    """`value` as the type that `hint` describes. Errors name `key`."""
+    """Validates `value` and converts it to the type `hint`. `key` is its place in the config, for error messages."""
     origin, arguments = get_origin(hint), get_args(hint)
     if origin in (Union, types.UnionType):
         hint = next((option for option in arguments if _fits(option, value)), None)
@@ -105,15 +105,15 @@ def structure(hint: Any, value: Any, key: str = "") -> Any:
         items = [structure(arguments[0], item, f"{key}[{index}]") for index, item in enumerate(value)]
         return items if origin is list else tuple(items)
     if isinstance(hint, type) and issubclass(hint, Plugin):
-        return _plugin(hint, value, key)
+        return _structure_plugin(hint, value, key)
     if isinstance(hint, type) and is_dataclass(hint):
-        _refuse_unknown(value, list(settings_of(hint)), key, "")
-        return _construct(hint, _arguments(hint, value, key), key)
+        _reject_unknown_keys(value, list(settings_of(hint)), key, "")
+        return _construct(hint, _structure_arguments(hint, value, key), key)
     return hint(value) if hint in (float, str, Path) else value
 
 
 def unstructure(value: Any) -> Any:
-    """The YAML form of a structured value, with every default spelt out."""
+    """The inverse of `structure`: plain YAML values, with every default spelt out."""
     if is_dataclass(value) and not isinstance(value, type):
         own = {key: unstructure(getattr(value, setting.parameter)) for key, setting in settings_of(type(value)).items()}
         if not isinstance(value, Plugin):
@@ -137,7 +137,7 @@ def _is_plain(value: Any) -> bool:
 
 
 def _fits(hint: Any, value: Any) -> bool:
-    """Whether `value` is of the right sort for `hint`, without looking inside it."""
+    """Whether `value` has the outer type of `hint`. Items and fields are not checked."""
     origin = get_origin(hint)
     if origin is Annotated:
         return _fits(get_args(hint)[0], value)
@@ -155,7 +155,7 @@ def _fits(hint: Any, value: Any) -> bool:
 
 
 def describe(hint: Any) -> str:
-    """A type in the words of YAML's users."""
+    """A type hint in plain words, such as "a whole number or null"."""
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is Annotated:
         return describe(arguments[0])
@@ -170,20 +170,18 @@ def describe(hint: Any) -> str:
 
 
 def _mismatch(hints: abc.Sequence[Any], value: Any, key: str) -> UserError:
-    message = f"{key} must be {' or '.join(dict.fromkeys(map(describe, hints)))}, not {value!r}."
     choices = [str(choice) for hint in hints if get_origin(hint) is Literal for choice in get_args(hint)]
-    offer = suggest(str(value), choices)
-    return UserError(f"{message} {offer}" if offer.startswith("Did") else message)
+    return wrong_value(key, " or ".join(dict.fromkeys(map(describe, hints))), value, choices)
 
 
-def _refuse_unknown(given: Mapping[str, Any], known: list[str], key: str, owner: str) -> None:
+def _reject_unknown_keys(given: Mapping[str, Any], known: list[str], key: str, owner: str) -> None:
     prefix = f"{key}." if key else ""
     for name in given:
         if name not in known:
             raise UserError(f"{prefix}{name} is not a setting{owner}. {suggest(str(name), known, prefix)}")
 
 
-def _arguments(cls: type, given: Mapping[str, Any], key: str) -> dict[str, Any]:
+def _structure_arguments(cls: type, given: Mapping[str, Any], key: str) -> dict[str, Any]:
     arguments: dict[str, Any] = {}
     for name, setting in settings_of(cls).items():
         path = f"{key}.{name}" if key else name
@@ -204,19 +202,20 @@ def _construct(cls: type, arguments: Mapping[str, Any], key: str) -> Any:
         raise UserError(f"{key}: {error}" if key else str(error)) from error
 
 
-def _plugin(kind: type[Plugin], given: Mapping[str, Any], key: str) -> Plugin:
+def _structure_plugin(kind: type[Plugin], given: Mapping[str, Any], key: str) -> Plugin:
     if not isinstance(target := given.get(TARGET), str):
         raise UserError(f"{key} needs a {TARGET} that names its class, such as my_module.MyClass.")
-    cls = _import(target, f"{key}.{TARGET}")
+    cls = _import_class(target, f"{key}.{TARGET}")
     if clashes := settings_of(cls).keys() & settings_of(kind).keys():
         raise UserError(f"{key}: {target} has a setting called {min(clashes)}, which expframe uses. Rename it.")
-    _refuse_unknown(given, [TARGET, *settings_of(cls), *settings_of(kind)], key, f" of {cls.__name__}")
-    arguments = _arguments(cls, given, key)
-    _construct(cls, arguments, key)
-    return _construct(kind, {"target": target, "cls": cls, "arguments": arguments, **_arguments(kind, given, key)}, key)
+    _reject_unknown_keys(given, [TARGET, *settings_of(cls), *settings_of(kind)], key, f" of {cls.__name__}")
+    arguments = _structure_arguments(cls, given, key)
+    _construct(cls, arguments, key)  # Only to run the class's own checks now.
+    own = _structure_arguments(kind, given, key)
+    return _construct(kind, {"target": target, "cls": cls, "arguments": arguments, **own}, key)
 
 
-def _import(target: str, key: str) -> type:
+def _import_class(target: str, key: str) -> type:
     module_name, _, name = target.rpartition(".")
     if not module_name or target.startswith("."):
         raise UserError(f"{key} must be module.Class, such as expframe.components.{name}, not {target!r}.")

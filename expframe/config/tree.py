@@ -22,7 +22,7 @@ def lookup(tree: Any, key: str) -> Any:
 
 
 def put(tree: Tree, key: str, value: Any) -> None:
-    """Sets a key, replacing whatever stands at it or in its way."""
+    """Sets a key, replacing its old value and any parent that is not a mapping."""
     *parents, last = key.split(".")
     for name in parents:
         if not isinstance(tree.get(name), dict):

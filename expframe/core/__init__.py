@@ -1,1 +1,1 @@
-"""Errors, messages, and the protocols that users implement."""
+"""What every package needs: errors, console output, signals, and the lazy import of TensorFlow."""

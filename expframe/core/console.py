@@ -3,14 +3,14 @@
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Protocol
 
 _SECONDS_BETWEEN_LINES = 10.0
 
 
 class Report(Protocol):
-    """Tells a progress display how much is done."""
+    """The callback that `progress` yields. `done` is the amount so far, in the unit of its `total`."""
 
     def __call__(self, done: float, note: str = "") -> None: ...
 
@@ -31,15 +31,13 @@ def format_bytes(size: int) -> str:
     return f"{size} bytes"
 
 
-@contextmanager
-def progress(title: str, total: float | None) -> Iterator[Report]:
-    """A bar on a terminal; elsewhere a plain line every few seconds, and so nothing for quick work."""
-    with (_bar if sys.stderr.isatty() else _lines)(title, total) as report:
-        yield report
+def progress(title: str, total: float | None) -> AbstractContextManager[Report]:
+    """Shows a progress bar on a terminal. Elsewhere it prints a line every few seconds, so quick work is silent."""
+    return _progress_bar(title, total) if sys.stderr.isatty() else _progress_lines(title, total)
 
 
 @contextmanager
-def _bar(title: str, total: float | None) -> Iterator[Report]:
+def _progress_bar(title: str, total: float | None) -> Iterator[Report]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
@@ -57,7 +55,7 @@ def _bar(title: str, total: float | None) -> Iterator[Report]:
 
 
 @contextmanager
-def _lines(title: str, total: float | None) -> Iterator[Report]:
+def _progress_lines(title: str, total: float | None) -> Iterator[Report]:
     last = time.monotonic()
 
     def report(done: float, note: str = "") -> None:
@@ -74,5 +72,5 @@ def format_shape(shape: Sequence[int]) -> str:
     return " x ".join(f"{size:,}" for size in shape) or "a scalar"
 
 
-def format_metrics(figures: Mapping[str, float]) -> str:
-    return "  ".join(f"{name} {value:.4g}" for name, value in figures.items())
+def format_metrics(metrics: Mapping[str, float]) -> str:
+    return "  ".join(f"{name} {value:.4g}" for name, value in metrics.items())

@@ -12,11 +12,11 @@ T = TypeVar("T")
 
 
 class UserError(Exception):
-    """A mistake in a command, a config or an input file. The message names the cause and the way out."""
+    """A mistake in a command, a config or an input file. The message says what is wrong and how to fix it."""
 
 
 class Interrupted(KeyboardInterrupt):
-    """Training stopped on a signal, after it saved."""
+    """A signal stopped the command. If it was training, it saved a checkpoint first."""
 
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)
@@ -25,6 +25,7 @@ class Interrupted(KeyboardInterrupt):
 
 @contextmanager
 def full_disk_explained(place: object) -> Iterator[None]:
+    """Turns a write to a full or read-only disk into a `UserError`, which names `place` if the OS names no file."""
     try:
         yield
     except OSError as error:
@@ -44,17 +45,24 @@ def listing(names: Iterable[object]) -> str:
 
 
 def suggest(name: str, candidates: Iterable[str], prefix: str = "") -> str:
-    """A sentence that offers the candidate nearest to `name`, or else all of them."""
+    """A sentence that offers the candidate closest to `name`, or else lists them all."""
     known = list(candidates)
-    by_lower = {candidate.lower(): candidate for candidate in known}
-    if close := get_close_matches(name.lower(), by_lower, n=1):
-        return f"Did you mean {prefix}{by_lower[close[0]]}?"
-    return f"The choices are: {listing(known)}."
+    return _did_you_mean(name, known, prefix) or f"The choices are: {listing(known)}."
+
+
+def wrong_value(key: str, expected: str, value: object, choices: Iterable[str]) -> UserError:
+    """The error for a setting whose value is not what `expected` describes. It offers a choice that is close."""
+    return UserError(f"{key} must be {expected}, not {value!r}. {_did_you_mean(str(value), choices)}".rstrip())
 
 
 def choose(choices: Mapping[str, T], name: str, key: str) -> T:
-    """The entry of a registry that the setting `key` names."""
-    if name in choices:
-        return choices[name]
-    offer = suggest(name, choices)
-    raise UserError(f"{key} must be {' or '.join(choices)}, not {name!r}." + (f" {offer}" if "?" in offer else ""))
+    """Looks `name` up in a registry. `key` is the setting that gave the name, for the error message."""
+    if name not in choices:
+        raise wrong_value(key, " or ".join(choices), name, choices)
+    return choices[name]
+
+
+def _did_you_mean(name: str, candidates: Iterable[str], prefix: str = "") -> str:
+    by_lower = {candidate.lower(): candidate for candidate in candidates}
+    close = get_close_matches(name.lower(), by_lower, n=1)
+    return f"Did you mean {prefix}{by_lower[close[0]]}?" if close else ""

@@ -1,4 +1,4 @@
-"""How a training is asked to save and stop."""
+"""This process: the signals that ask it to stop, and the cores that it may use."""
 
 import os
 import signal
@@ -11,6 +11,8 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class StopRequests:
+    """The events on which training saves a checkpoint and stops."""
+
     signals: tuple[int, ...] = (signal.SIGINT, signal.SIGTERM)
     flag: Path | None = None
     """A file whose appearance counts as SIGINT. It reaches jobs on other machines, which a signal does not."""
@@ -18,7 +20,7 @@ class StopRequests:
 
 @contextmanager
 def handling_signals(signals: Iterable[int], handler: Callable[[int], None]) -> Iterator[None]:
-    """Handles signals for a while. Python lets only the main thread do so."""
+    """Installs a signal handler for the block. Outside the main thread it does nothing, as Python forbids it."""
     with ExitStack() as stack:
         for number in signals if threading.current_thread() is threading.main_thread() else ():
             previous = signal.signal(number, lambda number, frame: handler(number))

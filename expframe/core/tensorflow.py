@@ -11,21 +11,21 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, TypeAlias
-
-__all__ = ["Tensor", "tf", "v1"]
 
 Tensor: TypeAlias = Any
 
 
-class _OnFirstUse:
+class _LazyModule:
+    """Stands in for a module, and imports it when an attribute is first read."""
+
     def __init__(self, load: Callable[[], Any]) -> None:
         self._load = load
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):  # Tools that look through a module's names must not set off the import.
+        if name.startswith("__"):  # Introspection must not trigger the import.
             raise AttributeError(name)
         return getattr(self._load(), name)
 
@@ -38,8 +38,8 @@ def _tensorflow() -> Any:
     return tensorflow
 
 
-tf: Any = _OnFirstUse(_tensorflow)
-v1: Any = _OnFirstUse(lambda: _tensorflow().compat.v1)
+tf: Any = _LazyModule(_tensorflow)
+v1: Any = _LazyModule(lambda: _tensorflow().compat.v1)
 
 
 # Native code prints these before any log level applies.
@@ -48,7 +48,7 @@ _BANNER = re.compile(rb"WARNING: All log messages before absl|[IWE]0000 00:00:")
 
 @contextmanager
 def importing_tensorflow() -> Iterator[None]:
-    """Surrounds an import that may be the first of TensorFlow."""
+    """Wraps any import that may load TensorFlow: sets its environment first, and filters its start-up banner."""
     if "tensorflow" in sys.modules:
         yield
         return
@@ -56,25 +56,17 @@ def importing_tensorflow() -> Iterator[None]:
     if platform.machine().lower() in ("x86_64", "amd64"):
         # TensorFlow leaves oneDNN off on some processors where it makes matrix products twice as fast.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    with tempfile.TemporaryFile() as held, _collector_paused():
+    with tempfile.TemporaryFile() as captured, ExitStack() as restore:
+        # The import creates a million objects and no garbage, yet the collector would take a seventh of its time.
+        if gc.isenabled():
+            gc.disable()
+            restore.callback(gc.enable)
         original = os.dup(2)
-        os.dup2(held.fileno(), 2)
+        os.dup2(captured.fileno(), 2)
         try:
             yield
         finally:
             os.dup2(original, 2)
             os.close(original)
-            held.seek(0)
-            os.write(2, b"".join(line for line in held if not _BANNER.match(line)))
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """The import makes a million objects and no garbage, and looking for some takes a seventh of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+            captured.seek(0)
+            os.write(2, b"".join(line for line in captured if not _BANNER.match(line)))

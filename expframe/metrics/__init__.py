@@ -1,4 +1,4 @@
-"""Scores of predictions against answers. Imports no TensorFlow."""
+"""Metrics, which score a model's predictions against the references. Imports no TensorFlow."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -11,6 +11,6 @@ __all__ = ["BLEU", "F1", "MAE", "MSE", "R2", "Accuracy", "ChrF", "Metric"]
 
 
 class Metric(Protocol):
-    """Scores a whole split. Higher is better, unless the class sets `higher_is_better = False`."""
+    """Scores a split's decoded predictions. Higher is better, unless the class sets `higher_is_better = False`."""
 
     def __call__(self, predictions: Sequence[Any], references: Sequence[Any]) -> float: ...

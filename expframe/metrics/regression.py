@@ -1,4 +1,4 @@
-"""Scores of numbers and arrays."""
+"""Metrics for numbers and arrays."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,26 +29,26 @@ class MAE:
 
 @dataclass(frozen=True)
 class R2:
-    """The share of the answers' variance that is explained: 1 at best, 0 for always giving their mean, or below.
+    """The coefficient of determination: 1 at best, 0 for always predicting the references' mean, negative if worse.
 
-    An array's score is the mean of its values' scores. A value that never varies scores 1 if it is met, and 0 if not.
+    For arrays it is the mean over their elements. A constant element scores 1 if it is predicted exactly, else 0.
     """
 
     def __call__(self, predictions: Sequence[Any], references: Sequence[Any]) -> float:
-        missed, answers = np.square(_errors(predictions, references)).mean(0), _matrix(references)
-        varies = np.ptp(answers, axis=0) > 0
-        return float(np.mean(np.where(varies, 1 - missed / np.where(varies, answers.var(0), 1), missed == 0)))
+        mse, expected = np.square(_errors(predictions, references)).mean(0), _matrix(references)
+        varies = np.ptp(expected, axis=0) > 0
+        return float(np.mean(np.where(varies, 1 - mse / np.where(varies, expected.var(0), 1), mse == 0)))
 
 
 def _errors(predictions: Sequence[Any], references: Sequence[Any]) -> np.ndarray:
-    given, right = _matrix(predictions), _matrix(references)
-    if given.shape != right.shape:
-        raise ValueError(f"the predictions are {list(given.shape)}, and the answers {list(right.shape)}.")
-    return given - right
+    predicted, expected = _matrix(predictions), _matrix(references)
+    if predicted.shape != expected.shape:
+        raise ValueError(f"the predictions are {list(predicted.shape)}, and the answers {list(expected.shape)}.")
+    return predicted - expected
 
 
 def _matrix(values: Sequence[Any]) -> np.ndarray:
-    """[examples, values in each]."""
+    """Shaped [examples, values per example]."""
     if not len(values):
         raise ValueError("there are no answers to score.")
     try:

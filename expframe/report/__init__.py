@@ -1,1 +1,1 @@
-"""Tables and plots over runs. Imports no TensorFlow."""
+"""Reads run folders and compares the runs, as a text table, a CSV file or an HTML page. Imports no TensorFlow."""

@@ -1,59 +1,48 @@
-"""The runs of a folder, ranked: what every form of the report is made from."""
+"""Compares the runs in a folder: finds the settings that differ, in as few columns as will do, and ranks the runs."""
 
 import json
-from dataclasses import dataclass
-from functools import cached_property
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any, TypeVar
 
-from expframe.config.tree import lookup
+from expframe.config.identity import DATA_LOCATIONS, NEUTRAL_KEYS
+from expframe.config.structure import TARGET
+from expframe.config.tree import Tree, lookup, within
 from expframe.core.errors import UserError
-from expframe.report import stored
-from expframe.report.differences import settings_of
-from expframe.report.entries import Entry, score_names, setting_names
-from expframe.report.finding import run_folders
-from expframe.report.ranking import Group, rank
-from expframe.report.stored import StoredRun
+from expframe.report.ranking import SEED, rank, score_names, setting_names
+from expframe.report.stored import StoredRun, class_name, find_runs
+
+_MOST_COLUMNS = 6
+_DIGEST_LENGTH = 8
+_ABSENT: Any = object()
+
+# A key is a tuple because names may hold dots, as the patterns of `init.rename` do.
+Key = tuple[str, ...]
+T = TypeVar("T")
 
 
-@dataclass(frozen=True)
 class Comparison:
-    title: str
-    runs: dict[Entry, StoredRun]
-    """Best first."""
-    groups: list[Group]
-    notes: list[str]
-    """What could not be read, and what cannot be compared."""
+    """The runs of a folder, best first. `keys` are the settings that get a column, and `scores` the metrics that do."""
 
-    @classmethod
-    def of(cls, folder: Path) -> "Comparison":
-        notes: list[str] = []
-        found = [stored.read(path, folder) for path in run_folders(folder, notes.append)]
+    def __init__(self, folder: Path) -> None:
+        self.title = folder.resolve().name
+        self.warnings: list[str] = []
+        found = list(find_runs(folder, self.warnings.append))
         if not found:
-            raise UserError(
-                " ".join([f"input: there is no run in {folder}, at any depth.", *notes, "Name a folder of runs."])
-            )
-        runs = {
-            Entry(run.path, settings, run.status, run.metrics, run.monitor, run.higher_is_better): run
-            for run, settings in settings_of(found).items()
-        }
-        groups = rank(runs)
-        notes += [f"{run.name}: {problem}" for run in found for problem in run.problems]
-        ranked = {entry: runs[entry] for group in groups for entry in group.entries}
-        return cls(folder.resolve().name, ranked, groups, notes + _caveats(found))
-
-    @cached_property
-    def keys(self) -> list[str]:
-        return setting_names(self.runs)
-
-    @cached_property
-    def scores(self) -> list[str]:
-        """The monitored ones first."""
-        monitors = {entry.monitor for entry in self.runs}
-        return sorted(score_names(self.runs), key=lambda name: (name not in monitors, not name.startswith("dev.")))
+            reasons = " ".join([f"there is no run in {folder}, at any depth.", *self.warnings])
+            raise UserError(f"input: {reasons} Name a folder of runs.")
+        self.warnings += [f"{run.name}: {problem}" for run in found for problem in run.problems] + _caveats(found)
+        _fill_in_settings([run for run in found if run.config])
+        self.groups = rank(found)
+        self.runs = [run for group in self.groups for run in group.entries]
+        self.keys = setting_names(self.runs)
+        monitors = {run.monitor for run in found}
+        self.scores = sorted(score_names(self.runs), key=lambda key: (key not in monitors, not key.startswith("dev.")))
 
 
 def _caveats(runs: list[StoredRun]) -> list[str]:
-    """Scores that share a column, but were not taken in the same way."""
+    """Warnings about scores that share a column, but were not measured in the same way."""
     caveats = []
     for monitor in dict.fromkeys(run.monitor for run in runs if run.monitor):
         alike = [run for run in runs if run.monitor == monitor and run.status == "finished"]
@@ -64,3 +53,109 @@ def _caveats(runs: list[StoredRun]) -> list[str]:
             if len({json.dumps(lookup(run.config, key), sort_keys=True) for run in tested}) > 1:
                 caveats.append(f"The test scores were not all taken with the same {key}.")
     return list(dict.fromkeys(caveats))
+
+
+def _fill_in_settings(runs: Sequence[StoredRun]) -> None:
+    """Gives each run its values of the keys that differ. Two get equal settings only if they should learn the same."""
+    keys = _varying_keys(runs)
+    if len(keys) > _MOST_COLUMNS:
+        # Different experiments or models differ in nearly every key, so their names stand in for those keys.
+        families = _group_by(runs, lambda run: (_experiment(run), _architecture(run)))
+        inner = {key for family in families for key in _varying_keys(family)}
+        keys = [key for key in keys if key in inner]
+        if len(set(map(_experiment, runs))) > 1:
+            for run in runs:
+                run.settings["name"] = _experiment(run)
+        for experiment in _group_by(runs, _experiment):
+            for run, label in _model_labels(experiment):
+                run.settings["model"] = label
+    for key in keys:
+        for run, value in zip(runs, _values([run.config for run in runs], key), strict=True):
+            if value is not _ABSENT:
+                run.settings[".".join(key)] = _abbreviated(value)
+    # The same file may have held other examples at another time.
+    for alike in _group_by(runs, lambda run: _json({**run.settings, SEED: None})):
+        if len({_json(run.digests) for run in alike}) > 1:
+            for run in alike:
+                run.settings["examples"] = "/".join(digest[:_DIGEST_LENGTH] for digest in run.digests.values())
+
+
+def _varying_keys(runs: Sequence[StoredRun]) -> list[Key]:
+    # A corpus is identified by its content, and may have moved.
+    same_corpus = all(run.digests and run.digests == runs[0].digests for run in runs)
+    ignored = (*NEUTRAL_KEYS, *(DATA_LOCATIONS if same_corpus else ()))
+    return list(dict.fromkeys(_varying([run.config for run in runs], (), ignored)))
+
+
+def _varying(nodes: Sequence[Tree], parent: Key, ignored: Sequence[str]) -> Iterator[Key]:
+    for name in dict.fromkeys(name for node in nodes for name in node):
+        key, values = (*parent, name), _values(nodes, (name,))
+        if within(".".join(key), ignored):
+            continue
+        kinds = _group_by(values, lambda value: (_json(value.get(TARGET)),) if _is_tree(value) else _json(value))
+        if len(kinds) > 1:
+            yield key
+        # A class is shown by its name, and its settings are compared among the runs that have it.
+        for kind in kinds:
+            if _is_tree(kind[0]) and (len(kinds) == 1 or TARGET in kind[0]):
+                yield from _varying(kind, key, ignored)
+
+
+def _values(nodes: Sequence[Tree], key: Key) -> list[Any]:
+    """Each node's value at `key`. If one has it switched off, so have those that lack it: they predate the key."""
+    values: list[Any] = list(nodes)
+    for name in key:
+        present = [node[name] for node in values if _is_tree(node) and name in node]
+        off = next((value for value in present if value is None or value is False or value == {}), _ABSENT)
+        values = [node.get(name, off) if _is_tree(node) else _ABSENT for node in values]
+    return values
+
+
+def _abbreviated(value: Any) -> Any:
+    if not _is_tree(value):
+        return value
+    if TARGET in value:
+        return class_name(value[TARGET])
+    return {name: item for name, item in value.items() if item is not None}
+
+
+def _model_labels(runs: Sequence[StoredRun]) -> Iterator[tuple[StoredRun, str]]:
+    """Where the runs have several models, names each by the classes that the others do not all have."""
+    models = _group_by(runs, _architecture)
+    if len(models) == 1:
+        return
+    shared = frozenset.intersection(*map(_architecture, runs))
+    taken = Counter[str]()
+    for model in models:
+        own = (class_name(target) for name, target in _classes(model[0]) if (name, target) not in shared)
+        label = " + ".join(dict.fromkeys(own)) or "base"
+        taken[label] += 1
+        yield from ((run, label if taken[label] == 1 else f"{label} ({taken[label]})") for run in model)
+
+
+def _architecture(run: StoredRun) -> frozenset[tuple[str, str]]:
+    return frozenset(_classes(run))
+
+
+def _classes(run: StoredRun) -> list[tuple[str, str]]:
+    """The name and `_target_` of each component."""
+    return [(name, str(component.get(TARGET))) for name, component in run.config["model"].items()]
+
+
+def _experiment(run: StoredRun) -> str:
+    return str(run.config["name"])
+
+
+def _is_tree(value: Any) -> bool:
+    return isinstance(value, dict)
+
+
+def _json(value: Any) -> str:
+    return "" if value is _ABSENT else json.dumps(value, sort_keys=True)
+
+
+def _group_by(items: Iterable[T], by: Callable[[T], Hashable]) -> list[list[T]]:
+    groups: dict[Hashable, list[T]] = {}
+    for item in items:
+        groups.setdefault(by(item), []).append(item)
+    return list(groups.values())

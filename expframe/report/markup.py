@@ -1,18 +1,18 @@
-"""HTML in which every string is text, unless it was made here."""
+"""Builds HTML and SVG. Every string is escaped, unless it is `Markup`."""
 
 from collections.abc import Iterable
 from html import escape
 
 
 class Markup(str):
-    """What is written out as it is."""
+    """Text that is HTML already, and is not escaped again."""
 
 
 Content = str | None | Iterable["Content"]
 
 
 def tag(element: str, /, *content: Content, **attributes: object) -> Markup:
-    """Underscores in an attribute's name become hyphens, `class_` is `class`, and None leaves an attribute out."""
+    """An element. In attributes, underscores become hyphens, `class_` is `class`, and None leaves one out."""
     written = "".join(
         f' {name.rstrip("_").replace("_", "-")}="{escape(f"{value:.1f}" if isinstance(value, float) else str(value))}"'
         for name, value in attributes.items()

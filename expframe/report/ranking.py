@@ -1,26 +1,49 @@
-"""Groups the runs that differ only in their seed, and ranks the groups."""
+"""Ranks runs, grouping those that differ only in their seed, and shows the ranking as text. Sweeps use it too."""
 
 import json
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from statistics import fmean, stdev
+from typing import Any, Generic, TypeVar
+
+from rich.cells import cell_len
 
 from expframe.config.schema import LOSS
-from expframe.report.entries import SEED, Entry
+
+SEED = "seed"
+
+
+@dataclass(eq=False)
+class Entry:
+    """One run, as a row of a ranking."""
+
+    name: str
+    status: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Its values of the settings in which the runs differ, by dotted key."""
+    metrics: dict[str, float] = field(default_factory=dict)
+    """By split and name, as in `dev.bleu`."""
+    monitor: str = ""
+    """The metric that it is ranked by. Empty if that is not known."""
+    higher_is_better: bool = False
+
+
+E = TypeVar("E", bound=Entry)
 
 
 @dataclass(frozen=True)
-class Group:
-    entries: list[Entry]
-    """Best first."""
+class Group(Generic[E]):
+    """Runs that differ only in their seed, best first."""
+
+    entries: list[E]
 
     @property
     def monitor(self) -> str:
         return self.entries[0].monitor
 
     def values(self, metric: str) -> list[float]:
-        """Of the runs that have finished: an unfinished one's best so far would drag the mean down.
+        """The metric of each finished run. An unfinished one's best so far would drag the mean down.
 
         A seed counts once, or a copy of a run would narrow the spread.
         """
@@ -34,31 +57,71 @@ class Group:
         return fmean(values) if (values := self.values(metric)) else None
 
     def spread(self, metric: str) -> float | None:
-        """The sample's standard deviation."""
+        """The sample standard deviation."""
         return stdev(values) if len(values := self.values(metric)) > 1 else None
 
 
-def rank(entries: Iterable[Entry]) -> list[Group]:
+def rank(entries: Iterable[E]) -> list[Group[E]]:
     """Best first, by the mean of the monitored metric. Runs that monitor different metrics are ranked apart."""
-    alike: dict[str, list[Entry]] = {}
+    alike: dict[str, list[E]] = {}
     for entry in entries:
         settings = {key: value for key, value in entry.settings.items() if key != SEED}
         alike.setdefault(json.dumps([settings, entry.monitor], sort_keys=True), []).append(entry)
-    groups = [
-        Group(sorted(them, key=lambda it: (it.status != "finished", _badness(it, it.metrics.get))))
-        for them in alike.values()
-    ]
-    return sorted(groups, key=_place)
+    return sorted((Group(sorted(seeds, key=_entry_order)) for seeds in alike.values()), key=_group_order)
 
 
-def _place(group: Group) -> tuple[bool, str, list[float], list[float]]:
+def _entry_order(entry: Entry) -> tuple[bool, list[float]]:
+    return entry.status != "finished", _score_order(entry, entry.metrics.get)
+
+
+def _group_order(group: Group[E]) -> tuple[bool, str, list[float], list[float]]:
     """Groups without a finished run follow the rest, in the order of their best so far."""
     best = group.entries[0]
-    return not best.monitor, best.monitor, _badness(best, group.mean), _badness(best, best.metrics.get)
+    return not best.monitor, best.monitor, _score_order(best, group.mean), _score_order(best, best.metrics.get)
 
 
-def _badness(entry: Entry, figure: Callable[[str], float | None]) -> list[float]:
-    """The loss on the same examples breaks ties, which are common in accuracy on a small set."""
+def _score_order(entry: Entry, value_of: Callable[[str], float | None]) -> list[float]:
+    """Sorts the best first. The loss on the same split breaks ties, which are common in accuracy on a small set."""
     loss = f"{entry.monitor.partition('.')[0]}.{LOSS}"
-    signed = ((figure(entry.monitor), -1 if entry.higher_is_better else 1), (figure(loss), 1))
+    signed = ((value_of(entry.monitor), -1 if entry.higher_is_better else 1), (value_of(loss), 1))
     return [math.inf if value is None or math.isnan(value) else sign * value for value, sign in signed]
+
+
+def setting_names(entries: Iterable[Entry]) -> list[str]:
+    """The seed comes last, as it tells apart only the runs of one group."""
+    return sorted(dict.fromkeys(key for entry in entries for key in entry.settings), key=lambda key: key == SEED)
+
+
+def score_names(entries: Iterable[Entry]) -> list[str]:
+    return list(dict.fromkeys(name for entry in entries for name in entry.metrics if not name.startswith("train.")))
+
+
+def printable(value: Any) -> str:
+    """Any value as one line, without the control characters that a terminal would obey."""
+    if isinstance(value, str) and value.isprintable():
+        return value
+    text = json.dumps(value, ensure_ascii=False)
+    return "".join(letter if letter.isprintable() else json.dumps(letter)[1:-1] for letter in text)
+
+
+def text_table(entries: Sequence[Entry], with_names: bool = False) -> str:
+    """A row for each run, best group first, with the mean and spread over seeds where there are several."""
+    groups, keys, metrics = rank(entries), setting_names(entries), score_names(entries)
+    averaged = list(dict.fromkeys(group.monitor for group in groups if group.monitor and len(group.entries) > 1))
+    rows = [[*keys, "status", *metrics, *(f"mean {name}" for name in averaged), *(["run"] if with_names else [])]]
+    for group in groups:
+        for entry in group.entries:
+            settings = [printable(entry.settings[key]) if key in entry.settings else "" for key in keys]
+            scores = [f"{entry.metrics[name]:.4g}" if name in entry.metrics else "" for name in metrics]
+            mean = _format_mean(group) if entry is group.entries[0] else ""
+            means = [mean if name == entry.monitor else "" for name in averaged]
+            rows.append([*settings, entry.status, *scores, *means, *([entry.name] if with_names else [])])
+    rows = [list(map(printable, row)) for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    padded = ([cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)] for row in rows)
+    return "\n".join("  ".join(row).rstrip() for row in padded)
+
+
+def _format_mean(group: Group[E]) -> str:
+    mean, spread = group.mean(group.monitor), group.spread(group.monitor)
+    return "" if mean is None else f"{mean:.4g}" + ("" if spread is None else f" ± {spread:.2g}")

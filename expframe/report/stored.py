@@ -1,103 +1,150 @@
-"""Reads what a report shows of one run, and takes neither its lock nor its classes.
+"""Finds the runs in a folder and reads what a report shows of each, without locking them or importing their classes.
 
-All that is read gets its type here, so that a damaged file costs its own part of the report and no more.
+Every value is converted to its type here, so that a damaged file spoils only its own part of the report.
 """
 
 import json
 import math
+import os
 import re
-from collections.abc import Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
+from expframe.config.model import FreezeConfig
 from expframe.config.schema import Config
-from expframe.config.structure import unstructure
+from expframe.config.structure import TARGET, structure, unstructure
 from expframe.config.tree import Tree
 from expframe.core.errors import UserError
-from expframe.report.parts import Part, parts_of
+from expframe.report.ranking import Entry
 from expframe.runs.folder import ASIDE_SUFFIX, CONFIG, MANIFEST, TRACEBACK, RunFolder
 from expframe.runs.manifest import Manifest
 
-UNREADABLE = "unreadable"
-SET_ASIDE = "set aside"
-
 _ASIDE = re.compile(rf".+{re.escape(ASIDE_SUFFIX)}(-\d+)?")
-# Means and axes would overflow on what lies beyond.
+# Means and chart axes would overflow on larger numbers.
 _LARGEST = 1e100
+# The files that mark a run, a run that has lost its manifest, and a job that failed before it had one.
+_RUN_MARKERS = ({MANIFEST}, {CONFIG, "metrics.jsonl", "checkpoints"}, {TRACEBACK, ".lock"})
 
 Curve = list[tuple[int, float]]
 
 
-@dataclass(eq=False)
-class StoredRun:
-    path: Path
+@dataclass(frozen=True)
+class Coverage:
+    """How many of a vocabulary's words a vector file had, and which common ones it lacked."""
+
+    words: int
+    found: int
+    token_share: float
+    missed: list[str]
+
+
+@dataclass(frozen=True)
+class StoredComponent:
+    """One component of a run's model: what feeds it, where its weights came from, and whether they learn."""
+
     name: str
-    """Its path within the report's folder."""
-    status: str = UNREADABLE
+    class_name: str
+    inputs: list[str]
+    """Components, and fields as `data.<field>`."""
+    parameters: int
+    origin: str
+    """`pretrained`, `partly pretrained`, `forked` or `new`. Empty if it has no weights."""
+    frozen: str
+    """How far it is frozen, in words. Empty if all of it learns from the start."""
+    sources: list[tuple[str, Coverage | None]]
+    """A summary of each pretrained source, with its coverage if it holds word vectors."""
+
+
+@dataclass(eq=False)
+class StoredRun(Entry):
+    """A run, named by its path in the folder. What cannot be read keeps its default, and is in `problems`."""
+
     step: int | None = None
     best_step: int | None = None
-    metrics: dict[str, float] = field(default_factory=dict)
-    monitor: str = ""
-    higher_is_better: bool = False
     config: Tree = field(default_factory=dict)
     digests: dict[str, str] = field(default_factory=dict)
     curves: dict[str, Curve] = field(default_factory=dict)
     restores: list[int] = field(default_factory=list)
-    parts: list[Part] = field(default_factory=list)
+    components: list[StoredComponent] = field(default_factory=list)
     samples: list[dict[str, str]] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
 
-def read(path: Path, root: Path) -> StoredRun:
+def find_runs(root: Path, warn: Callable[[str], None]) -> Iterator[StoredRun]:
+    """Each run at or below `root`, once. Links are followed last, so that a run is listed under its real name."""
+    waiting, seen = deque([root]), set[str]()
+    while waiting:
+        folder = waiting.popleft()
+        if (real := os.path.realpath(folder)) in seen:
+            continue
+        seen.add(real)
+        try:
+            with os.scandir(folder) as listing:
+                found = sorted(listing, key=lambda child: child.name, reverse=True)
+        except FileNotFoundError:  # A trainer's temporary folder.
+            continue
+        except OSError as error:
+            warn(f"{os.path.relpath(folder, root)} cannot be searched: {error.strerror}.")
+            continue
+        names = {child.name for child in found}
+        if any(markers <= names for markers in _RUN_MARKERS):
+            yield _read_run(folder, root)
+        for child in filter(os.path.isdir, found):
+            (waiting.append if child.is_symlink() else waiting.appendleft)(Path(child))
+
+
+def _read_run(path: Path, root: Path) -> StoredRun:
     folder = RunFolder(path.absolute())
-    run = StoredRun(path, path.resolve().name if path == root else path.relative_to(root).as_posix())
-    with _noting(run, TRACEBACK):
+    run = StoredRun(path.resolve().name if path == root else path.relative_to(root).as_posix(), "unreadable")
+    with _recording_problems(run, folder, TRACEBACK):
         if (path / TRACEBACK).is_file():
             run.status = "failed"
             last = (path / TRACEBACK).read_text("utf-8", "replace").strip().rpartition("\n")[2]
             run.problems.append(f"{TRACEBACK} ends: {last}")
-    with _noting(run, MANIFEST):
+    with _recording_problems(run, folder, MANIFEST):
         if folder.is_run or run.status != "failed":
             _read_files(run, folder, folder.manifest())
     if any(map(_ASIDE.fullmatch, path.relative_to(root).parts)):
-        run.status = SET_ASIDE
+        run.status = "set aside"
     return run
 
 
 def _read_files(run: StoredRun, folder: RunFolder, manifest: Manifest) -> None:
-    run.metrics = {
-        f"{split}.{name}": _figure(value) for split, it in manifest.metrics.items() for name, value in it.items()
-    }
-    run.step, run.best_step = (None if it is None else _step(it) for it in (manifest.step, manifest.best_step))
+    scores = {f"{split}.{name}": value for split, row in manifest.metrics.items() for name, value in row.items()}
+    run.metrics = {name: _metric_value(value) for name, value in scores.items()}
+    run.step, run.best_step = (None if step is None else _step(step) for step in (manifest.step, manifest.best_step))
     run.status, run.higher_is_better = str(manifest.status), bool(manifest.higher_is_better)
-    with _noting(run, MANIFEST):
+    with _recording_problems(run, folder, MANIFEST):
         run.digests = {split: str(digest) for split, digest in manifest.data.items()}
         run.restores = [_step(start["step"]) for start in manifest.starts if start["kind"] == "restore"]
         run.samples = [{name: str(value) for name, value in sample.items()} for sample in manifest.samples]
-    with _noting(run, "metrics.jsonl"):
+    with _recording_problems(run, folder, "metrics.jsonl"):
         for record in folder.history.read():
             step, split = _step(record.pop("step")), record.pop("split")
             for name, value in record.items():
-                run.curves.setdefault(f"{split}.{name}", []).append((step, _figure(value)))
-    with _noting(run, CONFIG):
-        stored = json.loads(json.dumps(folder.config(), default=str), parse_float=_one_spelling)
-        if not stored["model"] or not all(isinstance(it, dict) for it in stored["model"].values()):
+                run.curves.setdefault(f"{split}.{name}", []).append((step, _metric_value(value)))
+    with _recording_problems(run, folder, CONFIG):
+        stored = _normalised(folder.config())
+        if not stored["model"] or not all(isinstance(component, dict) for component in stored["model"].values()):
             raise ValueError("it has no model")
-        config = _with_defaults(stored, json.loads(json.dumps(unstructure(Config())), parse_float=_one_spelling))
+        config = _with_defaults(stored, _normalised(unstructure(Config())))
         run.config, run.monitor = config, f"dev.{config['train']['monitor']}"
-        with _noting(run, "the model's description"):
-            run.parts = parts_of(config["model"], manifest)
+        with _recording_problems(run, folder, "the model's description"):
+            run.components = _components(config["model"], manifest)
 
 
 @contextmanager
-def _noting(run: StoredRun, what: str) -> Iterator[None]:
+def _recording_problems(run: StoredRun, folder: RunFolder, what: str) -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        # The page gets passed around, so it names no folder above its own.
-        run.problems.append(" ".join(str(error).replace(str(run.path.absolute()), "").lstrip("/\\").split()))
+        # Reports get shared, so the run's absolute path is left out.
+        run.problems.append(" ".join(str(error).replace(str(folder.path), "").lstrip("/\\").split()))
     except OSError as error:
         run.problems.append(f"{what} cannot be read: {error.strerror}.")
     except Exception as error:  # Any value in a damaged file may be of any type.
@@ -105,24 +152,83 @@ def _noting(run: StoredRun, what: str) -> Iterator[None]:
 
 
 def _with_defaults(stored: Tree, defaults: Mapping[str, Any]) -> Tree:
-    """A key that a later release added is no difference."""
+    """Fills in keys that a later release added, so that they do not show as differences between runs."""
     for key, default in defaults.items():
         if isinstance(stored.setdefault(key, default), dict) and isinstance(default, dict):
             _with_defaults(stored[key], default)
     return stored
 
 
-def _one_spelling(text: str) -> float:
-    value = float(text)
-    return int(value) if value.is_integer() and abs(value) < 1e9 else value
+def _normalised(config: Tree) -> Tree:
+    """The config in JSON's types, with 8.0 read as 8 so that both compare and print alike."""
+
+    def number(text: str) -> float:
+        value = float(text)
+        return int(value) if value.is_integer() and abs(value) < 1e9 else value
+
+    return json.loads(json.dumps(config, default=str), parse_float=number)
 
 
-def _figure(value: Any) -> float:
+def _metric_value(value: Any) -> float:
     number = float(value)
     return math.copysign(math.inf, number) if abs(number) > _LARGEST else number
 
 
 def _step(value: Any) -> int:
     if not 0 <= value < _LARGEST:
-        raise ValueError(f"{value} is no step")
+        raise ValueError(f"{value} is not a step")
     return int(value)
+
+
+def _components(model: Mapping[str, Any], manifest: Manifest) -> list[StoredComponent]:
+    """In topological order, inputs first."""
+    components = {name: _component(name, config, manifest) for name, config in model.items()}
+    order = TopologicalSorter({name: component.inputs for name, component in components.items()}).static_order()
+    return [components[name] for name in order if name in components]
+
+
+def class_name(target: object) -> str:
+    """A built-in class's bare name, or the whole path of a user's class."""
+    return re.sub(r"^expframe\.\w+\.", "", str(target))
+
+
+def _component(name: str, config: Mapping[str, Any], manifest: Manifest) -> StoredComponent:
+    shapes = {key: facts["shape"] for key, facts in manifest.variables.items() if key.startswith(f"{name}/")}
+    sources = manifest.sources.get(name, [])
+    wires = (str(wire).split(".") for wire in config.get("inputs", {}).values())
+    # A source that lists no variables, such as a grafted graph, fills them all.
+    filled = {variable for source in sources for variable in source.get("variables", shapes)}
+    if sources:
+        origin = "pretrained" if filled >= shapes.keys() else "partly pretrained"
+    else:
+        origin = "" if not shapes else "forked" if manifest.forked_from else "new"
+    variables = [key.partition("/")[2] for key in shapes]
+    return StoredComponent(
+        name=name,
+        class_name=class_name(config[TARGET]),
+        inputs=list(dict.fromkeys(".".join(wire[: 2 if wire[0] == "data" else 1]) for wire in wires)),
+        parameters=sum(math.prod(map(int, shape)) for shape in shapes.values()),
+        origin=origin,
+        frozen="frozen" if sources and not shapes else _describe_freeze(config.get("freeze", False), variables),
+        sources=[(str(source["summary"]), _coverage(source.get("coverage"))) for source in sources],
+    )
+
+
+def _describe_freeze(freeze: Any, variables: list[str]) -> str:
+    if freeze is False:
+        return ""
+    rule = FreezeConfig() if freeze is True else structure(FreezeConfig, freeze)
+    covered = sum(map(rule.covers, variables))
+    if not covered or rule.until_step == 0:
+        return ""
+    extent = "frozen" if covered == len(variables) else "partly frozen"
+    return extent if rule.until_step is None else f"{extent} until step {rule.until_step:,}"
+
+
+def _coverage(facts: Mapping[str, Any] | None) -> Coverage | None:
+    if facts is None:
+        return None
+    words, found = int(facts["words"]), int(facts["found"])
+    if not 0 <= found <= words:
+        raise ValueError(f"{found} of {words} words were found")
+    return Coverage(words, found, float(facts["token_share"]), list(map(str, facts["missed"])))

@@ -23,7 +23,7 @@ def test_the_config_and_tf_config_describe_the_same_cluster_and_name_no_other_ru
     assert (job.folder.path.name, "cluster" in job.stored) == ("default", False)
 
 
-def test_without_a_chief_the_first_worker_is_it(monkeypatch):
+def test_without_a_chief_the_first_worker_acts_as_chief(monkeypatch):
     monkeypatch.setenv("TF_CONFIG", '{"cluster": {"worker": ["b:1", "b:2"]}, "task": {"type": "worker", "index": 0}}')
     assert [cluster().chief] == [cluster().me] == cluster().servers == cluster().workers[:1]
 
@@ -34,7 +34,7 @@ def test_without_a_chief_the_first_worker_is_it(monkeypatch):
         (["cluster.workers=[b:1]"], "", "give addresses for `chief`"),
         ([*ADDRESSES, "cluster.role=server", "cluster.index=1"], "", "is ps 1, and there are only"),
         ([*ADDRESSES, "cluster.chief=b:2"], "", "a host:port of its own"),
-        ([*ADDRESSES, "cluster.chief=nowhere"], "", "'nowhere' is none"),
+        ([*ADDRESSES, "cluster.chief=nowhere"], "", "'nowhere' is not one"),
         ([], "{cluster", "TF_CONFIG must be JSON"),
         ([], '{"cluster": {"chief": ["a:1"]}, "task": {"type": "evaluator"}}', "The chief evaluates"),
     ],

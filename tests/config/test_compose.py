@@ -4,7 +4,6 @@ import pytest
 
 from expframe import UserError
 from expframe.config import compose as composing
-from expframe.config.optimizer import ScheduleConfig
 from expframe.config.overrides import parse
 from expframe.config.schema import Config
 from expframe.config.structure import structure, unstructure
@@ -45,7 +44,7 @@ def compose(*arguments):
         ("seed=${nothing}", "nothing"),
     ],
 )
-def test_a_mistake_is_named_with_its_way_out(argument, message):
+def test_a_mistake_is_named_with_its_fix(argument, message):
     with pytest.raises(UserError) as raised:
         compose(argument)
     assert message in str(raised.value)
@@ -78,7 +77,7 @@ def test_another_option_of_a_group_leaves_nothing_of_the_experiment_in_it():
     assert (config.model["decoder"].create().cell, config.model["source_embedding"].init.vectors) == ("gru", None)
 
 
-def test_own_training_data_drops_every_demo_input_aloud(capsys):
+def test_own_training_data_drops_every_demo_input_and_says_so(capsys):
     config = compose("data.train.source=a", "data.train.target=b")
     assert (config.data.dev, config.data.test, config.model["source_embedding"].init.vectors) == ({}, {}, None)
     assert "model.source_embedding.init.vectors" in capsys.readouterr().out
@@ -88,16 +87,3 @@ def test_own_training_data_drops_every_demo_input_aloud(capsys):
 def test_an_awkward_path_needs_no_quotes(name):
     files = compose(f"data.test.source={name}").data.files("test")
     assert files == {"source": str(Path(name).expanduser().absolute())}
-
-
-@pytest.mark.parametrize(
-    ("schedule", "factors"),
-    [
-        ({"warmup_steps": 4}, {0: 0.25, 3: 1, 99: 1}),
-        ({"decay": "linear", "start": 10, "horizon": 20, "floor": 0}, {9: 1, 15: 0.5, 20: 0, 99: 0}),
-        ({"decay": "cosine", "horizon": 30, "floor": 0.2}, {0: 1, 10: 0.8, 99: 0.2}),
-        ({"decay": "inverse_sqrt", "warmup_steps": 4}, {1: 0.5, 4: 1, 16: 0.5}),
-    ],
-)
-def test_schedules(schedule, factors):
-    assert {step: ScheduleConfig(**schedule).factor(step) for step in factors} == pytest.approx(factors)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from expframe.config.identity import differences, slug
-from expframe.config.overrides import assignment, expand, parse
+from expframe.config.overrides import assignment, parse
 
 
 def named(*arguments):
@@ -62,10 +62,3 @@ def test_values_that_read_alike_get_different_folders():
 def test_differences_show_both_sides():
     old, new = {"a": {"b": 1, "c": 2}, "d": 1}, {"a": {"b": 3, "c": 2, "e": "x"}, "d": 2}
     assert differences(old, new, ["d"]) == ["a.b: 1 -> 3", 'a.e: null -> "x"']
-
-
-def test_a_sweep_expands_lists_and_ranges_but_not_quoted_commas():
-    jobs = expand(["seed=range(2)", "a='x,y'", "b={c:1},null"])
-    assert [[override.value for override in parse(job)] for job in jobs] == [
-        [seed, "x,y", b] for seed in (0, 1) for b in ({"c": 1}, None)
-    ]

@@ -84,4 +84,4 @@ def words(element):
 
 
 def of_class(element, name):
-    return [it for it in element.iter() if name in it.get("class", "").split()]
+    return [child for child in element.iter() if name in child.get("class", "").split()]

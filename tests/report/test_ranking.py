@@ -1,16 +1,13 @@
 import math
-from pathlib import Path
 
 import pytest
 
-from expframe.report.entries import Entry
-from expframe.report.ranking import rank
-from expframe.report.terminal import table
+from expframe.report.ranking import Entry, rank, text_table
 
 
 def entry(score, status="finished", monitor="dev.bleu", loss=None, **settings):
-    metrics = {name: it for name, it in ((monitor, score), ("dev.loss", loss)) if it is not None}
-    return Entry(Path("run"), settings, status, metrics, monitor, higher_is_better=monitor != "dev.loss")
+    metrics = {name: value for name, value in ((monitor, score), ("dev.loss", loss)) if value is not None}
+    return Entry("run", status, settings, metrics, monitor, higher_is_better=monitor != "dev.loss")
 
 
 def order(*entries):
@@ -43,7 +40,9 @@ def test_runs_without_a_final_score_follow_the_rest():
 
 
 def test_the_table_aligns_wide_letters_and_gives_each_mean_once():
-    assert table([entry(1, seed=1, v="日本"), entry(3, seed=2, v="日本"), entry(None, "failed", seed=1, v=None)]) == (
+    assert text_table(
+        [entry(1, seed=1, v="日本"), entry(3, seed=2, v="日本"), entry(None, "failed", seed=1, v=None)]
+    ) == (
         "v     seed  status    dev.bleu  mean dev.bleu\n"
         "日本  2     finished  3         2 ± 1.4\n"
         "日本  1     finished  1\n"
@@ -53,12 +52,13 @@ def test_the_table_aligns_wide_letters_and_gives_each_mean_once():
 
 def test_each_monitored_metric_has_its_own_column_of_means():
     entries = [entry(seed, monitor=monitor, seed=seed) for monitor in ("dev.bleu", "dev.loss") for seed in (1, 3)]
-    head, bleu, _, loss, _ = table(entries).split("\n")
+    head, bleu, _, loss, _ = text_table(entries).split("\n")
     assert (bleu.index("2 ±"), loss.index("2 ±")) == (head.index("mean dev.bleu"), head.index("mean dev.loss"))
 
 
 def test_control_characters_do_not_reach_the_terminal():
     run = entry(1, **{"k\x1b[2J": "é\n\x9b\u202e"})
-    head, row = table([run], {run: "\x07"}).split("\n")
+    run.name = "\x07"
+    head, row = text_table([run], with_names=True).split("\n")
     assert (head + row).isprintable()
     assert row.startswith('"é\\n\\u009b\\u202e"')

@@ -1,4 +1,4 @@
-# A Slurm job for each. One that is preempted or out of time saves, is requeued and continues. Needs the extra `slurm`.
+# Runs each job on Slurm. If preempted or out of time, it saves, is requeued and continues. Needs the extra `slurm`.
 defaults:
   - submitit_slurm
   - _self_

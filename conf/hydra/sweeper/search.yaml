@@ -5,6 +5,6 @@ defaults:
 
 n_trials: 20
 n_jobs: 1
-# With a seed, the same command proposes the same trials, and so finds those that have finished.
+# With a seed, the same command proposes the same trials, and so reuses those that have finished.
 sampler:
   seed: 0

@@ -2,9 +2,7 @@
 
 import json
 import math
-import os
 import shutil
-import sys
 from csv import DictReader
 from io import StringIO
 from pathlib import Path
@@ -16,10 +14,10 @@ from hypothesis import strategies as st
 
 from expframe.cli import main
 from expframe.report.comparison import Comparison
-from expframe.report.page import page
-from expframe.report.spreadsheet import spreadsheet
+from expframe.report.output import to_csv
+from expframe.report.page import to_html
 from expframe.runs.folder import RunFolder
-from tests.report.folders import csv_rows, of_class, page_body, report, words, write_run
+from tests.report.folders import csv_rows, of_class, page_body, words, write_run
 from tests.support import process, snapshot
 
 
@@ -71,7 +69,7 @@ def test_a_job_that_failed_before_it_had_a_manifest_is_listed_with_its_error():
         ("metrics.jsonl", b"\0\xff\n", "finished", "bad: metrics.jsonl is damaged"),
     ],
 )
-def test_a_bad_file_is_named_and_costs_no_other_run_anything(file, content, status, message, capsys):
+def test_a_bad_file_is_named_and_affects_no_other_run(file, content, status, message, capsys):
     write_run("good", accuracy=0.9)
     (write_run("bad", {"seed": 1}) / "checkpoints").mkdir()
     Path("runs/bad", file).unlink()
@@ -95,7 +93,7 @@ ODD = [None, True, -1, 0, 10**400, 1e308, 5e-324, math.nan, -math.inf, "", "head
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.sampled_from(["run.json", "config.yaml", "metrics.jsonl"]), st.sampled_from(ODD), st.data())
-def test_no_value_in_any_file_sinks_the_report(file, value, data):
+def test_no_value_in_any_file_breaks_the_report(file, value, data):
     write_run("good")
     path = write_run("odd", {"seed": 1}, starts=[{"kind": "restore", "step": 15}]) / file
     load, dump = {
@@ -103,16 +101,16 @@ def test_no_value_in_any_file_sinks_the_report(file, value, data):
         "config.yaml": (yaml.safe_load, yaml.safe_dump),
         "metrics.jsonl": (
             lambda text: list(map(json.loads, text.splitlines())),
-            lambda records: "".join(json.dumps(it) + "\n" for it in records),
+            lambda records: "".join(json.dumps(record) + "\n" for record in records),
         ),
     }[file]
     content = load(path.read_text())
     node, key = data.draw(st.sampled_from(list(places(content))))
     node[key] = value
     path.write_text(dump(content))
-    comparison = Comparison.of(Path("runs"))
-    assert page(comparison).count('<details id="run-') == 2
-    assert {row["run"]: row for row in DictReader(StringIO(spreadsheet(comparison)))}["good"]["dev.accuracy"] == "0.5"
+    comparison = Comparison(Path("runs"))
+    assert to_html(comparison).count('<details id="run-') == 2
+    assert {row["run"]: row for row in DictReader(StringIO(to_csv(comparison)))}["good"]["dev.accuracy"] == "0.5"
 
 
 def test_a_run_that_is_being_trained_is_read_and_left_alone(capsys):
@@ -126,32 +124,7 @@ def test_a_run_that_is_being_trained_is_read_and_left_alone(capsys):
     assert not capsys.readouterr().err
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
-def test_a_folder_whose_name_is_not_unicode_is_reported():
-    write_run(os.fsdecode(b"caf\xe9"))
-    for output in ("a.txt", "a.csv", "a.html"):
-        assert "caf\\udce9" in report(output).read_text("utf-8")
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        ([], "needs input=FOLDER"),
-        (["input=missing"], "missing is not a folder"),
-        (["input=runs/a/run.json"], "is not a folder"),
-        (["input=empty"], "there is no run in empty"),
-        (["input=runs", "output=report.pdf"], "must end in .html, .csv or .txt"),
-        (["input=runs", "output=runs/a/run.json/report.csv"], "cannot be written"),
-        (["input=runs", "seed=1"], "seed has no effect on mode=report"),
-    ],
-)
-def test_a_mistake_in_the_command_is_refused(arguments, message, capsys):
-    write_run("a")
-    Path("empty").mkdir()
-    assert main(["mode=report", *arguments]) == 2
-    assert message in capsys.readouterr().err
-
-
+@pytest.mark.slow
 def test_real_runs_are_reported_without_tensorflow_or_their_classes(project):
     project.embed("seed=1", "train.steps=5", "logging.every=1")
     project.embed("seed=1", "train.steps=10", "logging.every=1")

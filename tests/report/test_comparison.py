@@ -13,7 +13,7 @@ def differed():
 
 def chain(*kinds):
     feeders = ["data.text", *kinds]
-    return {it: {"_target_": f"mine.{it}", "inputs": {"x": x}} for it, x in zip(kinds, feeders, strict=False)}
+    return {kind: {"_target_": f"mine.{kind}", "inputs": {"x": x}} for kind, x in zip(kinds, feeders, strict=False)}
 
 
 def test_differences_come_from_the_configs_and_not_from_the_commands():

@@ -1,0 +1,128 @@
+"""The only module that uses Hydra's private or undocumented parts, and so the one to check when Hydra is upgraded.
+
+Hydra's public entry points keep global state, which the host program may be using, and compose each job's config
+themselves. We need just three of its parts: the override grammar, the config loader, and the launchers and sweepers.
+"""
+
+import warnings
+from collections.abc import Callable, Collection, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+from hydra._internal.callbacks import Callbacks
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import IntervalSweep, Quote, QuotedString, Transformer
+from hydra.core.plugins import Plugins
+from hydra.core.utils import setup_globals
+from hydra.errors import HydraException
+from hydra.plugins.config_source import ConfigResult
+from hydra.types import HydraContext, RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
+
+TaskFunction = Callable[[DictConfig], float]
+
+
+@dataclass(frozen=True)
+class ParsedArgument:
+    """A `key=value` argument, as Hydra's grammar reads it."""
+
+    key: str
+    value: Any = None
+    is_sweep: bool = False
+    choices: Iterator[str] | None = None
+    """The values of a swept list or range, as they would be typed."""
+    interval: tuple[Any, Any] | None = None
+
+
+def parse_argument(text: str) -> ParsedArgument | None:
+    """None if the grammar rejects the text."""
+    try:
+        parsed = OverridesParser.create().parse_overrides([text])[0]
+    except HydraException:
+        return None
+    if not parsed.is_sweep_override():
+        return ParsedArgument(parsed.key_or_group, None if parsed.is_delete() else parsed.value())
+    if isinstance(interval := parsed.value(), IntervalSweep):
+        return ParsedArgument(parsed.key_or_group, is_sweep=True, interval=(interval.start, interval.end))
+    return ParsedArgument(parsed.key_or_group, is_sweep=True, choices=map(str, parsed.sweep_iterator(Transformer.str)))
+
+
+def quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+class UserFolder(FileConfigSource):
+    """A folder of YAML files that extends the built-in one.
+
+    A file outside the `nested_groups` defaults to `# @package _global_`, and is edited by `adjust` before it is merged.
+    """
+
+    def __init__(self, path: Path, nested_groups: Collection[str], adjust: Callable[[DictConfig], None]) -> None:
+        super().__init__("user", f"file://{path}")
+        self._nested_groups, self._adjust = nested_groups, adjust
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        result = super().load_config(config_path)
+        if config_path.partition("/")[0] not in self._nested_groups and isinstance(result.config, DictConfig):
+            # Hydra would nest a file under its group unless its very first line is `# @package _global_`.
+            result.header["package"] = result.header.get("package") or "_global_"
+            self._adjust(result.config)
+        return result
+
+
+class Hydra:
+    """Hydra's config loader and plugins, for one search path."""
+
+    def __init__(self, built_in: Path, user: UserFolder | None) -> None:
+        self._search_path = create_config_search_path(str(built_in))
+        if user:
+            self._search_path.prepend(user.provider, user.full_path(), SearchPathQuery(provider="schema"))
+        self._loader = ConfigLoaderImpl(self._search_path)
+        sources = self._loader.repository.sources
+        sources[:] = [user if user and source.provider == user.provider else source for source in sources]
+
+    def options(self, group: str) -> list[str]:
+        return self._loader.repository.get_group_options(group)
+
+    def load(self, primary: str | None, arguments: Sequence[str]) -> DictConfig:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "(?s).*_self_")
+            return self._loader.load_configuration(primary, list(arguments), RunMode.RUN, from_shell=False)
+
+    def launch(self, config: DictConfig, task: TaskFunction, jobs: Sequence[Sequence[str]]) -> None:
+        """Has `config.hydra.launcher` call `task` for each job. The task finds its job with `job_arguments`."""
+        Plugins.instance().instantiate_launcher(**self._plugin_setup(config, task)).launch(jobs, initial_job_idx=0)
+
+    def search(self, config: DictConfig, task: TaskFunction, space: Sequence[str]) -> None:
+        """Has `config.hydra.sweeper` choose jobs from the swept arguments in `space`, and launch them likewise."""
+        Plugins.instance().instantiate_sweeper(**self._plugin_setup(config, task)).sweep(list(space))
+
+    def _plugin_setup(self, config: DictConfig, task: TaskFunction) -> dict[str, Any]:
+        setup_globals()
+        context = HydraContext(_PassThroughLoader(self._search_path), Callbacks())
+        return {"hydra_context": context, "task_function": task, "config": config}
+
+
+def has_grid_sweeper(config: DictConfig) -> bool:
+    return config.hydra.sweeper._target_.endswith(".BasicSweeper")
+
+
+def job_arguments(config: DictConfig) -> list[str]:
+    """The swept arguments of the job that a task was called for."""
+    return cast(list[str], OmegaConf.to_container(config.job_arguments))
+
+
+class _PassThroughLoader(ConfigLoaderImpl):
+    """Hands each job its swept arguments unapplied, because a job composes its config as a single command does."""
+
+    def load_sweep_config(self, master_config: DictConfig, sweep_overrides: list[str]) -> DictConfig:
+        config = deepcopy(master_config)
+        with open_dict(config):
+            config.job_arguments = list(sweep_overrides)
+        return config

@@ -1,0 +1,183 @@
+"""A sweep from start to end: check every job, launch those that are unfinished, and print the ranking."""
+
+import io
+import json
+import signal
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from functools import partial
+from pathlib import Path
+
+from expframe.config.cluster import Cluster
+from expframe.config.overrides import assignment, expand, is_sweep, key_of, parse
+from expframe.core.console import say, warn
+from expframe.core.errors import Interrupted, UserError
+from expframe.core.process import StopRequests, handling_signals
+from expframe.report.ranking import Entry, rank, text_table
+from expframe.runs.job import Job, command, resolve
+from expframe.sweep.launcher import Launcher, Task, free_memory, is_finished
+from expframe.sweep.status import JobRecord, SweepStatus
+
+
+def run_sweep(arguments: Sequence[str]) -> bool:
+    """Returns whether every job succeeded. A job's arguments are the `common` ones and its `choice` of the swept."""
+    # Of two arguments for one key the later counts, as in a single command.
+    arguments = list({key_of(argument): argument for argument in arguments}.values())
+    fixed = parse([argument for argument in arguments if not is_sweep(argument)])
+    launcher = Launcher(fixed)
+    swept = launcher.swept_arguments([argument for argument in arguments if is_sweep(argument)], fixed)
+    common = [override.text for override in fixed if not override.is_hydras]
+    choices = expand(swept, ends=launcher.is_adaptive)
+    if not choices:
+        raise UserError(f"there is no job, as one of these has no value: {' '.join(swept)}.")
+    if launcher.is_adaptive:
+        # Trials are not known beforehand, so two corners of the search space are checked in their place.
+        choices = choices[:: max(1, len(choices) - 1)]
+    jobs = _checked_jobs([[*common, *choice] for choice in choices], distinct=not launcher.is_adaptive)
+
+    config = jobs[0].raw_config
+    status = SweepStatus.create(config)
+    waiting = [] if launcher.is_adaptive else _skip_finished(status, choices, jobs)
+    task = Task(common, status, launcher.threads_per_job(len(waiting)), launcher.requeues)
+    signals: list[int] = []
+    with handling_signals(StopRequests().signals, partial(_request_stop, status, signals)):
+        try:
+            launcher.run(task, swept, waiting, config)
+        except Exception as error:
+            if not status.records() and not status.stop_file.exists():
+                status.remove()
+                raise UserError(f"the jobs cannot be launched: {error}") from error
+            if not status.stop_file.exists():
+                warn(f"the launcher gave up:\n{traceback.format_exc(limit=0)}")
+
+    records, stopped_by = status.records(), signals[0] if signals else status.stopped_by()
+    status.remove()
+    succeeded = _summarise(common, [record.choice for record in records] if launcher.is_adaptive else choices, records)
+    if stopped_by:
+        again = command("-m", *(argument for argument in arguments if key_of(argument) != "restart"))
+        old_runs = " Jobs that never started still have their old runs." if config.restart else ""
+        say(f"The sweep was stopped.{old_runs} To continue:\n  {again}")
+        raise Interrupted(stopped_by)
+    return succeeded
+
+
+def _checked_jobs(commands: Sequence[Sequence[str]], distinct: bool) -> list[Job]:
+    """Refuses the whole sweep if any job would be refused or, with `distinct`, if two would write to one place."""
+    jobs = []
+    for arguments in commands:
+        with _checking(command(*arguments)):
+            jobs.append(resolve(arguments))
+            if Cluster.of(jobs[-1].raw_config.cluster):
+                raise UserError("a cluster's processes end with their one run, so they cannot serve a sweep.")
+    if distinct:
+        _reject_shared_outputs(jobs)
+    built: set[str] = set()
+    for job in jobs:
+        if job.raw_config.mode == "train":
+            with _checking(job.command()):
+                _dry_run(job, built)
+    return jobs
+
+
+@contextmanager
+def _checking(job: str) -> Iterator[None]:
+    """Names the job's command in any error, and hides its messages, which it prints again when it runs."""
+    try:
+        with redirect_stdout(io.StringIO()):
+            yield
+    except UserError as error:
+        raise UserError(f"{error}\nNo job was started. The one at fault is:\n  {job}") from error
+
+
+def _reject_shared_outputs(jobs: Sequence[Job]) -> None:
+    owners: dict[Path, Job] = {}
+    for job in jobs:
+        trains, output = job.raw_config.mode == "train", job.raw_config.output
+        place = job.folder.path if trains else Path(output) if output and output != "-" else None
+        if place and (owner := owners.setdefault(place.resolve(), job)) is not job:
+            verb, advice = "write", "Give each its own, as in 'output=beam${decode.beam_size}.txt'."
+            if trains:
+                verb, advice = "train in", "Sweep over keys that change what is learned, and leave out run_dir."
+            raise UserError(f"two jobs would {verb} {place}:\n  {owner.command()}\n  {job.command()}\n{advice}")
+
+
+def _dry_run(job: Job, built: set[str]) -> None:
+    """Reads the job's data and sources, which fills the caches for all, and builds each different model once."""
+    from expframe.training.start import plan_start
+    from expframe.training.trainer import Trainer
+
+    job.folder.require_writable()
+    model = json.dumps([job.stored[key] for key in ("data", "model", "metrics", "head", "fork_from")])
+    with ExitStack() as cleanup:
+        try:
+            if job.folder.has_trained and not job.raw_config.restart:
+                plan_start(job, cleanup)
+            elif model not in built:
+                built.add(model)
+                Trainer(job, cleanup)
+        except UserError:
+            raise
+        except Exception:
+            # Not a mistake in the config. The job will fail when it runs, and leave its traceback.
+            return
+    free_memory()
+
+
+def _skip_finished(status: SweepStatus, choices: list[list[str]], jobs: list[Job]) -> list[list[str]]:
+    """Records the jobs that have finished already, and returns the choices of the others."""
+    waiting = []
+    for choice, job in zip(choices, jobs, strict=True):
+        if is_finished(job):
+            status.record(choice, "finished")
+        else:
+            waiting.append(choice)
+    skipped = len(jobs) - len(waiting)
+    say(f"{len(jobs):,} jobs" + (f", of which {skipped:,} have finished and are skipped" if skipped else ""))
+    return waiting
+
+
+def _request_stop(status: SweepStatus, signals: list[int], number: int) -> None:
+    """Asks the jobs to save and stop. Only a second Ctrl-C raises, as an exception makes the launcher kill them."""
+    if signals and number == signal.SIGINT:
+        raise KeyboardInterrupt
+    signals.append(number)
+    status.stop(number)
+
+
+def _summarise(common: Sequence[str], choices: Sequence[list[str]], records: Sequence[JobRecord]) -> bool:
+    """Prints the jobs' ranking, and returns whether all have finished."""
+    by_choice = {tuple(record.choice): record for record in records}
+    jobs = []
+    for choice in choices:
+        # The schema may have refused a trial that the sweeper proposed.
+        with suppress(UserError), redirect_stdout(io.StringIO()):
+            jobs.append((choice, resolve([*common, *choice])))
+    entries = [_entry(choice, job, by_choice.get(tuple(choice))) for choice, job in jobs]
+    modes = {job.raw_config.mode for _, job in jobs}
+    if modes & {"train", "evaluate"}:
+        say("\n" + text_table(entries))
+        winner = rank(entries)[0].entries[0]
+        if modes == {"train"} and winner.monitor in winner.metrics:
+            export = command("mode=export", assignment("run_dir", winner.name), "output=saved_model")
+            say(f"\nTo export the winner:\n  {export}")
+    return len(entries) == len(choices) and all(entry.status == "finished" for entry in entries)
+
+
+def _entry(choice: Sequence[str], job: Job, record: JobRecord | None) -> Entry:
+    config, status = job.raw_config, record.status if record else "not started"
+    split = "dev" if config.mode == "train" else config.scored_split
+    metrics = {split: record.metrics} if record else {}
+    if config.mode == "train" and status == "finished":
+        metrics, step = (manifest := job.folder.manifest()).metrics, manifest.step or 0
+        if config.train.steps is not None and step > config.train.steps:
+            warn(f"{' '.join(choice)} had been trained further already, so its metrics are from {step:,} steps.")
+    return Entry(
+        name=str(job.folder.path),
+        settings={override.key: override.value for override in parse(choice)},
+        # A job that is still recorded as running, now that the launcher has returned, has lost its process.
+        status="failed" if status == "running" else status,
+        metrics={f"{split}.{name}": value for split in metrics for name, value in metrics[split].items()},
+        monitor=f"{split}.{config.train.monitor}",
+        higher_is_better=config.higher_is_better,
+    )
