@@ -1,4 +1,4 @@
-"""The building blocks of a model, and what users need to write their own."""
+"""The components that YAML can name, one in each module, and what users need to write their own."""
 
 from expframe.components import initializers
 from expframe.components.attention_decoder import AttentionDecoder
@@ -15,8 +15,7 @@ from expframe.components.rnn import RNN
 from expframe.components.text_cnn import TextCNN
 from expframe.components.transformer_decoder import TransformerDecoder
 from expframe.components.transformer_encoder import TransformerEncoder
-from expframe.contract.component import Answer, Component, Scope
-from expframe.contract.wires import Features, Loss, Prediction, Table
+from expframe.contract import Answer, Component, Features, Loss, Prediction, Scope, Table
 
 __all__ = [
     "RNN",

@@ -1,29 +1,30 @@
+"""The head for labels and tags."""
+
 from dataclasses import dataclass
 
 from expframe.config.structure import Fraction
-from expframe.contract.component import Component, Scope
+from expframe.contract import Component, Features, Loss, Prediction, Scope
 from expframe.contract.initializers import zeros
-from expframe.contract.wires import Features, Loss, Prediction
 from expframe.core.tensorflow import Tensor, tf
 from expframe.data.vocabulary import NO_CLASS
-from expframe.layers.cells import matmul
+from expframe.layers.feed_forward import matmul
 
-_UNEQUAL = (
-    "an example has not one tag for each position. If the text is split into words already, set its field's "
+_TAG_COUNT_MISMATCH = (
+    "an example does not have one tag for each position. If the text is split into words already, set its field's "
     "tokenizer=whitespace."
 )
 
 
 @dataclass(frozen=True)
 class Classifier(Component):
-    """A head that chooses a `label` from [batch, n], or `tags` from [batch, time, n], and learns by cross-entropy.
+    """A head that predicts a `label` from [batch, n], or `tags` from [batch, time, n], and learns by cross-entropy.
 
-    Its variables are `kernel` [classes, n] and `bias`, whose rows follow their classes in a warm start. An answer that
-    training never had is wrong in every metric, and is left out of the loss.
+    Its variables are `kernel` [classes, n] and `bias`; a warm start matches their rows by class. A class that is not
+    in the training data counts as an error in every metric, and is left out of the loss.
     """
 
     label_smoothing: Fraction = 0.0
-    """The share of each label that is spread over all classes, in training."""
+    """The fraction of each label's probability that is spread over all classes, in training."""
 
     def build(self, scope: Scope, x: Features, target: Features | None = None) -> Loss | Prediction:
         answer = scope.answer("target")
@@ -42,17 +43,17 @@ class Classifier(Component):
             x.require_one_vector()
         logits = x.with_values(matmul(x.values, tf.transpose(kernel)) + bias)
         if target is None:
-            return _best(logits, scope.decode.n_best)
+            return _predict(logits, scope.decode.n_best)
         return _cross_entropy(logits, target, self.label_smoothing if scope.path == "train" else 0.0)
 
 
-def _best(logits: Features, count: int) -> Prediction:
+def _predict(logits: Features, n_best: int) -> Prediction:
     log_probabilities, ranked = tf.nn.log_softmax(logits.values), None
     scores = tf.reduce_max(log_probabilities, -1)
     if logits.lengths is not None:
         scores = tf.reduce_sum(logits.with_values(scores).padded_with(0.0), 1)
-    elif count > 1:
-        classes = tf.math.top_k(logits.values, min(count, logits.width)).indices
+    elif n_best > 1:
+        classes = tf.math.top_k(logits.values, min(n_best, logits.width)).indices
         ranked = Prediction(classes, scores=tf.gather(log_probabilities, classes, batch_dims=1))
     return Prediction(tf.argmax(logits.values, -1, tf.int32), logits.lengths, scores, ranked)
 
@@ -60,9 +61,9 @@ def _best(logits: Features, count: int) -> Prediction:
 def _cross_entropy(logits: Features, target: Features, smoothing: float) -> Loss:
     counted: Tensor = tf.not_equal(target.values, NO_CLASS)
     if target.lengths is not None:
-        with tf.control_dependencies([logits.same_lengths(target, _UNEQUAL)]):
+        with tf.control_dependencies([logits.same_lengths(target, _TAG_COUNT_MISMATCH)]):
             counted &= target.mask
-    places = tf.where(counted)
-    ids, count = tf.gather_nd(target.values, places), logits.values.shape[-1]
+    indices = tf.where(counted)
+    ids, count = tf.gather_nd(target.values, indices), logits.values.shape[-1]
     labels = (1 - smoothing) * tf.one_hot(ids, count) + smoothing / count
-    return Loss(-tf.reduce_sum(labels * tf.nn.log_softmax(tf.gather_nd(logits.values, places))), tf.size(ids))
+    return Loss(-tf.reduce_sum(labels * tf.nn.log_softmax(tf.gather_nd(logits.values, indices))), tf.size(ids))

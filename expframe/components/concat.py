@@ -1,7 +1,8 @@
+"""Concatenation of several inputs."""
+
 from dataclasses import dataclass
 
-from expframe.contract.component import Component, Scope
-from expframe.contract.wires import Features
+from expframe.contract import Component, Features, Scope
 from expframe.core.tensorflow import tf
 
 
@@ -12,7 +13,7 @@ class Concat(Component):
     def build(self, scope: Scope, /, **inputs: Features) -> Features:
         if not inputs:
             raise ValueError("it has nothing to join. Wire ports of any names, as in inputs: {a: ..., b: ...}.")
-        # The order in which a mapping was written is no part of a run's identity, so it must not shape the model.
+        # Configs that differ only in the order of keys are the same run, so that order must not affect the model.
         parts = dict(sorted(inputs.items()))
         for port, part in parts.items():
             try:
@@ -22,7 +23,7 @@ class Concat(Component):
         shape = tf.TensorShape(None)
         for part in parts.values():
             if not shape.is_compatible_with(part.values.shape[:-1]):
-                shapes = ", ".join(f"{port} is {it.values.shape}" for port, it in parts.items())
+                shapes = ", ".join(f"{port} is {parts[port].values.shape}" for port in parts)
                 raise ValueError(f"its inputs may differ only in the last axis, and {shapes}. Pool or Flatten them.")
             shape = shape.merge_with(part.values.shape[:-1])
         first, *others = [part for part in parts.values() if part.lengths is not None] or [*parts.values()][:1]

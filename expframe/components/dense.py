@@ -1,12 +1,12 @@
+"""A fully connected layer."""
+
 from dataclasses import dataclass
 from typing import Literal
 
 from expframe.config.structure import Count
-from expframe.contract.component import Component, Scope
-from expframe.contract.initializers import zeros
-from expframe.contract.wires import Features
+from expframe.contract import Component, Features, Scope
 from expframe.core.tensorflow import tf
-from expframe.layers.cells import matmul
+from expframe.layers.feed_forward import dense
 
 
 @dataclass(frozen=True)
@@ -14,11 +14,10 @@ class Dense(Component):
     """An affine map of the last axis: [..., n] -> [..., units]. Its variables are `kernel` [n, units] and `bias`."""
 
     units: Count
-    """The width of the result."""
+    """The width of the output."""
     activation: Literal["linear", "relu", "gelu", "tanh", "sigmoid"] = "linear"
-    """The function applied to it."""
+    """The activation function."""
 
     def build(self, scope: Scope, x: Features) -> Features:
-        kernel = scope.variable("kernel", [x.width, self.units])
-        values = matmul(x.values, kernel) + scope.variable("bias", [self.units], zeros)
+        values = dense(scope, x, self.units)
         return x.with_values(values if self.activation == "linear" else getattr(tf.nn, self.activation)(values))

@@ -1,8 +1,9 @@
+"""Dropout as a component of its own."""
+
 from dataclasses import dataclass
 
 from expframe.config.structure import Fraction
-from expframe.contract.component import Component, Scope
-from expframe.contract.wires import Features
+from expframe.contract import Component, Features, Scope
 
 
 @dataclass(frozen=True)
@@ -10,7 +11,7 @@ class Dropout(Component):
     """In training, zeroes values at random and scales the others up to keep the mean. Otherwise it changes nothing."""
 
     rate: Fraction = 0.5
-    """The share of values that is zeroed."""
+    """The fraction of values that is zeroed."""
 
     def build(self, scope: Scope, x: Features) -> Features:
         x.require_vectors()

@@ -1,15 +1,16 @@
+"""Token embeddings."""
+
 from dataclasses import dataclass
 from typing import Literal
 
 from expframe.config.structure import Count
-from expframe.contract.component import Component, Scope
-from expframe.contract.wires import Features, Table
+from expframe.contract import Component, Features, Scope, Table
 from expframe.data.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
 class Embedding(Component):
-    """A vector for each token: ids [batch, time] -> `output` [batch, time, dim]. Also offers its `table`."""
+    """A vector for each token: `ids` [batch, time] -> `output` [batch, time, dim]. Its other output is `table`."""
 
     dim: Count | Literal["auto"] = "auto"
     """The width of a vector. `auto` is that of the pretrained ones, or 256 without any."""
@@ -18,9 +19,9 @@ class Embedding(Component):
     rows: Count | Literal["auto"] = "auto"
     """The number of rows, where `ids` is an array of whole numbers. `auto` is that of the pretrained table."""
     dtype: Literal["float32", "float16"] = "float32"
-    """How the table is stored. float16 halves a frozen one; lookups give float32 either way."""
+    """How the table is stored. float16 halves the memory of a frozen one; lookups give float32 either way."""
     partitions: Count | Literal["auto"] = "auto"
-    """How many variables hold the table. `auto` makes them 256 MiB at most. A run may change it."""
+    """The number of shards. `auto` keeps each within 256 MiB. It may change when a run is resumed."""
 
     def build(self, scope: Scope, ids: Features | None = None) -> dict[str, Features | Table]:
         table = scope.table(

@@ -1,7 +1,8 @@
+"""Flattening of each example to one vector."""
+
 from dataclasses import dataclass, replace
 
-from expframe.contract.component import Component, Scope
-from expframe.contract.wires import Features
+from expframe.contract import Component, Features, Scope
 from expframe.core.tensorflow import tf
 
 

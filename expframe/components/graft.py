@@ -1,27 +1,23 @@
-from collections.abc import Mapping
+"""A part of someone else's saved TensorFlow model."""
+
 from dataclasses import dataclass, field, fields
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-
 from expframe.config.structure import Count
-from expframe.contract.component import Component, Scope
-from expframe.contract.wires import Features
+from expframe.contract import Component, Features, Scope
 from expframe.core.tensorflow import Tensor
 from expframe.files.locations import display_name
-from expframe.graft import importing
-from expframe.graft import wires as graft_wires
-from expframe.graft.cutting import Values, cut
-from expframe.graft.loading import load
-from expframe.graft.part import Part, Request
+from expframe.graft.cutter import Cutter, WeightReaders
+from expframe.graft.model_files import load_model
+from expframe.graft.ports import adapt_inputs, adapt_outputs, describe_adaptations
+from expframe.graft.subgraph import CutRequest, Subgraph
 from expframe.graft.weights import Weight
 
 
 @dataclass(frozen=True)
 class Graft(Component):
-    """A TensorFlow model that came without its code, from any of its tensors to any others.
+    """Reuses a saved TensorFlow model without its code: the part from any of its tensors to any others.
 
     It always runs as in prediction. Its variables keep their names, so `freeze` can choose among them.
     """
@@ -29,7 +25,7 @@ class Graft(Component):
     path: str
     """A checkpoint with its .meta, a SavedModel or a frozen .pb: the folder, the prefix or any of the files."""
     input_tensors: dict[str, str] = field(default_factory=dict)
-    """The tensor, or the key in the signature, that each port feeds. By default, the one of the port's name."""
+    """The tensor, or the key in the signature, that each port feeds. By default, the one named like the port."""
     output_tensors: dict[str, str] = field(default_factory=dict)
     """The tensor, or the key in the signature, of each output. By default, the signature's outputs."""
     output_shapes: dict[str, list[int | None]] = field(default_factory=dict)
@@ -46,34 +42,32 @@ class Graft(Component):
     """Types of op that may run although they use files, call Python or draw random numbers."""
 
     def build(self, scope: Scope, **ports: Features) -> dict[str, Features]:
-        request = Request(**{it.name: getattr(self, it.name) for it in fields(Request)})
-        values = Values()
-        part = Part.read(scope.stored(partial(self._store, request, ports, values)))
-        if part.request != request or part.inputs.keys() != ports.keys():
+        request = CutRequest(**{setting.name: getattr(self, setting.name) for setting in fields(CutRequest)})
+        readers = WeightReaders()  # Filled on a first run, which is the only one that calls initializers.
+
+        def store(folder: Path) -> dict[str, Any]:
+            model = load_model(self.path)
+            subgraph, found = Cutter(model, request, {port: x.values.dtype.name for port, x in ports.items()}).cut()
+            subgraph.write(folder)
+            readers.update(found)
+            summary = "\n".join([f"from {display_name(self.path)}", *describe_adaptations(subgraph, ports)])
+            return {"kind": "graft", "summary": summary, "path": str(model.graph_file), **model.checksums()}
+
+        subgraph = Subgraph.read(scope.stored(store))
+        if subgraph.request != request or subgraph.inputs.keys() != ports.keys():
             raise ValueError(
                 "a fork or `from_run` keeps the graph that its run stored, so its ports and tensors cannot change."
             )
-        weights = {placeholder: _variable(scope, weight, values) for placeholder, weight in part.weights.items()}
-        fed = graft_wires.inputs(part, ports, self.markers)
-        size = graft_wires.fixed_batch_size(part) if self.batch_size == "auto" else self.batch_size
-        results = importing.apply(part, {port: it.values for port, it in fed.items()}, weights, size)
-        return graft_wires.outputs(part, results, fed.values(), self.output_shapes)
-
-    def _store(self, request: Request, ports: Mapping[str, Features], values: Values, folder: Path) -> dict[str, Any]:
-        model = load(self.path)
-        part, found = cut(model, request, {port: it.values.dtype.name for port, it in ports.items()})
-        part.write(folder)
-        values.update(found)
-        notes = graft_wires.notes(part, ports)
-        summary = "\n".join([f"from {display_name(self.path)}", *notes])
-        return {"kind": "graft", "summary": summary, "path": str(model.file), **model.checksums()}
+        weights = {tensor: _variable(scope, weight, readers) for tensor, weight in subgraph.weights.items()}
+        fed = adapt_inputs(subgraph, ports, self.markers)
+        batch_size = subgraph.fixed_batch_size if self.batch_size == "auto" else self.batch_size
+        results = subgraph.apply({port: x.values for port, x in fed.items()}, weights, batch_size)
+        return adapt_outputs(subgraph, results, fed.values(), self.output_shapes)
 
 
-def _variable(scope: Scope, weight: Weight, values: Values) -> Tensor:
-    def first_value(random: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        return values[weight.name]()
-
-    if weight.trainable and weight.dtype != "float32" and scope.learns(weight.name):
-        raise ValueError(f"{weight.name} is {weight.dtype}, and only float32 can be trained. Freeze it.")
-    value = scope.variable(weight.name, weight.shape, first_value, dtype=weight.dtype, trainable=weight.trainable)
-    return scope.resource(weight.name).handle if weight.is_resource else value
+def _variable(scope: Scope, weight: Weight, readers: WeightReaders) -> Tensor:
+    name, dtype = weight.name, weight.dtype
+    if weight.trainable and dtype != "float32" and scope.learns(name):
+        raise ValueError(f"{name} is {dtype}, and only float32 can be trained. Freeze it.")
+    value = scope.variable(name, weight.shape, lambda *_: readers[name](), dtype=dtype, trainable=weight.trainable)
+    return scope.resource(name).handle if weight.is_resource else value

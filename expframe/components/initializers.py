@@ -1,4 +1,4 @@
-"""The public name of the initializers, which give variables their initial weights where no source does."""
+"""The public name of the initializers, which set the variables that have no pretrained source."""
 
 from expframe.contract.initializers import Initializer, glorot, normal, ones, zeros
 

@@ -1,16 +1,17 @@
+"""The head for numbers and arrays."""
+
 import math
 from dataclasses import dataclass
 from typing import cast
 
-from expframe.components.dense import Dense
-from expframe.contract.component import Component, Scope
-from expframe.contract.wires import Features, Loss, Prediction
+from expframe.contract import Component, Features, Loss, Prediction, Scope
 from expframe.core.tensorflow import tf
+from expframe.layers.feed_forward import dense
 
 
 @dataclass(frozen=True)
 class Regressor(Component):
-    """A head that gives a `number` or an `array` from [batch, n], and learns by mean squared error.
+    """A head that predicts a `number` or an `array` from [batch, n], and learns by mean squared error.
 
     Its variables are `kernel` [n, values in an answer] and `bias`.
     """
@@ -26,7 +27,7 @@ class Regressor(Component):
             raise ValueError(f"it gives answers of one size. Remove data.fields.{answer.name}.length.")
         x.require_one_vector()
         shape = cast(tuple[int, ...], answer.shape)
-        values = tf.reshape(Dense(math.prod(shape)).build(scope, x).values, [-1, *shape])
+        values = tf.reshape(dense(scope, x, math.prod(shape)), [-1, *shape])
         if target is None:
             return Prediction(values)
         errors = tf.square(values - tf.cast(target.values, tf.float32))

@@ -1,11 +1,12 @@
+"""An LSTM or GRU encoder."""
+
 from dataclasses import dataclass
 
 from expframe.config.structure import Count, Fraction
-from expframe.contract.component import Component, Scope
+from expframe.contract import Component, Features, Scope
 from expframe.contract.initializers import zeros
-from expframe.contract.wires import Features
 from expframe.core.tensorflow import Tensor, tf
-from expframe.layers.cells import CellKind, make_cell, swap_batch_and_time, unroll
+from expframe.layers.recurrent import CELLS, CellKind, swap_batch_and_time, unroll
 
 
 @dataclass(frozen=True)
@@ -19,15 +20,15 @@ class RNN(Component):
     cell: CellKind = "lstm"
     """The kind of cell."""
     units: Count = 128
-    """The size of a cell, in each direction."""
+    """The size of each cell's state, in each direction."""
     layers: Count = 1
-    """How many are stacked."""
+    """The number of stacked layers."""
     bidirectional: bool = False
-    """Read in both directions, and join the two after each layer."""
+    """Read in both directions, and concatenate the two after each layer."""
     dropout: Fraction = 0.0
-    """On the input of each layer."""
+    """The dropout rate on the input of each layer."""
     initial_state: bool = False
-    """Begin from variables (`layer0/forward/initial_h`, and `initial_c` in an LSTM), and not from zeros."""
+    """Learn the initial state (`layer0/forward/initial_h`, and `initial_c` in an LSTM) instead of using zeros."""
 
     def build(self, scope: Scope, x: Features) -> dict[str, Features]:
         width, x = x.width, x.as_sequence()
@@ -35,24 +36,24 @@ class RNN(Component):
         values = swap_batch_and_time(x.values)
         for layer in range(self.layers):
             inputs = scope.dropout(values, self.dropout)
-            reads = [self._read(scope, f"layer{layer}/forward", inputs, width)]
-            values = reads[0]
+            outputs = [self._run(scope, f"layer{layer}/forward", inputs, width)]
+            values = outputs[0]
             if self.bidirectional:
-                reads.append(self._read(scope, f"layer{layer}/backward", _reverse(inputs, x.lengths), width))
-                values = tf.concat([values, _reverse(reads[1], x.lengths)], -1)
-            width = self.units * len(reads)
+                outputs.append(self._run(scope, f"layer{layer}/backward", _reverse(inputs, x.lengths), width))
+                values = tf.concat([values, _reverse(outputs[1], x.lengths)], -1)
+            width = self.units * len(outputs)
         last = tf.one_hot(tf.subtract(x.lengths, 1), tf.shape(values)[0], axis=0)[..., None]
         return {
             "output": x.with_values(swap_batch_and_time(values) * mask),
-            "final": Features(tf.reduce_sum(tf.concat(reads, -1) * last, 0)),
+            "final": Features(tf.reduce_sum(tf.concat(outputs, -1) * last, 0)),
         }
 
-    def _read(self, scope: Scope, name: str, inputs: Tensor, width: int) -> Tensor:
-        cell = make_cell(self.cell, scope, name, width, self.units)
+    def _run(self, scope: Scope, name: str, inputs: Tensor, width: int) -> Tensor:
+        cell = CELLS[self.cell](scope, name, width, self.units)
         state = tuple(tf.zeros([tf.shape(inputs)[1], self.units]) for _ in cell.state_parts)
         if self.initial_state:
-            first = (scope.variable(f"{name}/initial_{part}", [self.units], zeros) for part in cell.state_parts)
-            state = tuple(map(tf.add, state, first))
+            learned = (scope.variable(f"{name}/initial_{part}", [self.units], zeros) for part in cell.state_parts)
+            state = tuple(map(tf.add, state, learned))
         return unroll(scope, cell, inputs, state)
 
 

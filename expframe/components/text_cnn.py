@@ -1,26 +1,26 @@
+"""A convolutional sentence encoder."""
+
 from dataclasses import dataclass
 
-from expframe.components.pool import Pool
 from expframe.config.structure import Count
-from expframe.contract.component import Component, Scope
+from expframe.contract import Component, Features, Scope
 from expframe.contract.initializers import zeros
-from expframe.contract.wires import Features
 from expframe.core.tensorflow import Tensor, tf
-from expframe.layers.cells import matmul
+from expframe.layers.feed_forward import matmul, pool_over_time
 
 
 @dataclass(frozen=True)
 class TextCNN(Component):
     """Convolutions with ReLU, and each filter's maximum over time: [batch, time, n] -> [batch, widths x filters].
 
-    A filter sees every window that holds a real position, with zeros beyond either end, so a sentence may be shorter
-    than it. The variables for a width of 3 are `width3/kernel` [3, n, filters] and `width3/bias`.
+    A filter sees every window that overlaps the sentence, with zeros beyond either end, so a sentence may be shorter
+    than a filter. The variables for a width of 3 are `width3/kernel` [3, n, filters] and `width3/bias`.
     """
 
     widths: tuple[Count, ...] = (3, 4, 5)
     """How many positions the filters span."""
     filters: Count = 100
-    """How many there are of each width."""
+    """The number of filters of each width."""
 
     def __post_init__(self) -> None:
         if not self.widths or len(set(self.widths)) < len(self.widths):
@@ -31,14 +31,14 @@ class TextCNN(Component):
         x = x.as_sequence()
         if x.values.shape.rank != 3:
             raise ValueError(f"it needs a vector at each position, not {x.values.shape[2:]}.")
-        return Features(tf.concat([self._strongest(scope, x, width) for width in self.widths], -1))
+        return Features(tf.concat([self._convolve_and_pool(scope, x, width) for width in self.widths], -1))
 
-    def _strongest(self, scope: Scope, x: Features, width: int) -> Tensor:
+    def _convolve_and_pool(self, scope: Scope, x: Features, width: int) -> Tensor:
         kernel = scope.variable(f"width{width}/kernel", [width, x.width, self.filters])
         bias = scope.variable(f"width{width}/bias", [self.filters], zeros)
         values = x.padded_with(0.0)
         windows = tf.concat([tf.pad(values, [[0, 0], [width - 1 - at, at], [0, 0]]) for at in range(width)], -1)
         responses = matmul(windows, tf.reshape(kernel, [-1, self.filters]))
         counts = tf.sign(x.lengths) * tf.add(x.lengths, width - 1)
-        # The bias and ReLU keep the order of responses, so they can wait for the maximum.
-        return tf.nn.relu(Pool("max").build(scope, Features(responses, counts)).values + bias)
+        # The bias and ReLU are monotonic, so they can be applied after pooling.
+        return tf.nn.relu(pool_over_time(Features(responses, counts), "max") + bias)

@@ -1,4 +1,4 @@
-"""What a component is, and what it is given."""
+"""`Component`, the base class of every part of a model, and the `Scope` through which it creates variables."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,30 +14,58 @@ from expframe.data.vocabulary import Vocabulary
 GraphPath = Literal["train", "evaluate", "predict"]
 
 
+class Component:
+    """One named part of a model, such as an embedding, an encoder or a head.
+
+    Subclass it as a frozen dataclass. Its fields are its settings in YAML, and the parameters of `build` after `scope`
+    are its ports, which `inputs` wires to data fields or to other components' outputs:
+
+        @dataclass(frozen=True)
+        class Linear(Component):
+            units: int
+
+            def build(self, scope: Scope, x: Features) -> Features:
+                return x.with_values(x.values @ scope.variable("kernel", [x.width, self.units]))
+
+    A head wires an answer field to a port that defaults to None. It returns a `Loss` when it is given the answers, and
+    a `Prediction` when it is not. Raise `ValueError` to refuse an input: the user sees it after the component's name.
+    """
+
+    build: Callable[..., Any]
+    """`build(self, scope, **ports)` adds the component's ops to the graph.
+
+    It returns `Features`, a `Loss`, a `Prediction`, or a mapping of named outputs whose first is the main one. A port
+    that has a default may be left unwired, and gets that default in prediction if it is wired to an answer.
+    """
+
+
 @dataclass(frozen=True)
 class Answer:
-    """What a head is to predict."""
+    """Describes the data field that a head predicts, so that the head can size its output layer."""
 
     name: str
-    """The field."""
     kind: str
-    """Its `kind`."""
+    """The field's `kind` in the config, such as `label` or `number`."""
     shape: tuple[int | None, ...]
-    """Of one example: () for a label, (None,) for tags or text, and (1,) for a number."""
+    """The shape of one example: () for a label, (None,) for tags or text, and (1,) for a number."""
     vocabulary: Vocabulary | None
-    """Its classes or tokens."""
+    """The field's classes or tokens, if it has any."""
 
 
 class Scope(Protocol):
-    """A component's access to its variables. Through it come loading, freezing and exact resumption."""
+    """What a component uses in place of `tf.Variable`, Keras layers and `tf.nn.dropout`.
+
+    Because the scope knows every variable and every dropout call, any component gets checkpoints, pretrained weights,
+    freezing and exact resumption without code of its own. Variable names are relative to the component's name.
+    """
 
     @property
     def path(self) -> GraphPath:
-        """Which path is being built. `build` is called for each, and gets the same variables every time."""
+        """Which copy of the model is being built. `build` is called for each, and all share one set of variables."""
 
     @property
     def decode(self) -> DecodeConfig:
-        """How to search, on the `predict` path."""
+        """The decoding settings, such as the beam size, for the `predict` path."""
 
     def vocabulary(self, field: str) -> Vocabulary:
         """The vocabulary of a data field."""
@@ -47,7 +75,7 @@ class Scope(Protocol):
 
     @property
     def training(self) -> Tensor:
-        """A scalar that is true on the `train` path, except while the component is frozen as a whole."""
+        """A boolean scalar that is true on the `train` path, except while the whole component is frozen."""
 
     def variable(
         self,
@@ -59,13 +87,16 @@ class Scope(Protocol):
         dtype: str = "float32",
         trainable: bool = True,
     ) -> Tensor:
-        """The value of a variable. `rows` says that its first axis runs over a vocabulary."""
+        """The value of a variable, which is created when its name is first used.
+
+        Pass `rows` if the first axis runs over a vocabulary, so that pretrained rows can be matched by token.
+        """
 
     def resource(self, name: str) -> Tensor:
-        """The `tf.Variable` behind a variable that has been asked for, for ops that need a handle to read from."""
+        """The `tf.Variable` behind an earlier call of `variable`, for ops that need a handle to read from."""
 
     def learns(self, name: str) -> bool:
-        """False if `freeze` keeps a variable of this name as it is for ever."""
+        """False if `freeze` keeps the variable of this name frozen for the whole run."""
 
     def assign(self, name: str, value: Tensor) -> None:
         """Sets a variable that is not trainable, such as a moving mean, after each step in which it is not frozen."""
@@ -79,28 +110,17 @@ class Scope(Protocol):
         dtype: str = "float32",
         partitions: int | None = None,
     ) -> Table:
-        """A matrix of any size that is updated row by row. A size that is None is its pretrained source's."""
+        """An embedding table of any size, updated sparsely. A size that is None comes from the pretrained source."""
 
     def stored(self, write: Callable[[Path], Mapping[str, Any]]) -> Path:
-        """A folder that is kept with the run, for a component that brings a pretrained part of its own.
+        """A folder that is kept with the run, for a component that loads pretrained files of its own.
 
-        On a first run `write` fills it, and returns what run.json should say of the source: a `summary`, and perhaps
-        a `path` and a `checksum`. A restore never calls it, nor any initializer.
+        On a first run `write(folder)` fills it, and returns what run.json records about the source: a `summary`, and
+        optionally a `path` and a `checksum`. A restore calls neither `write` nor any initializer.
         """
 
     def dropout(self, values: Tensor, rate: float) -> Tensor:
-        """Dropout that is a function of the seed and step, and is off outside training and while frozen.
+        """Dropout that is off outside training and while frozen. Its mask depends on the seed, step and call order.
 
-        Inside a loop it would repeat one mask. Apply it to ones beforehand, and pass those in.
+        Inside a loop it would repeat one mask. Apply it to ones before the loop, and pass the resulting masks in.
         """
-
-
-class Component:
-    """Subclass it as a frozen dataclass, whose fields are its settings in YAML."""
-
-    build: Callable[..., Any]
-    """`build(self, scope, **ports)`, with a parameter for each port.
-
-    It returns `Features`, a `Loss`, a `Prediction`, or a mapping of named outputs whose first is the main one. A port
-    that has a default may be left unwired, and gets that default in prediction if it is wired to an answer.
-    """

@@ -1,4 +1,4 @@
-"""First values of variables that have no pretrained source. They are made in NumPy and never enter the graph."""
+"""Initial weights for variables that have no pretrained source. They are made in NumPy and never enter the graph."""
 
 import math
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 Initializer = Callable[[np.random.Generator, tuple[int, ...]], np.ndarray]
+"""(seeded generator, shape) -> values. Draw from that generator only, so that a run can be repeated."""
 
 
 def zeros(random: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
@@ -17,7 +18,7 @@ def ones(random: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def glorot(random: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-    """Uniform, scaled to keep the variance through a kernel of shape [..., inputs, outputs]."""
+    """Glorot (Xavier) uniform, which keeps the variance through a kernel of shape [..., inputs, outputs]."""
     limit = math.sqrt(6 / max(1, math.prod(shape[:-2]) * sum(shape[-2:])))
     return random.uniform(-limit, limit, shape)
 

@@ -1,4 +1,4 @@
-"""What passes between components, and from them to the builder."""
+"""The values that components take and return: `Features` and `Table`, and a head's `Loss` or `Prediction`."""
 
 import math
 from collections.abc import Sequence
@@ -10,33 +10,36 @@ from expframe.data.vocabulary import Vocabulary
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """A batch of values: [batch, time, ...] with `lengths`, and [batch, ...] without."""
+    """A batch of tensors on its way from a data field or a component to another component.
+
+    A sequence has `values` of [batch, time, ...] and `lengths` of [batch]. Past each length the values are arbitrary
+    padding, so use `mask` or `padded_with` before mixing positions. Anything else is [batch, ...], without lengths.
+    """
 
     values: Tensor
     lengths: Tensor | None = None
     vocabulary: Vocabulary | None = None
-    """What the values are rows of, when they are token ids."""
+    """Set when the values are ids of this vocabulary's tokens or classes."""
 
     @property
     def width(self) -> int:
-        """The size of the last axis."""
+        """The size of the last axis. Raises as `require_vectors` does."""
         self.require_vectors()
         return self.values.shape[-1]
 
     def require_vectors(self) -> None:
-        """Refuses token ids, whole numbers and an unknown width."""
+        """Raises a `ValueError` with advice, unless the values are floating-point vectors of a known width."""
         if self.vocabulary is not None:
             raise ValueError(f"it was given the token ids of {self.vocabulary.name}. Put an Embedding in between.")
         if self.lengths is not None and self.values.shape.rank == 2 and self.values.dtype.is_floating:
             raise ValueError("it needs a vector at each position, not a number. Store the array as [time, 1].")
         if not self.values.dtype.is_floating or (self.values.shape.rank or 0) < 2 or self.values.shape[-1] is None:
-            hint = " For an array of whole numbers, set the field's dtype=float32." * self.values.dtype.is_integer
-            raise ValueError(
-                f"it needs vectors of a known width, not {self.values.dtype.name} {self.values.shape}.{hint}"
-            )
+            dtype = self.values.dtype
+            hint = " For an array of whole numbers, set the field's dtype=float32." if dtype.is_integer else ""
+            raise ValueError(f"it needs vectors of a known width, not {dtype.name} {self.values.shape}.{hint}")
 
     def require_one_vector(self) -> None:
-        """Refuses all but [batch, n]."""
+        """Raises a `ValueError` with advice, unless the values are [batch, n]."""
         self.require_vectors()
         if self.values.shape.rank != 2:
             given = f"{self.values.shape[1:]}" if self.lengths is None else "a sequence"
@@ -44,19 +47,19 @@ class Features:
 
     @property
     def mask(self) -> Tensor:
-        """[batch, time], true at real positions."""
+        """[batch, time], false at padding."""
         return tf.sequence_mask(self.as_sequence().lengths, tf.shape(self.values)[1])
 
     def padded_with(self, value: float) -> Tensor:
-        """The values of a sequence, with this one past each length."""
+        """The values of a sequence, with `value` in place of the padding."""
         return tf.where(self.mask[(..., *[None] * (self.values.shape.rank - 2))], self.values, value)
 
     def same_lengths(self, other: "Features", message: str) -> Tensor:
-        """An op that refuses a batch in which two sequences differ in length. Make what pairs them depend on it."""
+        """An op that fails with `message` if the lengths differ. Use it in `tf.control_dependencies`."""
         return tf.raw_ops.Assert(condition=tf.reduce_all(tf.equal(self.lengths, other.lengths)), data=[message])
 
     def as_sequence(self) -> "Features":
-        """With lengths. An array of [batch, time, n] that has none is taken to be real throughout."""
+        """These features with lengths. An array of [batch, time, n] that has none is taken to have no padding."""
         if self.lengths is not None:
             return self
         if self.values.shape.rank != 3:
@@ -64,17 +67,17 @@ class Features:
         return replace(self, lengths=tf.fill(tf.shape(self.values)[:1], tf.shape(self.values)[1]))
 
     def as_vectors_over_time(self) -> "Features":
-        """[batch, time, width], with lengths."""
+        """Like `as_sequence`, and also requires the shape [batch, time, width]."""
         width, sequence = self.width, self.as_sequence()
         return sequence.with_values(tf.ensure_shape(sequence.values, [None, None, width]))
 
     def with_values(self, values: Tensor) -> "Features":
-        """Other values at the same positions."""
+        """New values with the same lengths, which is what most components return."""
         return replace(self, values=values, vocabulary=None)
 
 
 class Table:
-    """A matrix with a row for each token, which any component can look up or project onto."""
+    """An embedding matrix of [rows, width]. Wired to a decoder, it embeds what was generated or ties output weights."""
 
     def __init__(self, shards: Sequence[Tensor], vocabulary: Vocabulary | None) -> None:
         self._shards = list(shards)
@@ -87,13 +90,16 @@ class Table:
         return tf.cast(tf.nn.embedding_lookup(self._shards, ids), tf.float32)
 
     def matrix(self) -> Tensor:
-        """[rows, width], as tied output weights need it. Training then updates every row."""
+        """The whole table, as for tied output weights. Training then updates every row."""
         return tf.cast(tf.concat([shard.read_value() for shard in self._shards], 0), tf.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class Loss:
-    """A head's loss on a batch, as a sum and a count, so that batches of any size average rightly."""
+    """A head's loss on a batch: the scalar `total`, summed over `count` examples or tokens.
+
+    They are kept apart so that the mean over several batches is exact, whatever their sizes.
+    """
 
     total: Tensor
     count: Tensor
@@ -108,14 +114,15 @@ class Loss:
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """A head's answers, in the form that its answer field has in the graph."""
+    """A head's answers for a batch, encoded like its answer field: ids for labels, tags and text, or else numbers."""
 
     values: Tensor
     lengths: Tensor | None = None
+    """[batch], if the answers are sequences."""
     scores: Tensor | None = None
     """[batch]: the log-probability of each answer."""
     ranked: "Prediction | None" = None
-    """Where `decode.n_best` asks for several: [batch, n, ...], best first. A score of -inf marks an empty place."""
+    """Where `decode.n_best` asks for several: [batch, n, ...], best first. A score of -inf marks an empty slot."""
 
     def select(self, places: Tensor) -> "Prediction":
         """The answers at these indices, which are as `tf.gather_nd` takes them."""
@@ -123,7 +130,7 @@ class Prediction:
         return Prediction(*(None if part is None else tf.gather_nd(part, places) for part in parts))
 
     def n_best(self) -> tuple[Tensor, "Prediction"]:
-        """All answers in one batch, by example and then by rank; and before that, the example that each belongs to."""
+        """Flattens the n-best lists by example and then by rank. Returns each answer's example, and the answers."""
         if self.ranked is None:
             return tf.range(tf.shape(self.values)[0]), Prediction(self.values, self.lengths, self.scores)
         places = tf.where(tf.not_equal(self.ranked.scores, -math.inf))

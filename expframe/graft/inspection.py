@@ -1,4 +1,4 @@
-"""Describes a foreign model to someone who wants to build on it."""
+"""The description that `mode=inspect` gives of a foreign model, which ends in a config that grafts it."""
 
 import json
 import math
@@ -6,14 +6,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from expframe.core.errors import UserError, listing
-from expframe.graft import ops
-from expframe.graft.checks import is_on
-from expframe.graft.ends import Ends, entries_after, fed_tensors, needs
-from expframe.graft.graph import Graph, node_name
-from expframe.graft.loading import ForeignModel, NoGraph, load
-from expframe.graft.prediction import drop_dropout, drop_writes
-from expframe.graft.tensors import Shape, TensorType, types_of
-from expframe.graft.weights import Weights
+from expframe.graft.endpoints import EndpointGuesser, fed_tensors, inputs_that_bypass, needed_nodes
+from expframe.graft.graph import Shape, TensorType, is_unsafe, node_name
+from expframe.graft.model_files import ForeignModel, MissingGraphError, load_model
+from expframe.graft.rewrites import may_default_to_training, remove_dropout, remove_writes
+from expframe.graft.weights import WeightIndex
 from expframe.sources.checkpoint_reader import CheckpointReader
 
 Row = Sequence[object]
@@ -21,13 +18,13 @@ Row = Sequence[object]
 
 def describe(location: str) -> str:
     try:
-        lines = _Description(load(location), location).lines()
-    except NoGraph:
-        lines = _weights_alone(CheckpointReader(location), location)
+        lines = _Description(load_model(location), location).lines()
+    except MissingGraphError:
+        lines = _describe_weights_only(CheckpointReader(location), location)
     return "\n".join(lines)
 
 
-def _weights_alone(checkpoint: CheckpointReader, location: str) -> Iterator[str]:
+def _describe_weights_only(checkpoint: CheckpointReader, location: str) -> Iterator[str]:
     yield f"{location}: a checkpoint without a graph, so it can fill components but cannot be grafted"
     rows = [(name, TensorType(checkpoint.dtypes[name], list(shape))) for name, shape in checkpoint.shapes.items()]
     yield from _section("Variables", rows)
@@ -36,99 +33,101 @@ def _weights_alone(checkpoint: CheckpointReader, location: str) -> Iterator[str]
 
 
 class _Description:
+    """Sorts a model's tensors into inputs, outputs and training switches, as a graft would see them."""
+
     def __init__(self, model: ForeignModel, location: str) -> None:
         self._model, self._location = model, location
         self._graph = graph = model.graph
-        self._weights = Weights(model)
-        self._signature = model.signature(None)
-        ends = Ends(graph)
-        self._keys = {graph.current(it): key for key, it in (self._signature.inputs | self._signature.outputs).items()}
-        self._outputs = list(dict.fromkeys([*map(graph.current, self._signature.outputs.values()), *ends.outputs()]))
-        drop_writes(graph)
-        in_training = needs(graph, self._outputs)
-        self._dropouts = [name for name in drop_dropout(graph) if name in in_training]
-        self._needed = needs(graph, self._outputs)
-        fed = list(dict.fromkeys([*fed_tensors(graph, in_training), *ends.inputs()]))
-        defaults = [it for it in graph.among(in_training) if it.op == "PlaceholderWithDefault" or is_on(graph, it)]
-        fed += [f"{it.name}:0" for it in defaults]
-        self._types = types_of(graph, [*fed, *self._outputs])
-        self._rates = [it for it in fed if node_name(it) in in_training - self._needed]
-        self._switches = [it for it in fed if self._types[it].dtype == "bool" and not self._types[it].shape]
-        self._inputs = [it for it in fed if it not in (*self._rates, *self._switches)]
-        self._outputs = [it for it in self._outputs if self._types[it].shape != []]
+        self._weights, guesser = WeightIndex(model), EndpointGuesser(graph)
+        inputs, outputs = model.signature(None, "inputs"), model.signature(None, "outputs")
+        self._keys = {graph.resolve(tensor): key for key, tensor in (inputs | outputs).items()}
+        results = list(dict.fromkeys([*map(graph.resolve, outputs.values()), *guesser.outputs()]))
+        remove_writes(graph)
+        in_training = needed_nodes(graph, results)
+        self._dropouts = [name for name in remove_dropout(graph) if name in in_training]
+        self._needed = needed_nodes(graph, results)
+        fed = list(dict.fromkeys([*fed_tensors(graph, in_training), *guesser.inputs()]))
+        for node in graph.select(in_training):
+            if node.op == "PlaceholderWithDefault" or may_default_to_training(graph, node):
+                fed.append(f"{node.name}:0")
+        self._types = graph.infer_types([*fed, *results])
+        self._rates = [tensor for tensor in fed if node_name(tensor) in in_training - self._needed]
+        self._switches = [tensor for tensor in fed if self._types[tensor].is_flag]
+        self._inputs = [tensor for tensor in fed if tensor not in (*self._rates, *self._switches)]
+        self._outputs = [tensor for tensor in results if self._types[tensor].shape != []]
 
     def lines(self) -> Iterator[str]:
         model, graph = self._model, self._graph
         version = model.meta.meta_info_def.tensorflow_version
         yield f"{self._location}: a {model.kind}" + (f" of TensorFlow {version}" if version else "")
-        yield f"  graph       {model.file}"
-        if model.signatures:
-            yield f"  signatures  {listing(model.signatures)}"
-        if odd := sorted({it.op for it in graph.among(self._needed) if _is_odd(graph, it.op)}):
-            yield f"  needs ops that a graft refuses: {listing(odd)}"
-        yield from _section("Inputs", map(self._row, self._inputs))
-        yield from _section("Likely outputs", map(self._row, self._outputs))
-        switches = [(it, "set it in `constants`") for it in self._switches]
-        switches += [(it, "a dropout rate, which a graft does not need") for it in self._rates]
-        yield from _section("Training switches", switches + [(it, "dropout, off in a graft") for it in self._dropouts])
+        yield f"  graph       {model.graph_file}"
+        if model.signature_names:
+            yield f"  signatures  {listing(model.signature_names)}"
+        ops = {node.op for node in graph.select(self._needed)}
+        if refused := sorted(op for op in ops if is_unsafe(op) or graph.is_unknown(op)):
+            yield f"  needs ops that a graft refuses: {listing(refused)}"
+        yield from _section("Inputs", map(self._tensor_row, self._inputs))
+        yield from _section("Likely outputs", map(self._tensor_row, self._outputs))
+        switches = [(tensor, "set it in `constants`") for tensor in self._switches]
+        switches += [(tensor, "a dropout rate, which a graft does not need") for tensor in self._rates]
+        switches += [(name, "dropout, off in a graft") for name in self._dropouts]
+        yield from _section("Training switches", switches)
         yield from self._variables()
-        yield from self._block()
+        yield from self._example_config()
 
-    def _row(self, tensor: str) -> Row:
+    def _tensor_row(self, tensor: str) -> Row:
         notes = [f"`{self._keys[tensor]}` in the signature"] if tensor in self._keys else []
         if node_name(tensor) not in self._needed:
             notes.append("not needed for the outputs below")
         return tensor, self._types[tensor], "; ".join(notes)
 
     def _variables(self) -> Iterator[str]:
-        nodes = [it for it in self._graph.nodes.values() if it.name in self._weights]
-        weights = [self._weights.declared(it) for it in nodes if it.name in self._needed or not self._outputs]
+        nodes = [node for node in self._graph.nodes.values() if node.name in self._weights]
+        weights = [self._weights.declared(node) for node in nodes if node.name in self._needed or not self._outputs]
         rows = [
-            (it.name, TensorType(it.dtype, list(it.shape)), "" if it.trainable else "never trained") for it in weights
+            (weight.name, TensorType(weight.dtype, list(weight.shape)), "" if weight.trainable else "never trained")
+            for weight in weights
         ]
-        yield from _section(f"Variables ({sum(math.prod(it.shape) for it in weights):,} values)", rows)
+        yield from _section(f"Variables ({sum(math.prod(weight.shape) for weight in weights):,} values)", rows)
         if others := len(nodes) - len(weights):
             yield f"  and {others:,} that these outputs do not need, such as an optimizer's"
         try:
             for weight in weights:
-                self._weights.source(self._graph[weight.name])
+                self._weights.locate(self._graph[weight.name])
         except (UserError, ValueError) as error:
             yield f"  It cannot be grafted as it is: {error}"
 
-    def _block(self) -> Iterator[str]:
-        graph = self._graph
-        if not (real := [it for it in self._outputs if "float" in str(self._types[it].dtype)]):
+    def _example_config(self) -> Iterator[str]:
+        graph, types = self._graph, self._types
+        if not (floats := [tensor for tensor in self._outputs if "float" in str(types[tensor].dtype)]):
             return
-        output = min(real, key=lambda it: not _has_clear_batch(self._types[it].shape))
-        needed = needs(graph, [output])
-        fed = [it for it in self._inputs if node_name(it) in needed and graph[it].op != "PlaceholderWithDefault"]
+        output = min(floats, key=lambda tensor: not _is_batch_first(types[tensor].shape))
+        needed = needed_nodes(graph, [output])
         fed = [
-            it if self._types[it].is_numeric else [*entries_after(graph, node_name(it), [output]), it][0] for it in fed
+            tensor if types[tensor].is_numeric else [*inputs_that_bypass(graph, node_name(tensor), [output]), tensor][0]
+            for tensor in self._inputs
+            if node_name(tensor) in needed and graph[tensor].op != "PlaceholderWithDefault"
         ]
         ports: dict[str, str] = {}
         for tensor in dict.fromkeys(fed):
-            port = _identifier(self._keys.get(tensor) or node_name(tensor).rpartition("/")[2])
+            port = _port_name(self._keys.get(tensor) or node_name(tensor).rpartition("/")[2])
             ports[f"{port}_{len(ports)}" if port in ports else port] = tensor
         yield "\nTo build on it, put this under `model` and wire a head to `base`:\n  base:"
         yield "    _target_: expframe.components.Graft"
         yield f"    path: {json.dumps(self._location)}"
         yield f"    inputs: {{{', '.join(f'{port}: data.{port}' for port in ports)}}}"
-        yield f"    input_tensors: {{{', '.join(f'{port}: {json.dumps(it)}' for port, it in ports.items())}}}"
+        yield f"    input_tensors: {{{', '.join(f'{port}: {json.dumps(ports[port])}' for port in ports)}}}"
         yield f"    output_tensors: {{features: {json.dumps(output)}}}"
-        if switches := {it: False for it in self._switches if node_name(it) in needed}:
+        if switches := {tensor: False for tensor in self._switches if node_name(tensor) in needed}:
             yield f"    constants: {json.dumps(switches)}"
         yield "    freeze: true"
 
 
-def _has_clear_batch(shape: Shape) -> bool:
+def _is_batch_first(shape: Shape) -> bool:
     return not shape or shape[0] is None or None not in shape
 
 
-def _is_odd(graph: Graph, op: str) -> bool:
-    return ops.is_unsafe(op) or not (ops.definition(op) or op in graph.functions)
-
-
-def _identifier(name: str) -> str:
+def _port_name(name: str) -> str:
     word = re.sub(r"\W", "_", name).lower()
     return word if word[0].isalpha() and word not in ("path", "scope", "self") else f"x_{word}"
 

@@ -1,49 +1,109 @@
-"""Tells a TensorFlow model by its files, without importing TensorFlow."""
+"""Recognises and loads the files of a foreign model: a checkpoint with its .meta, a SavedModel or a frozen graph."""
 
 import os
 import re
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+from google.protobuf import text_format
+from google.protobuf.message import DecodeError
+
+from expframe.core.errors import UserError, listing, suggest
+from expframe.core.tensorflow import v1
+from expframe.files.digests import sha256_of
+from expframe.files.inputs import locate, unreadable
 from expframe.files.locations import parse
+from expframe.graft.graph import Graph, Proto
+from expframe.graft.rewrites import inline_calls
+from expframe.sources.checkpoint_reader import CheckpointReader, find_prefix
 
-SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
-GRAPH_SUFFIXES = (".pb", ".pbtxt")
-
+_GRAPH_SUFFIXES = (".pb", ".pbtxt")
+_SAVED_MODEL_STEMS = ("saved_model", "fingerprint", "keras_metadata")
 _MODEL_FILE = re.compile(r"(^checkpoint|\.(meta|index|pb|pbtxt)|-\d{5}-of-\d{5})$")
-# A checkpoint of the first format may be called anything, and ends in the mark of a LevelDB table.
-_TABLE_MARK = bytes.fromhex("57fb808b247547db")
+# A V1 checkpoint may have any name, but it ends in the magic number of a LevelDB table.
+_TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
+
+
+class MissingGraphError(UserError):
+    """The checkpoint has weights, but no .meta file."""
+
+
+@dataclass(frozen=True)
+class ForeignModel:
+    """A loaded model in any of the formats, as a MetaGraph and the location of its checkpoint."""
+
+    kind: str
+    graph_file: Path
+    meta: Proto
+    checkpoint_path: str
+
+    @cached_property
+    def graph(self) -> Graph:
+        """With TensorFlow 2's function calls inlined, so that graphs of both versions are cut and edited alike."""
+        graph = Graph(self.meta.graph_def)
+        inline_calls(graph)
+        return graph
+
+    @cached_property
+    def checkpoint(self) -> CheckpointReader:
+        return CheckpointReader(self.checkpoint_path)
+
+    def checksums(self) -> dict[str, str]:
+        """Of the graph, and of the checkpoint if that has been opened. A frozen graph has no checkpoint."""
+        weights = {"weights_checksum": self.checkpoint.checksum()} if "checkpoint" in vars(self) else {}
+        return {"checksum": f"sha256:{sha256_of(self.graph_file)}", **weights}
+
+    @property
+    def signature_names(self) -> list[str]:
+        return sorted(name for name in self.meta.signature_def if not name.startswith("__"))
+
+    def signature(self, name: str | None, side: str) -> dict[str, str]:
+        """The tensors by key on one side, `inputs` or `outputs`. The default is the only or the serving signature."""
+        names = self.signature_names
+        if name is not None and name not in names:
+            raise ValueError(f"{self.graph_file} has no signature {name}. {suggest(name, names)}")
+        name = name or (names[0] if len(names) == 1 else "serving_default")
+        tensors = getattr(self.meta.signature_def[name], side) if name in names else {}
+        return {key: info.name for key, info in sorted(tensors.items()) if info.name}
 
 
 def is_model(location: str) -> bool:
-    """Whether a location is a checkpoint, a SavedModel or a graph, or a folder or file of one."""
+    """Whether a location is a model, or a folder or file of one. This does not import TensorFlow."""
     parsed = parse(location)
     if parsed.is_url:
-        return parsed.file_name.endswith(GRAPH_SUFFIXES)
+        return parsed.file_name.endswith(_GRAPH_SUFFIXES)
     path = parsed.path
     try:
         if path.is_dir():
             return any(map(_is_model_file, path.iterdir()))
-        return _is_model_file(path) if path.exists() else Path(f"{path}.index").is_file() or has_meta(path)
+        return _is_model_file(path) if path.exists() else _is_checkpoint_prefix(path)
     except OSError:
         return False
 
 
-def has_meta(prefix: Path) -> bool:
-    return Path(f"{prefix}.meta").is_file()
+def load_model(location: str) -> ForeignModel:
+    """`location` is a model's folder, its prefix, or any of its files."""
+    path = parse(location).path
+    if not _is_checkpoint_prefix(path):
+        path = locate(location)
+    if not Path(f"{path}.meta").is_file() and (file := _find_saved_model(path)):
+        return ForeignModel("SavedModel", file, _read_serving_graph(file), str(file.parent))
+    if path.is_dir() and not any(path.glob("*.meta")):
+        graphs = sorted(file for file in path.iterdir() if file.suffix in _GRAPH_SUFFIXES)
+        if len(graphs) > 1:
+            raise UserError(f"{location} holds several graphs. Name one of: {listing(graphs)}.")
+        path = graphs[0] if graphs else path
+    if path.suffix in _GRAPH_SUFFIXES and path.is_file():
+        meta = v1.MetaGraphDef(graph_def=_read_proto(path, v1.GraphDef(), "node"))
+        return ForeignModel("GraphDef", path, meta, str(path.parent))
+    prefix = find_prefix(str(path))
+    file = _find_meta_file(prefix)
+    return ForeignModel("checkpoint", file, _read_proto(file, v1.MetaGraphDef(), "graph_def"), prefix)
 
 
-def saved_model_file(path: Path) -> Path | None:
-    """The graph of the SavedModel that a path is, or is a part of."""
-    folder = path if path.is_dir() else path.parent
-    if folder.name in ("variables", "assets"):
-        folder = folder.parent
-    elif path.suffix in (".meta", *GRAPH_SUFFIXES) and path.stem not in (
-        "saved_model",
-        "fingerprint",
-        "keras_metadata",
-    ):
-        return None
-    return next((folder / name for name in SAVED_MODEL_FILES if (folder / name).is_file()), None)
+def _is_checkpoint_prefix(path: Path) -> bool:
+    return Path(f"{path}.meta").is_file() or Path(f"{path}.index").is_file()
 
 
 def _is_model_file(path: Path) -> bool:
@@ -52,5 +112,52 @@ def _is_model_file(path: Path) -> bool:
     if _MODEL_FILE.search(path.name):
         return True
     with path.open("rb") as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - len(_TABLE_MARK)))
-        return file.read() == _TABLE_MARK
+        file.seek(max(0, file.seek(0, os.SEEK_END) - len(_TABLE_MAGIC)))
+        return file.read() == _TABLE_MAGIC
+
+
+def _find_saved_model(path: Path) -> Path | None:
+    """The graph file of the SavedModel that a path is, or is a part of."""
+    folder = path if path.is_dir() else path.parent
+    if folder.name in ("variables", "assets"):
+        folder = folder.parent
+    elif path.suffix in (".meta", *_GRAPH_SUFFIXES) and path.stem not in _SAVED_MODEL_STEMS:
+        return None
+    return next(filter(Path.is_file, (folder / f"saved_model{suffix}" for suffix in _GRAPH_SUFFIXES)), None)
+
+
+def _find_meta_file(prefix: str) -> Path:
+    own = Path(f"{prefix}.meta")
+    # Many programs write the graph only once, with their first step.
+    stem = own.name.removesuffix(".meta").rstrip("0123456789").removesuffix("-")
+    for file in (own, *sorted(own.parent.glob("*.meta"))):
+        if (file == own or file.stem.rstrip("0123456789").removesuffix("-") == stem) and file.is_file():
+            return file
+    CheckpointReader(prefix)  # Raises a better error if this is no checkpoint at all.
+    raise MissingGraphError(
+        f"{prefix} has weights but no graph: there is no {own.name} beside it. Build the model from components, "
+        "and fill them with init.checkpoint."
+    )
+
+
+def _read_serving_graph(file: Path) -> Proto:
+    from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+    graphs = _read_proto(file, SavedModel(), "meta_graphs").meta_graphs
+    return min(graphs, key=lambda meta: ("serve" not in meta.meta_info_def.tags, len(meta.meta_info_def.tags)))
+
+
+def _read_proto(file: Path, message: Proto, required_field: str) -> Proto:
+    try:
+        content = file.read_bytes()
+        if file.suffix == ".pbtxt" or content.startswith((b"node {", b"meta_info_def {")):
+            text_format.Parse(content.decode(), message)
+        else:
+            message.ParseFromString(content)
+    except OSError as error:
+        raise unreadable(str(file), error) from error
+    except (DecodeError, text_format.ParseError, UnicodeDecodeError):
+        message.Clear()
+    if required_field not in (field.name for field, _ in message.ListFields()):
+        raise UserError(f"{file} is damaged, or is not a TensorFlow {type(message).__name__}. Download it again.")
+    return message

@@ -1,18 +1,17 @@
-"""The output layer of a decoder: from vectors to tokens."""
+"""What all decoders share: teacher forcing, the output layer and its cross-entropy loss."""
 
 from collections.abc import Callable
 from typing import Any
 
-from expframe.contract.component import Scope
+from expframe.contract import Features, Loss, Scope, Table
 from expframe.contract.initializers import zeros
-from expframe.contract.wires import Features, Loss, Table
 from expframe.core.tensorflow import Tensor, tf
 from expframe.data.vocabulary import Vocabulary
-from expframe.layers.cells import matmul
+from expframe.layers.feed_forward import matmul
 from expframe.layers.gradients import with_gradient
 
 
-def vocabulary_of(embedding: Table, target: Features | None) -> Vocabulary:
+def target_vocabulary(embedding: Table, target: Features | None) -> Vocabulary:
     if embedding.vocabulary is None or (target and target.vocabulary is not embedding.vocabulary):
         raise ValueError(
             "`embedding` must be a table of the tokens of `target`. Check its `vocabulary`, "
@@ -32,6 +31,8 @@ def teacher_forcing(target: Features) -> tuple[Tensor, Features]:
 
 
 class TokenOutput:
+    """Projects vectors onto a vocabulary, by its own kernel or a `tied` table, whose width an adapter can match."""
+
     def __init__(self, scope: Scope, width: int, vocabulary: Vocabulary, tied: Table | None) -> None:
         if tied:
             self._kernel = tied.matrix()
@@ -42,20 +43,20 @@ class TokenOutput:
 
     def logits(self, vectors: Tensor) -> Tensor:
         """[n, width] -> [n, tokens]."""
-        return _logits(self._adapted(vectors), self._kernel, self._bias)
+        return _logits(self._adapt(vectors), self._kernel, self._bias)
 
     def loss(self, vectors: Tensor, labels: Features, smoothing: float) -> Loss:
         """Cross-entropy of [batch, time, width]. Padding is left out before the costly product."""
         real = tf.where(labels.mask)
-        vectors, ids = self._adapted(tf.gather_nd(vectors, real)), tf.gather_nd(labels.values, real)
+        vectors, ids = self._adapt(tf.gather_nd(vectors, real)), tf.gather_nd(labels.values, real)
         return Loss(cross_entropy(vectors, self._kernel, self._bias, ids, smoothing), tf.size(ids))
 
-    def _adapted(self, vectors: Tensor) -> Tensor:
+    def _adapt(self, vectors: Tensor) -> Tensor:
         return vectors if self._adapter is None else matmul(vectors, self._adapter)
 
 
 def cross_entropy(vectors: Tensor, kernel: Tensor, bias: Tensor, ids: Tensor, smoothing: float) -> Tensor:
-    """The sum over rows of the log-normaliser less the logit that the smoothed label expects.
+    """The sum over rows of logsumexp(logits), minus the expected logit under the smoothed label.
 
     The second term is linear, so only the first needs the [n, tokens] matrix, which is most of a small model's work.
     """
@@ -65,22 +66,22 @@ def cross_entropy(vectors: Tensor, kernel: Tensor, bias: Tensor, ids: Tensor, sm
         return (1 - smoothing) * chosen + smoothing * tf.reduce_mean(parameter, 0) if smoothing else chosen
 
     linear = tf.reduce_sum(vectors * expected(kernel), 1) + expected(bias)
-    return with_gradient(_in_halves)(vectors, kernel, bias) - tf.reduce_sum(linear)
+    return with_gradient(_logsumexp_in_halves)(vectors, kernel, bias) - tf.reduce_sum(linear)
 
 
-def _in_halves(vectors: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Callable[[Tensor], Any]]:
-    """Two halves can be worked on side by side, which keeps threads busier than sharing out each op does."""
+def _logsumexp_in_halves(vectors: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Callable[[Tensor], Any]]:
+    """Two halves of the rows run in parallel, which keeps threads busier than splitting each op among them does."""
     halves = tf.split(vectors, [tf.shape(vectors)[0] // 2, -1])
-    totals, gradients = zip(*(_log_normalisers(half, kernel, bias) for half in halves), strict=True)
+    totals, gradients = zip(*(_logsumexp(half, kernel, bias) for half in halves), strict=True)
 
     def gradient(scale: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        of_vectors, of_kernel, of_bias = zip(*(of_half(scale) for of_half in gradients), strict=True)
-        return tf.concat(of_vectors, 0), tf.add(*of_kernel), tf.add(*of_bias)
+        d_vectors, d_kernel, d_bias = zip(*(backward(scale) for backward in gradients), strict=True)
+        return tf.concat(d_vectors, 0), tf.add(*d_kernel), tf.add(*d_bias)
 
     return tf.add(*totals), gradient
 
 
-def _log_normalisers(vectors: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Callable[[Tensor], Any]]:
+def _logsumexp(vectors: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Callable[[Tensor], Any]]:
     """The sum of each row's logsumexp of logits, through the softmax op, which is several times faster."""
     logits = _logits(vectors, kernel, bias)
     peak = tf.reduce_max(logits, 1)

@@ -7,45 +7,45 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from expframe.config.structure import Count, Fraction
-from expframe.contract.component import Component, Scope
+from expframe.contract import Component, Features, Scope
 from expframe.contract.initializers import ones, zeros
-from expframe.contract.wires import Features
 from expframe.core.tensorflow import Tensor, tf
-from expframe.layers.cells import matmul
-from expframe.layers.gradients import in_training
+from expframe.layers.feed_forward import matmul
+from expframe.layers.gradients import with_gradient_in_training
 
 MASKED = -1e9
-
 _EPSILON = 1e-5
 
 
 @dataclass(frozen=True)
 class TransformerSettings(Component):
+    """The settings that the encoder and the decoder have in common."""
+
     units: Count = 128
     """The width of each layer. An input of another width is projected to it."""
     layers: Count = 4
-    """How many are stacked."""
+    """The number of layers."""
     heads: Count = 4
-    """Attention heads in each."""
+    """The number of attention heads in each layer."""
     inner_units: Count = 256
     """The width inside each feed-forward block."""
     dropout: Fraction = 0.1
-    """On the input, and on the result of each block."""
+    """The dropout rate on the input, and on the result of each block."""
 
     def __post_init__(self) -> None:
         if self.units % self.heads:
-            raise ValueError(f"`units` must be a multiple of `heads`, and {self.units} is none of {self.heads}.")
+            raise ValueError(f"`units` must be a multiple of `heads`, and {self.heads} does not divide {self.units}.")
 
 
-class Memory(NamedTuple):
-    """What attention looks at: [batch, heads, time, units / heads] each."""
+class KeyValues(NamedTuple):
+    """The keys and values that queries attend to: [batch, heads, time, units / heads] each."""
 
     keys: Tensor
     values: Tensor
 
 
-class Layers:
-    """Each method takes the name that its variables go under. Blocks normalise their input, and add to it."""
+class TransformerBlocks:
+    """Builds pre-norm residual blocks. Each method takes the `name` that prefixes its variables."""
 
     def __init__(self, settings: TransformerSettings, scope: Scope) -> None:
         self._settings = settings
@@ -53,67 +53,65 @@ class Layers:
         self._units = settings.units
         self._variables: dict[str, Tensor] = {}
 
-    def entry(self, x: Tensor, first_position: Tensor = 0) -> Tensor:
-        """Normalised, so that positions weigh as much beside pretrained vectors of any scale as beside new ones."""
+    def input_layer(self, x: Tensor, first_position: Tensor = 0) -> Tensor:
+        """Adds position encodings after normalising, so that their effect does not depend on the embeddings' scale."""
         if x.shape[-1] != self._units:
             x = self._affine("input/projection", x, self._units)
-        x = self.norm("input/norm", x) + _positions(first_position + tf.range(tf.shape(x)[1]), self._units)
+        x = self.norm("input/norm", x) + _position_encodings(first_position + tf.range(tf.shape(x)[1]), self._units)
         return self._scope.dropout(x, self._settings.dropout)
 
     def norm(self, name: str, x: Tensor) -> Tensor:
         gain, bias = self._variable(f"{name}/gain", [self._units], ones), self._bias(name, self._units)
-        return tf.nn.bias_add(in_training(self._scope, standardise)(x) * gain, bias)
+        return tf.nn.bias_add(with_gradient_in_training(self._scope, standardise)(x) * gain, bias)
 
     def feed_forward(self, name: str, x: Tensor) -> Tensor:
         inner = self._affine(f"{name}/inner", self.norm(f"{name}/norm", x), self._settings.inner_units)
-        return self._added(name, x, tf.nn.relu(inner))
+        return self._residual(name, x, tf.nn.relu(inner))
 
-    def self_attention(self, name: str, x: Tensor, mask: Tensor, past: Memory | None = None) -> tuple[Tensor, Memory]:
-        """`mask` is added to the scores. It also returns `past` with these positions after it."""
-        queries, *own = self._heads(f"{name}/query_key_value", self.norm(f"{name}/norm", x), 3)
-        memory = Memory(*(own if past is None else (tf.concat(pair, 2) for pair in zip(past, own, strict=True))))
-        return self._added(name, x, self._attend(queries, memory, mask)), memory
+    def self_attention(self, name: str, x: Tensor, mask: Tensor, past: KeyValues | None) -> tuple[Tensor, KeyValues]:
+        """`mask` is added to the scores. Also returns the keys and values of `past`, extended by these positions."""
+        queries, *own = self._split_heads(f"{name}/query_key_value", self.norm(f"{name}/norm", x), 3)
+        memory = KeyValues(*(own if past is None else (tf.concat(pair, 2) for pair in zip(past, own, strict=True))))
+        return self._residual(name, x, self._attend(queries, memory, mask)), memory
 
-    def memory(self, name: str, values: Tensor) -> Memory:
-        return Memory(*self._heads(f"{name}/key_value", values, 2))
+    def project_memory(self, name: str, values: Tensor) -> KeyValues:
+        return KeyValues(*self._split_heads(f"{name}/key_value", values, 2))
 
-    def attention(self, name: str, x: Tensor, memory: Memory, mask: Tensor) -> Tensor:
-        (queries,) = self._heads(f"{name}/query", self.norm(f"{name}/norm", x), 1)
-        return self._added(name, x, self._attend(queries, memory, mask))
+    def cross_attention(self, name: str, x: Tensor, memory: KeyValues, mask: Tensor) -> Tensor:
+        (queries,) = self._split_heads(f"{name}/query", self.norm(f"{name}/norm", x), 1)
+        return self._residual(name, x, self._attend(queries, memory, mask))
 
-    def _heads(self, name: str, x: Tensor, parts: int) -> list[Tensor]:
+    def _split_heads(self, name: str, x: Tensor, parts: int) -> list[Tensor]:
         heads, (batch, time) = self._settings.heads, tf.unstack(tf.shape(x)[:2])
-        split = tf.reshape(
-            self._affine(name, x, parts * self._units), [batch, time, parts, heads, self._units // heads]
-        )
+        projected = self._affine(name, x, parts * self._units)
+        split = tf.reshape(projected, [batch, time, parts, heads, self._units // heads])
         return list(tf.unstack(tf.transpose(split, [2, 0, 3, 1, 4])))
 
-    def _attend(self, queries: Tensor, memory: Memory, mask: Tensor) -> Tensor:
+    def _attend(self, queries: Tensor, memory: KeyValues, mask: Tensor) -> Tensor:
         scores = tf.matmul(queries, memory.keys, transpose_b=True) * (self._units // self._settings.heads) ** -0.5
         attended = tf.transpose(tf.nn.softmax(scores + mask) @ memory.values, [0, 2, 1, 3])
         return tf.reshape(attended, [*tf.unstack(tf.shape(attended)[:2]), self._units])
 
-    def _added(self, name: str, x: Tensor, found: Tensor) -> Tensor:
-        return x + self._scope.dropout(self._affine(f"{name}/output", found, self._units), self._settings.dropout)
+    def _residual(self, name: str, x: Tensor, inner: Tensor) -> Tensor:
+        return x + self._scope.dropout(self._affine(f"{name}/output", inner, self._units), self._settings.dropout)
 
     def _affine(self, name: str, x: Tensor, width: int) -> Tensor:
-        return tf.nn.bias_add(
-            matmul(x, self._variable(f"{name}/kernel", [x.shape[-1], width])), self._bias(name, width)
-        )
+        kernel = self._variable(f"{name}/kernel", [x.shape[-1], width])
+        return tf.nn.bias_add(matmul(x, kernel), self._bias(name, width))
 
     def _bias(self, name: str, width: int) -> Tensor:
         return self._variable(f"{name}/bias", [width], zeros)
 
     def _variable(self, name: str, *arguments: Any) -> Tensor:
         if name not in self._variables:
-            # Read once, and not at each turn of a search's loop.
+            # Read once, and not at each step of beam search.
             with tf.init_scope():
                 self._variables[name] = self._scope.variable(name, *arguments)
         return self._variables[name]
 
 
 def padding_mask(sequence: Features) -> Tensor:
-    """[batch, 1, 1, time]."""
+    """[batch, 1, 1, time], to add to attention scores."""
     return tf.where(sequence.mask, 0.0, MASKED)[:, None, None]
 
 
@@ -129,7 +127,7 @@ def _mean(x: Tensor) -> Tensor:
     return tf.reduce_mean(x, -1, keepdims=True)
 
 
-def _positions(positions: Tensor, units: int) -> Tensor:
+def _position_encodings(positions: Tensor, units: int) -> Tensor:
     """[time, units]: sines and cosines in turn, of wavelengths from 2 pi to 10,000 times that."""
     index = np.arange(units)
     frequencies, phases = np.float32(10_000.0 ** (-(index - index % 2) / units)), np.float32(index % 2 * np.pi / 2)

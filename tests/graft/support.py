@@ -9,7 +9,7 @@ import numpy as np
 import expframe
 from expframe.components import Features, Graft
 from expframe.core.tensorflow import tf, v1
-from expframe.graft.gradients import checked_gradients, old_control_flow
+from expframe.graft.gradients import checked_gradients, v1_control_flow
 from expframe.graph.session import session_config
 
 
@@ -23,9 +23,9 @@ def weight(name, *shape, **options):
 
 @contextmanager
 def saved(folder="model", feed=None, fetch="y:0"):
-    """Saves what is built inside as TensorFlow 1 did. The list that it gives then holds the value of `fetch`."""
+    """Saves what is built inside as TensorFlow 1 did. The yielded list then holds the value of `fetch`."""
     results = []
-    with tf.Graph().as_default(), old_control_flow(), v1.Session() as session:
+    with tf.Graph().as_default(), v1_control_flow(), v1.Session() as session:
         yield results
         session.run(v1.global_variables_initializer())
         v1.train.Saver().save(session, f"{folder}/model.ckpt")
@@ -54,12 +54,12 @@ def freeze(folder, path):
     Path(path).write_bytes(frozen.SerializeToString())
 
 
-class Bench:
-    """A graph to build grafts in. It serves as their scope."""
+class GraftScope:
+    """A stand-in for a scope, with a graph of its own to build and run grafts in."""
 
     def __init__(self):
         self.graph = tf.Graph()
-        self.variables, self.trainable, self.feed, self._first_values = {}, {}, {}, {}
+        self.variables, self.trainable, self.feed, self._initial_weights = {}, {}, {}, {}
 
     def stored(self, write):
         folder = Path(tempfile.mkdtemp(dir="."))
@@ -68,7 +68,7 @@ class Bench:
 
     def variable(self, name, shape, initializer, dtype, trainable):
         value = v1.placeholder(dtype, shape)
-        self._first_values[value] = initializer(None, shape)
+        self._initial_weights[value] = initializer(None, shape)
         variable = self.variables[self._prefix + name] = v1.Variable(value, name=name, use_resource=True)
         self.trainable |= {self._prefix + name: variable} if trainable else {}
         return variable.read_value()
@@ -88,7 +88,7 @@ class Bench:
 
     def graft(self, path="model", output="y", prefix="", settings=None, **ports):
         self._prefix = prefix
-        wires = {port: it if isinstance(it, Features) else self.wire(it) for port, it in ports.items()}
+        wires = {port: value if isinstance(value, Features) else self.wire(value) for port, value in ports.items()}
         settings = {"output_tensors": {"y": output} if output else {}, **(settings or {})}
         with self.graph.as_default():
             return next(iter(Graft(str(path), **settings).build(self, **wires).values()))
@@ -96,7 +96,7 @@ class Bench:
     @contextmanager
     def session(self):
         with v1.Session(graph=self.graph, config=session_config()) as session:
-            session.run([it.initializer for it in self.variables.values()], self._first_values)
+            session.run([variable.initializer for variable in self.variables.values()], self._initial_weights)
             yield session
 
     def run(self, fetches):
@@ -105,13 +105,13 @@ class Bench:
 
     def check_gradients(self, output, tolerance=2e-2):
         """Against central differences along each gradient, for every trainable variable and real input."""
-        inputs = [it for it in self.feed if it.dtype.is_floating]
+        inputs = [tensor for tensor in self.feed if tensor.dtype.is_floating]
         with self.graph.as_default():
             loss = tf.reduce_sum(tf.sin(output.values + 0.3))
             sources = [*self.trainable.values(), *inputs]
-            gradients = [tf.convert_to_tensor(it) for it in checked_gradients(loss, sources)]
+            gradients = [tf.convert_to_tensor(gradient) for gradient in checked_gradients(loss, sources)]
             new = v1.placeholder(tf.float32)
-            writes = {it.ref(): it.assign(new) for it in self.trainable.values()}
+            writes = {variable.ref(): variable.assign(new) for variable in self.trainable.values()}
         with self.session() as session:
 
             def loss_at(source, value):
@@ -131,8 +131,8 @@ class Bench:
 
 
 def grafted(path="model", output="y", settings=None, **ports):
-    bench = Bench()
-    return bench.run(bench.graft(path, output, settings=settings, **ports).values)
+    scope = GraftScope()
+    return scope.run(scope.graft(path, output, settings=settings, **ports).values)
 
 
 def train(arrays, graft, *overrides):

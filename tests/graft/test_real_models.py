@@ -8,7 +8,7 @@ import expframe
 from expframe import UserError
 from expframe.core.tensorflow import tf, v1
 from expframe.graft.inspection import describe
-from tests.graft.support import Bench, grafted, random, train
+from tests.graft.support import GraftScope, grafted, random, train
 from tests.support import changed, checkpoint
 
 IMAGES = random(5, 32, 32, 3)
@@ -55,7 +55,7 @@ def plainly_imported(models, path, weights):
             tf.import_graph_def(v1.GraphDef.FromString((models / path).read_bytes()), name="")
         fixed = {f"{name}:0": value for name, value in constants.items()}
         fixed |= {op.outputs[0]: 1.0 for op in graph.get_operations() if op.name.endswith("/keep_prob")}
-        feeds = ({f"{name}:0": it[row : row + 1] for name, it in inputs.items()} for row in range(5))
+        feeds = ({f"{name}:0": array[row : row + 1] for name, array in inputs.items()} for row in range(5))
         outputs = np.concatenate([session.run(f"{output}:0", fixed | feed) for feed in feeds])
         return outputs, session.run({name: f"{name}:0" for name in weights})
 
@@ -65,23 +65,26 @@ def test_a_graft_equals_a_plain_import_and_a_head_learns_on_it(models, path):
     _, inputs, output, constants = MODELS[path]
     fixed = yaml.dump(constants, default_flow_style=True).strip()
     graft = f"path: '{models / path}', output_tensors: {{y: {output}}}, constants: {fixed}"
-    pooled = ["model.flat={_target_: expframe.components.Pool, inputs: {x: base}}"] * (inputs is TEXT)
+    pooled = ["model.flat={_target_: expframe.components.Pool, inputs: {x: base}}"] if inputs is TEXT else []
     run = train(inputs, graft, "optimizer.lr=1e-5", "train.batch_size=5", "train.eval_every=1", *pooled)
-    losses = [it["loss"] for it in run.history if it["split"] == "dev"]
+    losses = [record["loss"] for record in run.history if record["split"] == "dev"]
     assert losses[-1] < losses[0]
 
-    kept = {name.removeprefix("base/"): it for name, it in checkpoint(run).items() if name.startswith("base/")}
+    kept = {name.removeprefix("base/"): value for name, value in checkpoint(run).items() if name.startswith("base/")}
     expected, weights = plainly_imported(models, path, kept)
     assert kept
     assert not changed(kept, weights)
     actual = grafted(models / path, output, {"constants": constants}, **inputs)
     assert np.allclose(actual, expected, atol=1e-4 * np.abs(expected).max())
-    model, examples = expframe.load(run.path), [{name: it[row] for name, it in inputs.items()} for row in range(5)]
+    model, examples = (
+        expframe.load(run.path),
+        [{name: array[row] for name, array in inputs.items()} for row in range(5)],
+    )
     assert model.predict(examples) == model.predict(examples)
 
 
 @pytest.mark.parametrize("path", MODELS)
-def test_the_block_that_inspect_prints_can_be_built(models, path):
+def test_the_config_that_inspect_prints_can_be_built(models, path):
     text = describe(str(models / path))
     settings = yaml.safe_load(text[text.index("  base:") :])["base"]
     examples = {
@@ -90,9 +93,10 @@ def test_the_block_that_inspect_prints_can_be_built(models, path):
         "target_sequence_length": np.full(5, 6, np.int32),
     }
     ports = {
-        port: (examples | MODELS[path][1])[it.removesuffix(":0")] for port, it in settings["input_tensors"].items()
+        port: (examples | MODELS[path][1])[tensor.removesuffix(":0")]
+        for port, tensor in settings["input_tensors"].items()
     }
-    settings = {key: it for key, it in settings.items() if key not in ("_target_", "inputs", "freeze")}
+    settings = {key: value for key, value in settings.items() if key not in ("_target_", "inputs", "freeze")}
     assert len(grafted(settings.pop("path"), None, settings, **ports)) == 5
 
 
@@ -100,7 +104,7 @@ def test_the_checkpoint_with_an_empty_prefix_can_be_named(models):
     assert grafted(models / "abs_path_softmax_mnist/.meta", "add", Placeholder=random(5, 784)).shape == (5, 10)
 
 
-def test_missing_weights_and_a_missing_graph_are_told(models):
+def test_missing_weights_and_a_missing_graph_are_reported(models):
     unet = {"input_tensors": {"x": "placeholders/data"}, "constants": {"placeholders/training": False}}
     with pytest.raises(UserError, match=r"weights of .* are missing"):
         grafted(models / "no_data_fusedbn_unet", "Softmax", unet, x=random(1, 128, 128, 1))
@@ -112,10 +116,10 @@ def test_missing_weights_and_a_missing_graph_are_told(models):
 
 
 def test_gradients_through_two_grafts_of_a_real_lstm_match_finite_differences(models):
-    bench = Bench()
+    scope = GraftScope()
     first, second = (
-        bench.graft(models / "seq2seq_lstm_attention", "rnn/transpose_1", prefix, **TEXT) for prefix in "ab"
+        scope.graft(models / "seq2seq_lstm_attention", "rnn/transpose_1", prefix, **TEXT) for prefix in "ab"
     )
-    with bench.graph.as_default():
-        bench.check_gradients(first.with_values(first.weights[:, -1] - 2 * second.values[:, 0]))
-    assert len(bench.trainable) == 2 * 5
+    with scope.graph.as_default():
+        scope.check_gradients(first.with_values(first.values[:, -1] - 2 * second.values[:, 0]))
+    assert len(scope.trainable) == 2 * 5

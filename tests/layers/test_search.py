@@ -6,7 +6,7 @@ import pytest
 from expframe.config.schema import DecodeConfig
 from expframe.core.tensorflow import tf, v1
 from expframe.data.vocabulary import SPECIALS, Vocabulary
-from expframe.layers.search import Search, largest, length_limits
+from expframe.layers.search import BeamSearch, fast_top_k, length_limits
 
 VOCABULARY = Vocabulary("text", [*SPECIALS.values(), "a", "b"], SPECIALS)
 START, END, WORDS = 2, 3, (1, 4, 5)
@@ -20,8 +20,8 @@ def search(limits, size, penalty=1.0, sentences=range(12)):
 
     with tf.Graph().as_default(), v1.Session() as session:
         state, source = tf.zeros([len(sentences)], tf.int32), tf.constant(list(sentences))
-        found = Search(step, tf.identity, state, source, tf.constant(limits), VOCABULARY).beam(size, penalty)
-        values, lengths, scores = (it[:, 0] for it in session.run([found.values, found.lengths, found.scores]))
+        found = BeamSearch(step, tf.identity, state, source, tf.constant(limits), VOCABULARY).search(size, penalty)
+        values, lengths, scores = (part[:, 0] for part in session.run([found.values, found.lengths, found.scores]))
     return [tuple(row[:length]) for row, length in zip(values, lengths, strict=True)], scores
 
 
@@ -47,7 +47,9 @@ def test_beam_size_one_is_greedy_search():
 @pytest.mark.parametrize("penalty", [0.0, 1.0])
 def test_a_beam_that_holds_every_hypothesis_finds_the_best(penalty):
     candidates = [tokens for length in range(4) for tokens in product(WORDS, repeat=length)]
-    best = [max(candidates, key=lambda it: log_probability(i, it, 3) / (len(it) + 1) ** penalty) for i in range(12)]
+    best = [
+        max(candidates, key=lambda text: log_probability(i, text, 3) / (len(text) + 1) ** penalty) for i in range(12)
+    ]
     assert search([3] * 12, 50, penalty)[0] == best
     assert search([3] * 12, 1)[0] != best
 
@@ -70,7 +72,7 @@ def test_the_largest_are_found_in_any_block_and_never_in_the_padding(size):
     rows = np.random.default_rng(0).random((4, size), np.float32)
     rows[0, -5:] += 1
     rows[1] = np.arange(size) == size - 1
-    best, ids = (it.numpy() for it in largest(tf.constant(rows), 5))
+    best, ids = (part.numpy() for part in fast_top_k(tf.constant(rows), 5))
     np.testing.assert_array_equal(best, -np.sort(-rows)[:, :5])
     np.testing.assert_array_equal(np.take_along_axis(rows, ids, 1), best)
     assert all(len(set(row)) == 5 for row in ids)

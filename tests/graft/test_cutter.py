@@ -32,7 +32,7 @@ def hidden():
         ({"output": "total", "x": X}, "total:0 must have the batch as its first axis"),
     ],
 )
-def test_a_mistake_is_told_with_its_candidates(arguments, message):
+def test_a_mistake_is_reported_with_its_candidates(arguments, message):
     with saved():
         values = hidden()
         tf.reduce_mean(values, name="total")

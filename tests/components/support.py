@@ -7,7 +7,7 @@ from expframe.config.schema import DecodeConfig
 from expframe.core.tensorflow import tf, v1
 
 
-class Weights(dict):
+class RandomScope(dict):
     """A scope whose variables are random constants, which a test can read afterwards."""
 
     decode = DecodeConfig()
@@ -45,6 +45,8 @@ def apply(component, scope=None, **ports):
         return Features(placeholder, None if lengths is None else v1.placeholder_with_default(lengths, [None]))
 
     with tf.Graph().as_default(), v1.Session() as session:
-        given = {port: features(*it) if isinstance(it, tuple) else features(it) for port, it in ports.items()}
-        result = component.build(Weights() if scope is None else scope, **given)
-        return session.run({name: it for name, it in vars(result).items() if it is not None}, feed)
+        given = {
+            port: features(*value) if isinstance(value, tuple) else features(value) for port, value in ports.items()
+        }
+        result = component.build(RandomScope() if scope is None else scope, **given)
+        return session.run({name: value for name, value in vars(result).items() if value is not None}, feed)

@@ -24,12 +24,14 @@ def test_b_learns_ten_and_one_while_a_stays_as_it_was_even_after_it_is_deleted()
     weights = checkpoint(run)
     assert abs(weights["head/kernel"].item() - 10) < 0.01
     assert abs(weights["head/bias"].item() - 1) < 0.01
-    assert not changed(original, {name: it for name, it in weights.items() if name.startswith("base/")})
+    assert not changed(original, {name: value for name, value in weights.items() if name.startswith("base/")})
 
     shutil.rmtree("a")
     longer = expframe.train([at(run), "train.steps=140"])
     assert longer.step == 140
-    assert not changed(original, {name: it for name, it in checkpoint(longer).items() if name.startswith("base/")})
+    assert not changed(
+        original, {name: value for name, value in checkpoint(longer).items() if name.startswith("base/")}
+    )
     shutil.move(run.path, "moved")
     assert np.allclose(expframe.load("moved").predict([0.5, 1.0]), [1, 11], atol=0.02)
 
@@ -80,5 +82,5 @@ def test_the_stored_graph_holds_no_weights():
     freeze("model", "frozen.pb")
     for path in ("model", "frozen.pb"):
         run = train({"x": random(10, 300)}, f"path: {path}, output_tensors: {{y: y}}")
-        assert sum(it.stat().st_size for it in Path(run.path, "components/base").iterdir()) < 5000
+        assert sum(file.stat().st_size for file in Path(run.path, "components/base").iterdir()) < 5000
         assert (checkpoint(run)["base/fixed"] == random(300, 200)).all()

@@ -7,7 +7,7 @@ import pytest
 from expframe import UserError
 from expframe.core.tensorflow import tf, v1
 from expframe.graft.inspection import describe
-from tests.graft.support import Bench, freeze, grafted, random, saved, weight
+from tests.graft.support import GraftScope, freeze, grafted, random, saved, weight
 
 X = random(5, 3)
 
@@ -84,12 +84,14 @@ def test_a_saved_model_of_tensorflow_2_needs_only_its_path(keras_model):
 
 
 def test_gradients_through_two_keras_lstms_of_which_one_is_chunked_match_finite_differences(keras_model):
-    bench = Bench()
-    outputs = [bench.graft(keras_model[0], None, f"{it}/", {"batch_size": it}, x=random(5, 4, 3)) for it in ("auto", 2)]
-    with bench.graph.as_default():
-        bench.check_gradients(outputs[0].with_values(outputs[0].values + outputs[1].values))
-    assert len(bench.trainable) == 2 * 7
-    assert len(bench.variables) == 2 * 9
+    scope = GraftScope()
+    outputs = [
+        scope.graft(keras_model[0], None, f"{size}/", {"batch_size": size}, x=random(5, 4, 3)) for size in ("auto", 2)
+    ]
+    with scope.graph.as_default():
+        scope.check_gradients(outputs[0].with_values(outputs[0].values + outputs[1].values))
+    assert len(scope.trainable) == 2 * 7
+    assert len(scope.variables) == 2 * 9
 
 
 def test_each_signature_can_be_chosen_and_a_function_changes_no_variable():
@@ -104,7 +106,7 @@ def test_each_signature_can_be_chosen_and_a_function_changes_no_variable():
     shape = [tf.TensorSpec([None, 3])]
     functions = {"counting": counting, "negated": lambda x: {"scaled": -x * module.scale}}
     tf.saved_model.save(
-        module, "model", {name: tf.function(it, input_signature=shape) for name, it in functions.items()}
+        module, "model", {name: tf.function(function, input_signature=shape) for name, function in functions.items()}
     )
     assert np.allclose(grafted("model", "scaled", {"signature": "negated"}, x=X), -3 * X)
     assert np.allclose(grafted("model", "scaled", {"signature": "counting"}, x=X), 3 * X)

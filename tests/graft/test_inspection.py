@@ -18,7 +18,7 @@ def inspect(capsys, *arguments):
     return re.sub(r"(?<=\S) +", " ", capsys.readouterr().out)
 
 
-def test_a_checkpoint_shows_its_ends_switches_and_variables_and_a_block_that_works(capsys):
+def test_a_checkpoint_shows_its_endpoints_switches_and_variables_and_a_config_that_works(capsys):
     with saved():
         x, labels = v1.placeholder(tf.float32, [None, 3], "x"), v1.placeholder(tf.int32, [None], "labels")
         hidden = tf.nn.dropout(tf.nn.relu(x @ weight("w", 3, 4)), v1.placeholder(tf.float32, [], "rate"))
@@ -41,8 +41,8 @@ def test_a_run_is_described_and_neither_it_nor_vectors_need_tensorflow():
     run = expframe.train(["+experiment=graft", "train.steps=2", "run_dir=run"])
     write_vectors("vectors.txt", {"ant": [1, 2], "bee": [2, 1]})
     code = (
-        "import sys; from expframe.modes.dispatch import execute; from expframe.modes.job import resolve\n"
-        "for it in ('run', 'vectors.txt'): execute(resolve(['mode=inspect', f'input={it}']))\n"
+        "import sys; from expframe.cli import main\n"
+        "for path in ('run', 'vectors.txt'): main(['mode=inspect', f'input={path}'])\n"
         "print('tensorflow' in sys.modules)"
     )
     with process(program=("-c", code)) as child:

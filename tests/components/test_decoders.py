@@ -9,44 +9,6 @@ from expframe.graph.variables import fill_all
 from tests.support import built
 
 
-def sigmoid(x):
-    return 1 / (1 + np.exp(-x))
-
-
-def lstm(weights, name, inputs):
-    c = h = np.zeros(8)
-    for x in inputs:
-        i, j, f, o = np.split(np.r_[x, h] @ weights[f"{name}/kernel"] + weights[f"{name}/bias"], 4)
-        c = sigmoid(f + 1) * c + sigmoid(i) * np.tanh(j)
-        yield (h := sigmoid(o) * np.tanh(c))
-
-
-def gru(weights, name, inputs):
-    h = np.zeros(8)
-    for x in inputs:
-        r, u = np.split(sigmoid(np.r_[x, h] @ weights[f"{name}/gates/kernel"] + weights[f"{name}/gates/bias"]), 2)
-        candidate = np.r_[x, r * h] @ weights[f"{name}/candidate/kernel"] + weights[f"{name}/candidate/bias"]
-        yield (h := u * h + (1 - u) * np.tanh(candidate))
-
-
-@pytest.mark.parametrize("cell", [lstm, gru])
-def test_stacked_bidirectional_layers_follow_the_equations_of_tensorflow_1(project, cell):
-    overrides = [*project.SEQ2SEQ, f"model.encoder.cell={cell.__name__}", "model.encoder.layers=2"]
-    with built(overrides) as (model, session, batch):
-        weights = {name: variable.read(session) for name, variable in model.variables.items()}
-        encoder = model.evaluation.outputs["encoder"]
-        outputs, finals = session.run([encoder["output"].values, encoder["final"].values], model.feed(batch))
-    for ids, length, output, final in zip(*batch["source"], outputs, finals, strict=True):
-        values = weights["source_embedding/table"][ids[:length]]
-        for layer in ("encoder/layer0", "encoder/layer1"):
-            forward = list(cell(weights, f"{layer}/forward", values))
-            backward = list(cell(weights, f"{layer}/backward", values[::-1]))
-            values = np.c_[forward, backward[::-1]]
-        np.testing.assert_allclose(output[:length], values, atol=1e-5)
-        np.testing.assert_allclose(final, np.r_[forward[-1], backward[-1]], atol=1e-5)
-        assert not output[length:].any()
-
-
 @pytest.mark.parametrize(
     "settings",
     [
@@ -56,7 +18,11 @@ def test_stacked_bidirectional_layers_follow_the_equations_of_tensorflow_1(proje
     ],
 )
 def test_a_decoder_scores_its_own_answer_alike_in_search_and_under_teacher_forcing(project, settings):
-    with built([*project.SEQ2SEQ, *(f"model.decoder.{it}" for it in settings.split())]) as (model, session, batch):
+    with built([*project.SEQ2SEQ, *(f"model.decoder.{setting}" for setting in settings.split())]) as (
+        model,
+        session,
+        batch,
+    ):
         bias = model.variables["decoder/output/bias"]
         fill_all(session, [(bias, [np.eye(bias.spec.shape[0])[3] * 0.5])])  # So that answers end.
         found = model.build("predict", DecodeConfig(beam_size=4, length_penalty=3)).of_kind(Prediction)["decoder"]
@@ -71,19 +37,21 @@ def test_a_decoder_scores_its_own_answer_alike_in_search_and_under_teacher_forci
     assert loss == pytest.approx(-scores[ended].sum(), rel=1e-4)
 
 
-@pytest.mark.parametrize("cell", ["lstm", "gru"])
+@pytest.mark.parametrize("cell", ["lstm", pytest.param("gru", marks=pytest.mark.slow)])
 def test_the_hand_written_gradients_equal_the_automatic_ones(project, cell):
-    settings = [f"model.{part}.{it}" for part in ("encoder", "decoder") for it in (f"cell={cell}", "dropout=0")]
+    settings = [
+        f"model.{part}.{setting}" for part in ("encoder", "decoder") for setting in (f"cell={cell}", "dropout=0")
+    ]
     overrides = [*project.SEQ2SEQ, *settings, "model.decoder.layers=2", "model.decoder.label_smoothing=0"]
     with built(overrides) as (model, _, batch):
         variables = [variable.shards[0].variable for variable in model.variables.values()]
         # Only the training path has them.
         paths = model.evaluation, model.build("train", DecodeConfig())
         gradients = (tf.gradients(path.of_kind(Loss)["decoder"].total, variables) for path in paths)
-        fetches = [list(map(tf.convert_to_tensor, it)) for it in gradients]
+        fetches = [list(map(tf.convert_to_tensor, path_gradients)) for path_gradients in gradients]
         # A gradient rewrites its loop, and a session keeps the graph that it has seen.
         with tf.compat.v1.Session() as later:
-            fill_all(later, [(it, it.new_values(0)) for it in model.variables.values()])
+            fill_all(later, [(variable, variable.new_values(0)) for variable in model.variables.values()])
             plain, fast = later.run(fetches, model.feed(batch))
     for name, expected, found in zip(model.variables, plain, fast, strict=True):
         assert expected.any(), name

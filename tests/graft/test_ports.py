@@ -4,7 +4,7 @@ import pytest
 from expframe.components import Features
 from expframe.core.tensorflow import tf, v1
 from expframe.data.vocabulary import SPECIALS, Vocabulary
-from tests.graft.support import Bench, grafted, random, saved, weight
+from tests.graft.support import GraftScope, grafted, random, saved, weight
 
 WORDS = [*SPECIALS.values(), "ant", "bee"]
 IDS, LENGTHS = np.array([[4, 5, 4], [5, 0, 0]], np.int32), [3, 1]
@@ -42,7 +42,7 @@ def test_an_output_of_unknown_shape_asks_for_it():
     with pytest.raises(ValueError, match=r"output_shapes: \{y: "):
         grafted(x=random(5, 3))
     for shape in ([None, 3], [3]):
-        assert Bench().graft(x=random(5, 3), settings={"output_shapes": {"y": shape}}).width == 3
+        assert GraftScope().graft(x=random(5, 3), settings={"output_shapes": {"y": shape}}).width == 3
 
 
 def reader(length=None):
@@ -53,10 +53,10 @@ def reader(length=None):
 
 
 def read(vocabulary, **settings):
-    bench = Bench()
-    text = bench.wire(IDS, LENGTHS, vocabulary)
-    output = bench.graft(ids=text, lengths=Features(text.lengths), settings=settings)
-    values, lengths = bench.run([output.values, output.lengths])
+    scope = GraftScope()
+    text = scope.wire(IDS, LENGTHS, vocabulary)
+    output = scope.graft(ids=text, lengths=Features(text.lengths), settings=settings)
+    values, lengths = scope.run([output.values, output.lengths])
     assert (values[:, 0, 1] == lengths).all()
     return values[..., 0].tolist(), lengths.tolist()
 
