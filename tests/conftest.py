@@ -1,5 +1,6 @@
 import gc
 import os
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -39,12 +40,24 @@ def project(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def trained(tmp_path_factory):
+def module_folder(tmp_path_factory):
+    """Gives a fixture that outlives one test a working folder and a cache of its own, within a `with` block."""
+
+    @contextmanager
+    def enter():
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("EXPFRAME_CACHE", str(tmp_path_factory.mktemp("cache")))
+            patch.chdir(tmp_path_factory.mktemp("module"))
+            yield Path.cwd()
+
+    return enter
+
+
+@pytest.fixture(scope="session")
+def trained(module_folder):
     """A run that has learned its corpus. Tests that write to it take a copy."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("EXPFRAME_CACHE", str(tmp_path_factory.mktemp("cache")))
-        project = Project(tmp_path_factory.mktemp("trained"), pairs=2000)
-        patch.chdir(project.path)
+    with module_folder() as folder:
+        project = Project(folder, pairs=2000)
         return project.train(
             "train.steps=400",
             "train.eval_every=400",

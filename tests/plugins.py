@@ -76,7 +76,7 @@ class TableWatcher(tf.compat.v1.train.SessionRunHook):
     """Notes what the counter reads when a session begins and ends."""
 
     def begin(self):
-        self.table = next(it for it in tf.compat.v1.global_variables() if it.op.name == "counter/table")
+        self.table = tf.compat.v1.global_variables("counter/table:")[0]
 
     def after_create_session(self, session, coord):
         self.end(session)

@@ -1,5 +1,6 @@
 """A tiny project to train in, and ways to look into runs."""
 
+import json
 import os
 import random
 import shutil
@@ -12,8 +13,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import yaml
 
 import expframe
+from expframe.cli import main
 from expframe.config.overrides import assignment
 
 CHECKOUT = Path(__file__).parent.parent
@@ -35,6 +38,12 @@ def write_lines(path, lines):
 
 def write_vectors(path, vectors):
     write_lines(path, (" ".join([word, *map(str, vector)]) for word, vector in vectors.items()))
+
+
+def write_experiment(name, **config):
+    path = Path("conf", "experiment", f"{name}.yaml")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("# @package _global_\n" + yaml.safe_dump(config | {"logging": {"samples": 0}}, sort_keys=False))
 
 
 class Project:
@@ -106,6 +115,24 @@ def checkpoint(run, step=None):
     return {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map()}
 
 
+def export(run):
+    """Exports a run beside its folder, and returns a function that calls a signature with lists and gives lists."""
+    from expframe.core.tensorflow import tf
+
+    folder = f"{run.path}.saved_model"
+    assert main(["mode=export", at(run), assignment("output", folder)]) == 0
+    model = tf.saved_model.load(folder)
+
+    def call(inputs, signature="serving_default"):
+        function = model.signatures[signature]
+        specs = function.structured_input_signature[1]
+        outputs = function(**{name: tf.constant(inputs[name], spec.dtype) for name, spec in specs.items()})
+        lists = {name: value.numpy().tolist() for name, value in outputs.items()}
+        return json.loads(json.dumps(lists, default=bytes.decode))
+
+    return call
+
+
 def changed(before, after):
     """The names of the tensors that differ in any bit."""
     assert before.keys() == after.keys()
@@ -146,7 +173,7 @@ def wait_for(path, child):
 
 @contextmanager
 def built(overrides):
-    """A project's model in a session, with its first values and a batch of its dev set."""
+    """A project's model in a session, with its initial weights and a batch of its dev set."""
     from expframe.core.tensorflow import tf, v1
     from expframe.data.batches import BatchEncoder
     from expframe.data.corpus import Corpus
@@ -159,9 +186,9 @@ def built(overrides):
     config = resolve(overrides).config
     corpus = Corpus.read(config.data)
     with tf.Graph().as_default(), v1.Session(config=session_config()) as session:
-        first = FirstRunResources(config, corpus, Path(tempfile.mkdtemp(dir=".")))
-        model = Model(config, fit_fields(corpus, first), first)
-        first.bind(variable.spec for variable in model.variables.values())
+        resources = FirstRunResources(config, corpus, Path(tempfile.mkdtemp(dir=".")))
+        model = Model(config, fit_fields(corpus, resources), resources)
+        resources.bind(variable.spec for variable in model.variables.values())
         new = {name: partial(variable.new_values, config.seed) for name, variable in model.variables.items()}
-        fill_all(session, ((model.variables[name], values()) for name, values in (new | first.weights).items()))
+        fill_all(session, ((model.variables[name], values()) for name, values in (new | resources.weights).items()))
         yield model, session, BatchEncoder(corpus.dev, model.fields).batch(np.arange(len(corpus.dev)))

@@ -1,19 +1,19 @@
-"""The schema of `data`."""
+"""The schema of `data`. The names of kinds, tokenizers and formats are open sets, and are checked after it."""
 
 from dataclasses import dataclass, field
 from typing import Literal
 
 from expframe.config.model import RunPart
 from expframe.config.structure import Count, Natural, Plugin
-from expframe.core.errors import suggest
 from expframe.files.locations import Location, is_local, parse
 
 SPLITS = ("train", "dev", "test")
-TOKEN_KINDS = ("text", "label", "tags")
 
 
 @dataclass(frozen=True)
 class SpecialsConfig:
+    """Which tokens of a word list play the special roles."""
+
     pad: str | None = None
     """The list's token for padding."""
     unk: str | None = None
@@ -26,6 +26,8 @@ class SpecialsConfig:
 
 @dataclass(frozen=True)
 class VocabConfig:
+    """How a field gets its vocabulary on the first run."""
+
     min_count: Count = 1
     """Rarer tokens become the unknown token."""
     max_size: Count | None = None
@@ -47,15 +49,17 @@ class VocabConfig:
 
 @dataclass(frozen=True)
 class FieldConfig:
-    kind: Literal["text", "label", "tags", "number", "array"] = "text"
-    """What the field holds. `tags` are a label for each token, separated by spaces."""
+    """One named part of an example, such as a source sentence or a label."""
+
+    kind: str = "text"
+    """What the field holds: `text`, `label`, `tags` (a label for each token), `number` or `array`."""
     answer: bool = False
     """Whether the model is to predict it. Answers are absent in prediction."""
     column: Count | str | None = None
     """Where a one-file corpus holds it: a name, or a number from 1. By default, the field's own name."""
-    tokenizer: Literal["punctuation", "whitespace", "character", "sentencepiece"] = "punctuation"
+    tokenizer: str = "punctuation"
     """`punctuation` splits marks from words and rejoins them in output; `whitespace` is for tokenised text;
-    `sentencepiece` learns `vocab.max_size` subwords, or 8,000, on the first run."""
+    `character` gives characters; `sentencepiece` learns `vocab.max_size` subwords, or 8,000, on the first run."""
     lowercase: bool = False
     """Fold to lower case, references too."""
     vocab: VocabConfig = field(default_factory=VocabConfig)
@@ -68,18 +72,14 @@ class FieldConfig:
     `vocab.same_as`, only the settings."""
 
     def __post_init__(self) -> None:
-        if self.kind != "array" and (self.dtype != "auto" or self.length):
-            raise ValueError("`dtype` and `length` are for fields of kind array.")
-        if self.kind not in TOKEN_KINDS and self.vocab != VocabConfig():
-            raise ValueError(f"a field of kind {self.kind} has no `vocab`.")
-        if self.tokenizer == "sentencepiece" and (self.kind != "text" or self.vocab.from_vectors or self.vocab.path):
-            raise ValueError("subwords are learned from a text, so they cannot come from `vocab.path` or vectors.")
         if self.from_run and (self.vocab.from_vectors or self.vocab.path):
             raise ValueError("`from_run` gives the vocabulary, so `vocab` cannot.")
 
 
 @dataclass(frozen=True)
 class DataConfig:
+    """What an example consists of, and where the examples of each split are."""
+
     fields: dict[str, FieldConfig] = field(default_factory=dict)
     """The named parts of an example."""
     train: dict[str, str] = field(default_factory=dict)
@@ -94,8 +94,9 @@ class DataConfig:
     """Checksums by relative path, for the files that are downloaded when `root` is a URL."""
     encoding: str = "utf-8"
     """The encoding of text files."""
-    format: Literal["auto", "csv", "tsv", "jsonl", "labelled"] = "auto"
-    """Of a text file that holds all fields. `labelled` is a label, white space and then the text."""
+    format: str = "auto"
+    """Of a text file that holds all fields: `auto`, `csv`, `tsv`, `jsonl`, or `labelled` for a label, white space
+    and then the text."""
     header: bool | Literal["auto"] = "auto"
     """Whether a CSV or TSV file has a row of column names."""
     reader: Plugin | None = None
@@ -111,24 +112,10 @@ class DataConfig:
         try:
             "".encode(self.encoding)
         except LookupError:
-            raise ValueError(f"{self.encoding!r} is no encoding. Try utf-8, latin-1 or cp1252.") from None
-        for name, config in self.fields.items():
+            raise ValueError(f"{self.encoding!r} is not an encoding. Try utf-8, latin-1 or cp1252.") from None
+        for name in self.fields:
             if not name.isidentifier() or name == "path":
                 raise ValueError(f"a field cannot be called {name!r}. Use letters, digits and _, and not 'path'.")
-            numbers = [other for other, it in self.fields.items() if it.kind == "number"]
-            if config.length not in (None, *numbers):
-                raise ValueError(
-                    f"fields.{name}.length must name a number field. {suggest(str(config.length), numbers)}"
-                )
-            others = [other for other in self.vocabulary_owners if other != name]
-            if config.vocab.same_as not in (None, *others):
-                raise ValueError(
-                    f"fields.{name}.vocab.same_as must name another field with a vocabulary of its own. "
-                    + suggest(str(config.vocab.same_as), others)
-                )
-            owner = self.fields[config.vocab.same_as or name]
-            if (owner.tokenizer == "sentencepiece") != (config.tokenizer == "sentencepiece"):
-                raise ValueError(f"fields.{name} and {config.vocab.same_as} must both have subwords, or neither.")
 
     def files(self, split: str) -> dict[str, str]:
         """A split's locations, with `root` applied and local paths made absolute."""
@@ -144,11 +131,6 @@ class DataConfig:
         resolved = str((Location(self.root or "").path / path).absolute())
         # The entries that a user's reader takes need not be paths at all.
         return resolved if self.reader is None or parse(resolved).path.exists() else location
-
-    @property
-    def vocabulary_owners(self) -> list[str]:
-        """The fields that have a vocabulary of their own."""
-        return [name for name, it in self.fields.items() if it.kind in TOKEN_KINDS and not it.vocab.same_as]
 
     @property
     def inputs(self) -> list[str]:

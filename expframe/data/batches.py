@@ -1,4 +1,4 @@
-"""Which examples go together, and in what order."""
+"""Groups examples into batches, in an order that a restore can compute from the seed and the step alone."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,21 +6,21 @@ import numpy as np
 
 from expframe.config.schema import TrainConfig
 from expframe.data.columns import Examples
-from expframe.data.fields import Batch, Field, TokenField
+from expframe.data.fields import Batch, Field, token_fields
 
 # Examples are sorted by length within pools of this many batches: padding stays low, and batches differ each epoch.
 _POOL = 100
 
 
 def by_length(examples: Examples, indices: np.ndarray, batch_size: int) -> list[np.ndarray]:
-    """`indices` in batches of like length. The last field counts most: it is the answer, which costs most."""
+    """`indices` in batches of similar length. The last field sorts first: it is the answer, which costs most."""
     if examples.lengths:
         indices = indices[np.lexsort([lengths[indices] for lengths in examples.lengths.values()])]
     return [indices[start : start + batch_size] for start in range(0, len(indices), batch_size)]
 
 
 class BatchOrder:
-    """The examples of each training step, as a function of the seed and the step alone."""
+    """The examples of each training step, for batches of a fixed number of examples."""
 
     def __init__(self, examples: Examples, batch_size: int, seed: int) -> None:
         self._examples = examples
@@ -33,7 +33,7 @@ class BatchOrder:
         """The batch that follows `step` earlier ones."""
         epoch, position = divmod(step, self.steps_per_epoch)
         if epoch != self._epoch:
-            self._begin(epoch)
+            self._shuffle(epoch)
         pool, batch = divmod(int(self._order[position]), _POOL)
         # A pool is sorted when it is first needed, so that a restore does no work for earlier batches.
         if pool not in self._pools:
@@ -41,7 +41,7 @@ class BatchOrder:
             self._pools[pool] = by_length(self._examples, self._shuffled[pool * size :][:size], self._batch_size)
         return self._pools[pool][batch]
 
-    def _begin(self, epoch: int) -> None:
+    def _shuffle(self, epoch: int) -> None:
         random = np.random.RandomState([self._seed, epoch])
         self._epoch = epoch
         self._shuffled = random.permutation(len(self._examples))
@@ -50,14 +50,14 @@ class BatchOrder:
 
 
 class TokenBatchOrder:
-    """The same, for batches that are filled to a number of tokens.
+    """The examples of each training step, for batches that are filled to a number of tokens.
 
     The examples are sorted by length and cut at places that follow from the lengths alone, so every epoch has as many
     steps. Which examples of one length fall together, and the order of the batches, differ from epoch to epoch.
     """
 
     def __init__(self, lengths: Sequence[np.ndarray], tokens: int, seed: int) -> None:
-        """`lengths` has each example's, for each field."""
+        """`lengths` has an array for each field, with the length of each example."""
         self._lengths = lengths
         self._longest = np.maximum.reduce(lengths)
         self._seed = seed
@@ -84,12 +84,12 @@ def training_order(examples: Examples, fields: Mapping[str, Field], train: Train
     """A step's examples are those of all the batches that it accumulates."""
     if train.batch_tokens is None:
         return BatchOrder(examples, train.batch_size * train.accumulate, seed)
-    lengths = [it.ids(examples).lengths[examples.rows] for it in fields.values() if isinstance(it, TokenField)]
+    lengths = [field.ids(examples).lengths[examples.rows] for field in token_fields(fields).values()]
     return TokenBatchOrder(lengths, train.batch_tokens * train.accumulate, seed)
 
 
 class BatchEncoder:
-    """Makes batches of some examples."""
+    """Turns examples into the padded arrays that the graph is fed. Making one checks that all of them fit."""
 
     def __init__(self, examples: Examples, fields: Mapping[str, Field]) -> None:
         self._rows = examples.rows

@@ -1,13 +1,15 @@
-"""A field's values over a whole split, held compactly and apart from any vocabulary."""
+"""How the examples of a split are held in memory: as one compact column for each field."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
-# Whole columns are worked through in blocks of about this many values, so that no copy of one is ever made.
+# Whole columns are processed in blocks of about this many values, so that no copy of one is ever made.
 _BLOCK = 1 << 22
 
 
@@ -19,7 +21,10 @@ def blocks(rows: int, values: int) -> Iterator[slice]:
 
 @dataclass(frozen=True, eq=False)
 class TokenColumn:
-    """Example `i` is `types[j]` for each `j` in `ids[offsets[i] : offsets[i + 1]]`."""
+    """Tokenised text, independent of any vocabulary. `types` lists each different token once.
+
+    Example `i` is `types[j]` for each `j` in `ids[offsets[i] : offsets[i + 1]]`.
+    """
 
     types: list[str]
     ids: np.ndarray
@@ -54,7 +59,7 @@ class TokenColumn:
 
 @dataclass(frozen=True, eq=False)
 class ArrayColumn:
-    """Example `i` is `values[i]`."""
+    """Numbers of one shape, in the type that they were stored in. Example `i` is `values[i]`."""
 
     values: np.ndarray
 
@@ -71,9 +76,82 @@ class ArrayColumn:
 Column = TokenColumn | ArrayColumn
 
 
+class InvalidRow(ValueError):
+    """A row of an array that its field cannot take."""
+
+    def __init__(self, row: int, message: str) -> None:
+        super().__init__(message)
+        self.row = row
+
+
+class ColumnBuilder(ABC):
+    """Checks the raw values of one field as a reader yields them, and gathers them into a column."""
+
+    @abstractmethod
+    def add(self, value: object) -> None:
+        """Raises a ValueError whose message completes the sentence "field NAME ..."."""
+
+    @abstractmethod
+    def finish(self) -> Column: ...
+
+    def from_array(self, values: np.ndarray) -> Column:
+        """The column of an array that has a row for each example."""
+        for row, value in enumerate(values):
+            try:
+                self.add(value)
+            except ValueError as error:
+                raise InvalidRow(row, str(error)) from error
+        return self.finish()
+
+
+class IdColumn:
+    """A token column as vocabulary ids. Each of its types stands for a run of ids: one, or a word's subwords."""
+
+    def __init__(self, column: TokenColumn, ids: np.ndarray, sizes: np.ndarray) -> None:
+        """`ids` holds the runs end to end, and `sizes` the length of each."""
+        self._column, self._ids, self._sizes = column, ids, sizes
+        self._starts = np.cumsum(sizes) - sizes
+
+    @classmethod
+    def from_types(cls, column: TokenColumn, runs: Sequence[Sequence[int]]) -> "IdColumn":
+        """From the ids of each of the column's types."""
+        return cls(column, np.fromiter(chain.from_iterable(runs), np.int32), np.fromiter(map(len, runs), np.int64))
+
+    @classmethod
+    def from_examples(cls, runs: Sequence[Sequence[int]]) -> "IdColumn":
+        """From the ids of each example, for a tokenizer that needs a token's context."""
+        return cls.from_types(TokenColumn([], np.arange(len(runs)), np.arange(len(runs) + 1)), runs)
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """The number of ids in each example."""
+        column = self._column
+        if (self._sizes == 1).all():
+            return column.lengths
+        lengths = np.empty(len(column), np.int32)
+        for block in blocks(len(column), len(column.ids)):
+            offsets = column.offsets[block.start : block.stop + 1]
+            before = np.r_[0, np.cumsum(self._sizes[column.ids[offsets[0] : offsets[-1]]])]
+            lengths[block] = np.diff(before[offsets - offsets[0]])
+        return lengths
+
+    def padded(self, rows: np.ndarray, pad: int) -> np.ndarray:
+        """[rows, time], with at least one column so that no loop in the graph is empty."""
+        column, lengths = self._column, self.lengths[rows]
+        types = column.ids[_concatenated_ranges(column.offsets[rows], column.lengths[rows])]
+        mask = np.arange(max(1, lengths.max())) < lengths[:, None]
+        batch = np.full(mask.shape, pad, np.int32)
+        batch[mask] = self._ids[_concatenated_ranges(self._starts[types], self._sizes[types])]
+        return batch
+
+
+def _concatenated_ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    return np.repeat(starts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
+
+
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """Some rows of a set of columns."""
+    """Some rows of a set of columns. Selecting examples copies no column."""
 
     columns: Mapping[str, Column]
     rows: np.ndarray
@@ -92,6 +170,6 @@ class Examples:
         }
 
     def digest(self) -> str:
-        """Identifies the content, whatever the files' names, compression and line ends."""
+        """Identifies the content, whatever the files' names, compression and line ends. Runs store it."""
         parts = (self.columns[name].digest(self.rows) for name in sorted(self.columns))
         return hashlib.sha256(b"".join(parts)).hexdigest()

@@ -1,6 +1,5 @@
 """The training and dev examples of a run."""
 
-import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 
@@ -9,12 +8,15 @@ import numpy as np
 from expframe.config.data import DataConfig
 from expframe.core.console import say, warn
 from expframe.core.errors import UserError
-from expframe.data.columns import Examples, TokenColumn
+from expframe.data.columns import Examples
+from expframe.data.fields import declare_fields, token_fields
 from expframe.data.reading import read_split
 
 
 @dataclass(frozen=True)
 class Corpus:
+    """The usable training examples, and a dev set that is read from its own files or split off them."""
+
     data: DataConfig
     train: Examples
     dev: Examples
@@ -24,8 +26,10 @@ class Corpus:
         if not data.train:
             wanted = " ".join(f"data.train.{name}=FILE" for name in data.fields)
             raise UserError(f"there is no training data. Add {wanted} to the command.")
-        train = _usable(read_split(data, "train"), data.max_length)
-        _point_out_lookalikes(data, train)
+        train = _drop_unusable(read_split(data, "train"), data.max_length)
+        for field in declare_fields(data).values():
+            for warning in field.warnings(train):
+                warn(warning)
         if data.dev:
             return cls(data, train, read_split(data, "dev"))
         if len(train) < 2:
@@ -41,27 +45,13 @@ class Corpus:
     def counts(self, owner: str) -> Counter[str]:
         """How often training holds each token, over the fields that use `owner`'s vocabulary."""
         counts: Counter[str] = Counter()
-        for name, column in self.train.columns.items():
-            if owner == (self.data.fields[name].vocab.same_as or name) and isinstance(column, TokenColumn):
-                counts.update(column.counts(self.train.rows))
+        for field in token_fields(declare_fields(self.data)).values():
+            if field.owner == owner:
+                counts.update(field.column(self.train).counts(self.train.rows))
         return counts
 
 
-def _point_out_lookalikes(data: DataConfig, train: Examples) -> None:
-    for name, column in train.columns.items():
-        if data.fields[name].kind != "label" or not isinstance(column, TokenColumn):
-            continue
-        seen: dict[str, str] = {}
-        for label in column.types:
-            if (other := seen.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)) != label:
-                warn(
-                    f"field {name} has both {other!r} and {label!r}, which are two classes. If they should be one, "
-                    f"correct the file; data.fields.{name}.lowercase=true joins those that differ in case."
-                )
-                break
-
-
-def _usable(examples: Examples, max_length: int) -> Examples:
+def _drop_unusable(examples: Examples, max_length: int) -> Examples:
     empty, overlong = np.zeros((2, len(examples)), bool)
     for lengths in examples.lengths.values():
         empty |= lengths == 0

@@ -1,66 +1,45 @@
-"""Tokens and the rows that they stand for."""
+"""Maps tokens to the rows of a table and back, in Python and inside an exported graph."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
+from typing import Any, Protocol
 
 import numpy as np
 
-from expframe.config.data import FieldConfig
-from expframe.core.errors import UserError, suggest
-from expframe.data.subwords import DEFAULT_SIZE, Subwords
+from expframe.core.tensorflow import Tensor, tf, v1
 
 SPECIALS = {"pad": "<pad>", "unk": "<unk>", "bos": "<s>", "eos": "</s>"}
 NO_CLASS = -1
 """The id of an answer's label or tag that training never had. No prediction can match it."""
 
 
+class SubwordModel(Protocol):
+    """What a tokenizer has learned about splitting words into the tokens of a vocabulary."""
+
+    @property
+    def model(self) -> bytes:
+        """Its serialised form."""
+
+    def split(self, words: Sequence[str]) -> list[list[int]]:
+        """The rows of each word's subwords."""
+
+
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
+    """The tokens or classes of a field. A token's place in `tokens` is its id, and its row in an embedding."""
+
     name: str
     """The field that it belongs to."""
     tokens: Sequence[str]
-    """In row order."""
     specials: Mapping[str, str]
     """The token that plays each role: `pad`, `unk`, `bos` (start) and `eos` (end). Classes have none."""
     listed: int | None = None
-    """How many of the tokens are someone else's list. Special ones that it lacked follow those."""
-    subwords: Subwords | None = None
+    """How many of the tokens came from a word list. Special tokens that the list lacked follow those."""
+    subwords: SubwordModel | None = None
     """What splits words into these tokens, if they are subwords."""
-
-    @classmethod
-    def from_counts(cls, name: str, counts: Mapping[str, int], field: FieldConfig) -> "Vocabulary":
-        """The special tokens, then the others from the commonest down. Classes are in their natural order."""
-        specials = _specials_of(field)
-        if field.tokenizer == "sentencepiece":
-            key = f"data.fields.{name}.vocab.max_size"
-            subwords = Subwords.learn(counts, field.vocab.max_size or DEFAULT_SIZE, specials, key)
-            return cls(name, subwords.pieces, specials, subwords=subwords)
-        least, reserved = field.vocab.min_count, set(specials.values())
-        tokens = sorted(token for token, count in counts.items() if count >= least and token not in reserved)
-        # Two stable sorts take a fraction of the time and memory of one by pairs.
-        tokens = sorted(tokens, key=counts.__getitem__, reverse=True)[: field.vocab.max_size]
-        if field.kind != "text":
-            tokens.sort(key=int if are_whole_numbers(tokens) else str)
-        return cls(name, [*specials.values(), *tokens], specials)
-
-    @classmethod
-    def from_list(cls, name: str, words: list[str], field: FieldConfig) -> "Vocabulary":
-        """Someone else's list, whose order is that of their table's rows."""
-        named = {role: token for role, token in asdict(field.vocab.specials).items() if token is not None}
-        specials = _specials_of(field) | named
-        absent = [token for token in dict.fromkeys(specials.values()) if token not in words]
-        for role, token in named.items():
-            if token in absent:
-                marked = [word for word in words[:1000] + words[1000:][-10:] if not word.isalnum() or word.isupper()]
-                raise UserError(
-                    f"data.fields.{name}.vocab.specials.{role}: {token} is not in {field.vocab.path}. "
-                    + suggest(token, marked)
-                )
-        return cls(name, [*words, *absent], specials, len(words))
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -72,7 +51,7 @@ class Vocabulary:
         return self._special_rows[role]
 
     def token_counts(self, counts: Counter[str]) -> Counter[str]:
-        """From how often a text holds each word."""
+        """How often a text holds each token, given how often it holds each word."""
         if self.subwords is None:
             return counts
         pieces = Counter[str]()
@@ -109,11 +88,42 @@ def first_rows(tokens: Sequence[str], wanted: set[str]) -> dict[str, int]:
     return {tokens[row]: row for row in reversed(rows)}
 
 
-def are_whole_numbers(tokens: Iterable[str]) -> bool:
-    return all(re.fullmatch(r"0|-?[1-9][0-9]*", token) for token in tokens)
+class LookupTables:
+    """The vocabularies of an exported graph. They are held in variables, so the graph does not grow with them."""
+
+    def __init__(self) -> None:
+        self._tables: dict[str, Any] = {}
+        self._tokens: dict[str, Tensor] = {}
+        self._values: list[tuple[Tensor, np.ndarray]] = []
+
+    def ids(self, vocabulary: Vocabulary, tokens: Tensor) -> Tensor:
+        """The same as `Vocabulary.lookup`."""
+        name = vocabulary.name
+        if name not in self._tables:
+            rows = first_rows(vocabulary.tokens, set(vocabulary.tokens) - set(vocabulary.specials.values()))
+            keys = self._variable(f"{name}/keys", _byte_strings(rows))
+            values = self._variable(f"{name}/rows", np.array(list(rows.values()), np.int64))
+            # Loading the SavedModel restores the variables, and then fills the table from them.
+            initializer = tf.lookup.KeyValueTensorInitializer(keys, values)
+            self._tables[name] = tf.lookup.StaticHashTable(initializer, vocabulary.unknown)
+        return tf.cast(self._tables[name].lookup(tokens), tf.int32)
+
+    def tokens(self, vocabulary: Vocabulary, ids: Tensor) -> Tensor:
+        name = vocabulary.name
+        if name not in self._tokens:
+            self._tokens[name] = self._variable(f"{name}/tokens", _byte_strings(vocabulary.tokens))
+        return tf.gather(self._tokens[name], ids)
+
+    def fill(self, session: "v1.Session") -> None:
+        for variable, value in self._values:
+            session.run(variable.initializer, {variable.initial_value: value})
+
+    def _variable(self, name: str, value: np.ndarray) -> Tensor:
+        fed = v1.placeholder(tf.as_dtype(value.dtype), value.shape)
+        variable = v1.Variable(fed, trainable=False, name=f"expframe/vocab/{name}", use_resource=True)
+        self._values.append((variable, value))
+        return variable
 
 
-def _specials_of(field: FieldConfig) -> dict[str, str]:
-    if field.kind == "text":
-        return dict(SPECIALS)
-    return {} if field.answer else {"unk": SPECIALS["unk"]}
+def _byte_strings(tokens: Iterable[str]) -> np.ndarray:
+    return np.array([token.encode() for token in tokens], object)

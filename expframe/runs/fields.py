@@ -1,63 +1,40 @@
-"""The fields and vocabularies that a run keeps."""
+"""Stores the fitted fields in a run folder, and restores them. run.json has their facts, and vocab/ their files."""
 
-import hashlib
 from collections.abc import Mapping
+from dataclasses import replace
 
-from expframe.config.data import TOKEN_KINDS, DataConfig
+from expframe.config.data import DataConfig, FieldConfig
+from expframe.config.structure import structure
+from expframe.config.tree import lookup
 from expframe.core.errors import UserError
-from expframe.data.fields import ArrayField, Field, TokenField
-from expframe.data.subwords import Subwords, as_word
-from expframe.data.tokenizers import JOINER
-from expframe.data.vocabulary import Vocabulary
-from expframe.files.outputs import replacing, write_text
+from expframe.data.fields import Field, TokenField, build_fields, declare_field
 from expframe.runs.folder import RunFolder
 
-
-def load_vocabulary(folder: RunFolder, field: str) -> Vocabulary:
-    """The stored vocabulary of a field, under the name of the field that owns it."""
-    path, facts = folder.path / "vocab" / f"{field}.txt", folder.manifest().fields[field]
-    if not path.is_file():
-        raise UserError(f"{path} is missing, and the run's weights mean nothing without it.")
-    tokens = path.read_bytes().decode().split("\n")[:-1]
-    if len(tokens) != facts["size"]:
-        raise UserError(f"{path} has {len(tokens):,} tokens, and the run was trained with {facts['size']:,}.")
-    subwords = None
-    if facts.get("subwords"):
-        model = path.with_suffix(".model")
-        if not model.is_file() or hashlib.sha256(content := model.read_bytes()).hexdigest() != facts["subwords"]:
-            raise UserError(f"{model} is missing or damaged, and the run cannot read text without it.")
-        subwords = Subwords(content)
-    return Vocabulary(facts["owner"], tokens, facts["specials"], facts["listed"], subwords)
+_FOLDER = "vocab"
 
 
-def load_fields(folder: RunFolder, data: DataConfig) -> dict[str, Field]:
-    facts, vocabularies = (
-        folder.manifest().fields,
-        {name: load_vocabulary(folder, name) for name in data.vocabulary_owners},
+def save_fields(run: RunFolder, fields: Mapping[str, Field]) -> None:
+    for field in fields.values():
+        field.save(run.path / _FOLDER)
+
+
+def load_fields(run: RunFolder, data: DataConfig) -> dict[str, Field]:
+    facts = run.manifest().fields
+    return build_fields(
+        data,
+        lambda field: field.load_vocabulary(run.path / _FOLDER, facts[field.name]),
+        lambda field: field.restore(facts[field.name]),
     )
-    return {
-        name: TokenField(name, config, vocabularies[config.vocab.same_as or name])
-        if config.kind in TOKEN_KINDS
-        else ArrayField(name, config, tuple(facts[name]["shape"]), facts[name]["dtype"])
-        for name, config in data.fields.items()
-    }
 
 
-def save_fields(folder: RunFolder, fields: Mapping[str, Field]) -> None:
-    for name, field in fields.items():
-        if field.vocabulary is not None:
-            write_text(folder.path / "vocab" / f"{name}.txt", "\n".join(field.vocabulary.tokens) + "\n")
-            if field.vocabulary.subwords:
-                with replacing(folder.path / "vocab" / f"{name}.model") as file:
-                    file.write(field.vocabulary.subwords.model)
+def load_token_field(run: RunFolder, name: str) -> TokenField:
+    """One field with its vocabulary, as the run's own config declares it."""
+    key = f"data.fields.{name}"
+    field = declare_field(name, structure(FieldConfig, lookup(run.config(), key), key))
+    if not isinstance(field, TokenField):
+        raise UserError(f"field {name} of {run} is of kind {field.config.kind}, and has no vocabulary.")
+    return replace(field, vocabulary=field.load_vocabulary(run.path / _FOLDER, run.manifest().fields[name]))
 
 
-def rows_by_word(folder: RunFolder, field: str) -> dict[str, int]:
-    """A punctuation mark has a row for each way of touching its neighbours. The commonest stands for it."""
-    vocabulary = load_vocabulary(folder, field)
-    rows: dict[str, int] = {}
-    specials = set(vocabulary.specials.values())
-    for row, token in enumerate(vocabulary.tokens):
-        if token and token not in specials:
-            rows.setdefault(as_word(token) if vocabulary.subwords else token.strip(JOINER) or token, row)
-    return rows
+def rows_by_word(run: RunFolder, name: str) -> dict[str, int]:
+    return load_token_field(run, name).rows_by_word()

@@ -1,4 +1,4 @@
-"""Spells out `from_run`: the settings that a component or a field takes from another run."""
+"""Expands `from_run` into the settings that a component or a field takes from another run."""
 
 from copy import deepcopy
 from typing import Any
@@ -7,9 +7,10 @@ from expframe.config.model import RunPart
 from expframe.config.structure import TARGET, structure, unstructure
 from expframe.config.tree import Tree, lookup
 from expframe.core.errors import UserError, suggest
+from expframe.data.fields import FIELD_KINDS
 from expframe.runs.folder import RunFolder
 
-# How a part was begun and trained there, and where its data lay, says nothing of how it is used here.
+# How a part was initialised and trained there, and where its data lay, says nothing of how it is used here.
 _NOT_TAKEN = {
     "model": ("init", "freeze", "lr_scale", "loss_weight", "from_run"),
     "data.fields": ("column", "answer", "vocab", "from_run"),
@@ -17,7 +18,7 @@ _NOT_TAKEN = {
 
 
 def with_parts_of_runs(tree: Tree, own: RunFolder | None) -> Tree:
-    """The tree with those settings under the ones that it gives itself.
+    """The tree with those settings filled in, wherever it does not give its own.
 
     A run that has begun takes them from its own stored config, because the other run may be gone.
     """
@@ -33,9 +34,9 @@ def with_parts_of_runs(tree: Tree, own: RunFolder | None) -> Tree:
             if _is_taken_from(settings, part):
                 part = RunPart(**settings["from_run"])
             elif node.keys() & {TARGET, "kind"} and part.name and not RunFolder(part.path).is_run:
-                continue  # Spelt out already, in the stored config that a fork starts from.
+                continue  # Expanded already, in the stored config that a fork starts from.
             else:
-                part, settings = _settings(key, section, name, part)
+                part, settings = _read_settings(key, section, name, part)
             taken = {setting: value for setting, value in settings.items() if setting not in not_taken}
             nodes[name] = taken | node | {"from_run": unstructure(part)}
     return tree
@@ -46,14 +47,14 @@ def _is_taken_from(settings: Any, part: RunPart) -> bool:
     return isinstance(source, dict) and source["path"] == part.path and part.name in (None, source["name"])
 
 
-def _settings(key: str, section: str, name: str, part: RunPart) -> tuple[RunPart, Tree]:
+def _read_settings(key: str, section: str, name: str, part: RunPart) -> tuple[RunPart, Tree]:
     run = RunFolder(part.path)
     try:
         run.require_trained()
     except UserError as error:
         raise UserError(f"{key}.from_run: {error}") from error
     theirs = lookup(run.config(), section)
-    texts = [other for other, it in theirs.items() if it.get("kind") == "text" and not it.get("answer")]
+    texts = [other for other, settings in theirs.items() if section == "data.fields" and _is_text_input(settings)]
     chosen = part.name or (texts[0] if name not in theirs and len(texts) == 1 else name)
     if chosen not in theirs:
         raise UserError(
@@ -61,3 +62,7 @@ def _settings(key: str, section: str, name: str, part: RunPart) -> tuple[RunPart
             f"Name it as in from_run: {{path: {part.path}, name: NAME}}."
         )
     return RunPart(part.path, chosen), theirs[chosen]
+
+
+def _is_text_input(field: Tree) -> bool:
+    return field["kind"] in FIELD_KINDS and FIELD_KINDS[field["kind"]].is_text and not field["answer"]

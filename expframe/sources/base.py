@@ -1,16 +1,19 @@
-"""What every source of first values has in common."""
+"""The protocol of weight sources, and the description of the variables that they fill."""
 
 import hashlib
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from expframe.config.model import ComponentConfig, InitConfig
+from expframe.data.corpus import Corpus
 from expframe.data.vocabulary import Vocabulary
 
-# Random first values are drawn block by block, so changing this changes them.
+# Random initial weights are drawn block by block, so changing this changes them.
 _VALUES_IN_A_BLOCK = 1 << 22
 
 Blocks = Iterator[np.ndarray]
@@ -19,6 +22,8 @@ Blocks = Iterator[np.ndarray]
 
 @dataclass(frozen=True)
 class VariableSpec:
+    """All that is known of a variable before it has a value. Its name is `<component>/<local_name>`."""
+
     component: str
     local_name: str
     shape: tuple[int, ...]
@@ -26,6 +31,7 @@ class VariableSpec:
     vocabulary: Vocabulary | None = None
     """What its rows stand for, if they stand for tokens."""
     is_table: bool = False
+    """Whether it may be of any size, and is filled and updated row by row."""
     trainable: bool = True
 
     @property
@@ -48,19 +54,49 @@ class VariableSpec:
 
 @dataclass(frozen=True)
 class WeightAssignment:
-    """A source's checked offer to one component."""
+    """The variables of one component that a source will fill. No weight is read until the session asks for it."""
 
-    values: Mapping[str, Callable[[], Blocks]]
+    weights: Mapping[str, Callable[[], Blocks]]
     """By variable name."""
     record: dict[str, Any]
     """For run.json. Its `summary` is shown to the user."""
-    lacking: Mapping[str, str] = field(default_factory=dict)
-    """The error for each variable that it should have filled, to be raised unless another source does."""
+    missing: Mapping[str, str] = field(default_factory=dict)
+    """An error for each variable that the source should have filled, which is raised unless another source does."""
 
 
-class WeightSource(Protocol):
+class WeightSource(ABC):
+    """One source of initial weights for one component, on a first run.
+
+    It is opened before the graph is built, so that it can add words to a vocabulary and give a table its shape.
+    Once the variables exist, `supply` checks them against what it holds.
+    """
+
+    setting: ClassVar[str]
+    """The key of `init` that names it."""
+    takes_hub_models: ClassVar[bool] = False
+    """Whether that key may name a model on the Hugging Face hub."""
+
+    def __init__(self, name: str, component: ComponentConfig, corpus: Corpus, seed: int) -> None:
+        self.key, self.init = f"model.{name}.init.{self.setting}", component.init
+        self.corpus, self.seed = corpus, seed
+
+    @classmethod
+    def recognise(cls, component: ComponentConfig) -> bool:
+        """Whether a component's config names a source of this kind."""
+        return bool(getattr(component.init, cls.setting))
+
+    @classmethod
+    def locations(cls, init: InitConfig) -> dict[str, str]:
+        """The files that must exist before the corpus is read, by their key in `init`."""
+        return {"word_list": init.word_list} if init.word_list else {}
+
+    def extend_vocabulary(self, vocabulary: Vocabulary, count: int | Literal["all"]) -> Vocabulary | None:
+        """The vocabulary with the source's first words after its own, or None if the source has no words to give."""
+        return None
+
+    @abstractmethod
     def shape(self, local_name: str, vocabulary: Vocabulary | None) -> Sequence[int] | None:
         """The shape of what it has for the table of this name."""
 
-    def supply(self, variables: list[VariableSpec]) -> WeightAssignment:
-        """Checks itself against a component's variables."""
+    @abstractmethod
+    def supply(self, variables: list[VariableSpec]) -> WeightAssignment: ...

@@ -20,16 +20,18 @@ def read_errors() -> tuple[type[Exception], ...]:
 
 
 class CheckpointReader:
-    """A checkpoint of either format, given as its folder, its prefix or any of its files, or a SavedModel's."""
+    """Reads a V1 or V2 checkpoint, or a SavedModel's, given its folder, its prefix or any of its files."""
 
     def __init__(self, location: str) -> None:
         self.prefix = find_prefix(location)
         try:
-            self._reader = v1.train.NewCheckpointReader(self._readable())
+            self._reader = v1.train.NewCheckpointReader(self._file_pattern())
         except read_errors() as error:
             raise UserError(f"{self.prefix} cannot be read as a TensorFlow checkpoint: {error}") from error
         self.shapes: dict[str, list[int]] = dict(sorted(self._reader.get_variable_to_shape_map().items()))
-        self.dtypes: dict[str, str] = {name: it.name for name, it in self._reader.get_variable_to_dtype_map().items()}
+        self.dtypes: dict[str, str] = {
+            name: dtype.name for name, dtype in self._reader.get_variable_to_dtype_map().items()
+        }
 
     def read(self, name: str) -> np.ndarray:
         try:
@@ -45,7 +47,8 @@ class CheckpointReader:
         files = [index] if index.is_file() else _v1_files(self.prefix)
         return f"sha256:{hashlib.sha256(b''.join(file.read_bytes() for file in files)).hexdigest()}"
 
-    def _readable(self) -> str:
+    def _file_pattern(self) -> str:
+        """What TensorFlow's reader must be given, for either format."""
         if Path(f"{self.prefix}.index").is_file():
             folder, name = _split(self.prefix)
             if not any(file.name.startswith(f"{name}.data-") for file in folder.iterdir()):
@@ -78,10 +81,10 @@ def find_prefix(location: str) -> str:
     if not names:
         files = listing(sorted(file.name for file in path.iterdir()))
         raise UserError(f"{location} holds no TensorFlow checkpoint. Its files are: {files}.")
-    return f"{path}/{_choose(path, names)}"
+    return f"{path}/{_newest_checkpoint(path, names)}"
 
 
-def _choose(folder: Path, names: list[str]) -> str:
+def _newest_checkpoint(folder: Path, names: list[str]) -> str:
     """The state file often names its author's folder or a step that was not shipped, so only its last name counts."""
     state = folder / "checkpoint"
     text = state.read_text(errors="replace") if state.is_file() else ""

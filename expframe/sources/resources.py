@@ -1,32 +1,30 @@
-"""What a graph needs to know of pretrained sources while it is built."""
+"""What building a graph needs from outside its config: the sources on a first run, and the run folder ever after."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
-from expframe.config.data import TOKEN_KINDS
-from expframe.config.model import ComponentConfig, RunPart
+from expframe.config.model import RunPart
 from expframe.config.schema import Config
 from expframe.core.errors import UserError
 from expframe.data.corpus import Corpus
-from expframe.data.fields import ArrayField, Field, TokenField
+from expframe.data.fields import Field, TokenField, build_fields
 from expframe.data.vocabulary import Vocabulary
 from expframe.files.inputs import check_exists
 from expframe.files.outputs import copy_folder
-from expframe.runs.fields import load_vocabulary
+from expframe.files.text import read_word_list
+from expframe.runs.fields import load_token_field
 from expframe.runs.folder import RunFolder
-from expframe.sources.arrays import Arrays
-from expframe.sources.base import Blocks, VariableSpec, WeightSource
-from expframe.sources.rows import read_word_list
-from expframe.sources.warm_start import WarmStart
-from expframe.sources.word_vectors import WordVectors
+from expframe.sources import sources_of
+from expframe.sources.base import Blocks, VariableSpec
 
-Write = Callable[[Path], Mapping[str, Any]]
+WriteFiles = Callable[[Path], Mapping[str, Any]]
+"""Fills a component's folder, and returns what run.json should say of its source."""
 
 
 class BuildResources(Protocol):
-    """On a first run the sources answer. Ever after, the run folder does."""
+    """Answers the builder's questions about pretrained parts, so that it need not know whether this is a first run."""
 
     folder: Path
     """Holds a folder for each component that stores files."""
@@ -34,11 +32,13 @@ class BuildResources(Protocol):
     def shape(self, component: str, variable: str, vocabulary: Vocabulary | None) -> Sequence[int] | None:
         """The shape that a table's source gives it."""
 
-    def stored(self, component: str, write: Write) -> Path:
+    def stored(self, component: str, write: WriteFiles) -> Path:
         """A component's folder, which `write` fills if this is the first run."""
 
 
 class StoredResources:
+    """The resources of a restore or a fork. They come from the run folder, as the sources may be gone."""
+
     def __init__(self, run: RunFolder) -> None:
         self.folder = run.components
         self._variables = run.manifest().variables
@@ -46,114 +46,116 @@ class StoredResources:
     def shape(self, component: str, variable: str, vocabulary: Vocabulary | None) -> Sequence[int] | None:
         return self._variables.get(f"{component}/{variable}", {}).get("shape")
 
-    def stored(self, component: str, write: Write) -> Path:
+    def stored(self, component: str, write: WriteFiles) -> Path:
         if not (self.folder / component).is_dir():
             raise UserError(f"{self.folder / component} is missing, and model.{component} cannot be built without it.")
         return self.folder / component
 
 
-def check_sources_exist(config: Config) -> None:
-    named = {f"data.fields.{name}.vocab.path": it.vocab.path for name, it in config.data.fields.items()}
-    for name, component in config.model.items():
-        named |= {f"model.{name}.init.{key}": location for key, location in component.init.locations().items()}
-    for key, location in named.items():
-        try:
-            if location:
-                check_exists(location, models=key.endswith(".vectors"))
-        except UserError as error:
-            raise UserError(f"{key}: {error}") from error
-
-
 class FirstRunResources:
-    """The `Origins` of a first run. `folder` holds components' files until the run's own folder may be written."""
+    """The resources of a first run: every component's weight sources, opened."""
 
     def __init__(self, config: Config, corpus: Corpus, folder: Path) -> None:
+        """`folder` holds the components' files until the run's own folder may be written."""
         self.folder = folder
         self.weights: dict[str, Callable[[], Blocks]] = {}
+        """After `bind`: the initial weights of each variable that a source fills."""
         self.records: dict[str, list[dict[str, Any]]] = {}
+        """After `bind`: what run.json says of each component's sources."""
         self._config = config
-        self._sources = {name: list(_sources(name, it, corpus, config.seed)) for name, it in config.model.items()}
+        self._sources = {
+            name: [source(name, component, corpus, config.seed) for source in sources_of(component)]
+            for name, component in config.model.items()
+        }
 
     def shape(self, component: str, variable: str, vocabulary: Vocabulary | None) -> Sequence[int] | None:
         return next(filter(None, (source.shape(variable, vocabulary) for source in self._sources[component])), None)
 
-    def stored(self, component: str, write: Write) -> Path:
+    def stored(self, component: str, write: WriteFiles) -> Path:
         folder = self.folder / component
-        if not folder.exists() and (source := self._config.model[component].from_run):
+        if not folder.exists() and (from_run := self._config.model[component].from_run):
             # What the other run was made from may be gone.
-            part = RunPart.of(source)
+            part = RunPart.of(from_run)
             copy_folder(RunFolder(part.path).components / (part.name or component), folder)
         if not folder.exists():
             folder.mkdir()
             self.records[component] = [{"kind": "component", "summary": "pretrained", **write(folder)}]
         return folder
 
-    def vectors_of(self, owner: str) -> WordVectors:
-        """The vectors of the first component that reads a field with `owner`'s vocabulary."""
-        fields = [name for name, it in self._config.data.fields.items() if owner in (name, it.vocab.same_as)]
+    def extend_vocabulary(self, vocabulary: Vocabulary, count: int | Literal["all"]) -> Vocabulary:
+        """Adds words from the first source that has any, among those of the components that read the vocabulary."""
+        owner = vocabulary.name
+        fields = {name for name, field in self._config.data.fields.items() if owner in (name, field.vocab.same_as)}
         for name, component in self._config.model.items():
-            reads = {wire.removeprefix("data.") for wire in component.inputs.values() if wire.startswith("data.")}
-            for source in self._sources[name]:
-                if isinstance(source, WordVectors) and {*reads, component.arguments.get("vocabulary")} & set(fields):
-                    return source
+            wired = {wire.removeprefix("data.") for wire in component.inputs.values() if wire.startswith("data.")}
+            for source in self._sources[name] if fields & {*wired, component.arguments.get("vocabulary")} else ():
+                if (extended := source.extend_vocabulary(vocabulary, count)) is not None:
+                    return extended
         raise UserError(f"data.fields.{owner}.vocab.from_vectors needs an embedding of that field with init.vectors.")
 
     def bind(self, variables: Iterable[VariableSpec]) -> None:
         """Checks every source against the variables that were built, and notes which fills which."""
-        variables, lacking = list(variables), dict[str, str]()
+        variables, missing = list(variables), dict[str, str]()
         for component, sources in self._sources.items():
             for source in sources:
-                supply = source.supply([variable for variable in variables if variable.component == component])
-                if twice := supply.values.keys() & self.weights.keys():
+                assignment = source.supply([variable for variable in variables if variable.component == component])
+                if twice := assignment.weights.keys() & self.weights.keys():
                     raise UserError(f"model.{component}.init gives {min(twice)} two sources. Remove one.")
-                self.weights |= supply.values
-                lacking |= supply.lacking
-                if supply.record:
-                    self.records.setdefault(component, []).append(supply.record | {"variables": list(supply.values)})
-        for name, message in lacking.items():
+                self.weights |= assignment.weights
+                missing |= assignment.missing
+                if assignment.record:
+                    record = assignment.record | {"variables": list(assignment.weights)}
+                    self.records.setdefault(component, []).append(record)
+        for name, message in missing.items():
             if name not in self.weights:
                 raise UserError(message)
 
 
-def _sources(name: str, component: ComponentConfig, corpus: Corpus, seed: int) -> Iterator[WeightSource]:
-    if component.init.vectors:
-        yield WordVectors(name, component.init, corpus, seed)
-    if component.init.arrays:
-        yield Arrays(name, component.init, seed)
-    if component.init.checkpoint or component.from_run:
-        yield WarmStart(name, component, seed)
+def check_sources_exist(config: Config) -> None:
+    """Refuses a missing file at once, and not after a large corpus has been read."""
+    for name, field in config.data.fields.items():
+        if field.vocab.path:
+            _check_exists(f"data.fields.{name}.vocab.path", field.vocab.path, False)
+    for name, component in config.model.items():
+        for source in sources_of(component):
+            for key, location in source.locations(component.init).items():
+                _check_exists(f"model.{name}.init.{key}", location, source.takes_hub_models and key == source.setting)
 
 
-def fit_fields(corpus: Corpus, sources: FirstRunResources) -> dict[str, Field]:
-    vocabularies = {name: _vocabulary(name, corpus, sources) for name in corpus.data.vocabulary_owners}
-    return {
-        name: TokenField(name, config, vocabularies[config.vocab.same_as or name])
-        if config.kind in TOKEN_KINDS
-        else ArrayField.like(name, config, corpus.train)
-        for name, config in corpus.data.fields.items()
-    }
+def _check_exists(key: str, location: str, may_be_model: bool) -> None:
+    try:
+        check_exists(location, models=may_be_model)
+    except UserError as error:
+        raise UserError(f"{key}: {error}") from error
 
 
-def _vocabulary(name: str, corpus: Corpus, sources: FirstRunResources) -> Vocabulary:
-    field = corpus.data.fields[name]
-    if field.from_run:
-        part = RunPart.of(field.from_run)
-        taken = load_vocabulary(RunFolder(part.path), part.name or name)
-        if (taken.subwords is not None) != (field.tokenizer == "sentencepiece"):
-            units, tokenizer = ("subwords", "sentencepiece") if taken.subwords else ("no subwords", "what that run has")
+def fit_fields(corpus: Corpus, resources: FirstRunResources) -> dict[str, Field]:
+    """The fields of a first run. A vocabulary comes from another run, from a word list, or from the corpus."""
+
+    def vocabulary_of(field: TokenField) -> Vocabulary:
+        settings = field.config.vocab
+        if field.config.from_run:
+            return _vocabulary_from_run(field, RunPart.of(field.config.from_run))
+        if settings.path:
+            return field.vocabulary_from_list(read_word_list(settings.path, corpus.data.encoding))
+        vocabulary = field.fit_vocabulary(corpus.counts(field.name))
+        if settings.from_vectors:
+            return resources.extend_vocabulary(vocabulary, settings.from_vectors)
+        if len(vocabulary) == len(vocabulary.specials):
             raise UserError(
-                f"data.fields.{name}.tokenizer is {field.tokenizer}, and the vocabulary of {part.path} has {units}. "
-                f"Set it to {tokenizer}."
+                f"no token of field {field.name} occurs {settings.min_count} times, so its vocabulary is empty. "
+                f"Add {field.key}.vocab.min_count=1, or give more data."
             )
-        return replace(taken, name=name)
-    if field.vocab.path:
-        return Vocabulary.from_list(name, read_word_list(field.vocab.path, corpus.data.encoding), field)
-    vocabulary = Vocabulary.from_counts(name, corpus.counts(name), field)
-    if field.vocab.from_vectors:
-        return sources.vectors_of(name).extend(vocabulary, field.vocab.from_vectors)
-    if len(vocabulary) == len(vocabulary.specials):
+        return vocabulary
+
+    return build_fields(corpus.data, vocabulary_of, lambda field: field.fit(corpus.train))
+
+
+def _vocabulary_from_run(field: TokenField, part: RunPart) -> Vocabulary:
+    theirs = load_token_field(RunFolder(part.path), part.name or field.name)
+    if not field.tokenizer.can_share_vocabulary(theirs.tokenizer):
         raise UserError(
-            f"no token of field {name} occurs {field.vocab.min_count} times, so its vocabulary is empty. "
-            f"Add data.fields.{name}.vocab.min_count=1, or give more data."
+            f"{field.key}.tokenizer is {field.config.tokenizer}, and the vocabulary of {part.path} has "
+            f"{'subwords' if theirs.tokenizer.learns_subwords else 'no subwords'}. Set it to {theirs.config.tokenizer}."
         )
-    return vocabulary
+    return replace(theirs.vocabulary, name=field.name)

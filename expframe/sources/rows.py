@@ -1,4 +1,4 @@
-"""Lines up a source's rows with ours: by word where both have words, and by position where that is safe."""
+"""Aligns a source's rows with a variable's: by word where both have words, and by position where that is safe."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,30 +6,17 @@ import numpy as np
 
 from expframe.core.console import format_shape
 from expframe.core.errors import UserError
-from expframe.data.subwords import spelt_like
+from expframe.data.tokenizers import respell
 from expframe.data.vocabulary import first_rows
-from expframe.files.text import read_lines
 from expframe.sources.base import Blocks, VariableSpec
 
 _ROWS_FOR_STATISTICS = 50_000
 
 MISSING = -1
+"""Stands for the source's row where it has none."""
 
 
-def read_word_list(location: str, encoding: str) -> list[str]:
-    words = list(read_lines(location, encoding))
-    while words and not words[-1]:
-        words.pop()
-    if not words:
-        raise UserError(f"{location} holds no words.")
-    if len(words) > 1 and all(len(word.split()) > 1 for word in words[:100]):
-        raise UserError(
-            f"{location}: a word list has one token a line and nothing else, and line 1 is {words[0]!r:.60}."
-        )
-    return words
-
-
-def by_word(ours: Sequence[str], theirs: Sequence[str]) -> np.ndarray:
+def match_words(ours: Sequence[str], theirs: Sequence[str]) -> np.ndarray:
     """Their row for each of our words, or MISSING. Files list the commonest spelling first, so the first wins."""
     if ours == theirs:
         return np.arange(len(ours))
@@ -52,7 +39,7 @@ def align_rows(
     if words is not None:
         if len(words) != count:
             raise UserError(f"{key}: {source} has {count:,} rows, and its word list has {len(words):,} words.")
-        rows = by_word(vocabulary.tokens, spelt_like(vocabulary.tokens, words, vocabulary.specials.values()))
+        rows = match_words(vocabulary.tokens, respell(words, vocabulary.tokens, vocabulary.specials.values()))
         if np.sum(rows != MISSING) <= sum(token in words for token in vocabulary.specials.values()):
             raise UserError(f"{key}: {source} has none of the words of field {vocabulary.name}.")
         return rows
@@ -69,7 +56,7 @@ def align_rows(
     return np.r_[np.arange(count), np.full(len(vocabulary) - count, MISSING)]
 
 
-def gather(spec: VariableSpec, take: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, seed: int) -> Blocks:
+def gather_rows(spec: VariableSpec, take: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, seed: int) -> Blocks:
     """The source's rows, block by block. Missing ones are drawn with the mean and spread of those found."""
     random, statistics = spec.random(seed), None
     for span in spec.row_ranges():

@@ -9,109 +9,118 @@ import numpy as np
 from expframe.config.model import ComponentConfig, RunPart
 from expframe.core.console import format_shape
 from expframe.core.errors import UserError, listing
+from expframe.data.corpus import Corpus
 from expframe.data.vocabulary import Vocabulary
-from expframe.runs.fields import load_vocabulary
+from expframe.files.text import read_word_list
+from expframe.runs.fields import load_token_field
 from expframe.runs.folder import RunFolder
-from expframe.sources.base import Blocks, VariableSpec, WeightAssignment
+from expframe.sources.base import Blocks, VariableSpec, WeightAssignment, WeightSource
 from expframe.sources.checkpoint_reader import CheckpointReader
-from expframe.sources.rows import MISSING, align_rows, gather, read_word_list
+from expframe.sources.rows import MISSING, align_rows, gather_rows
 
 _OPTIMIZER_STATE = re.compile(r".*/(Adam(_1)?|Momentum|RMSProp(_1)?|Adagrad|adam_[mv]|adagrad_squares|updates)")
 # What TensorFlow 2's object-based checkpoints put after every name.
 _OBJECT_SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"
 
 
-class WarmStart:
-    def __init__(self, name: str, component: ComponentConfig, seed: int) -> None:
-        self._init, self._seed = component.init, seed
+class WarmStart(WeightSource):
+    """The variables of a checkpoint, found by name. Where both sides know their words, rows are matched by word."""
+
+    setting = "checkpoint"
+
+    def __init__(self, name: str, component: ComponentConfig, corpus: Corpus, seed: int) -> None:
+        super().__init__(name, component, corpus, seed)
         part = RunPart.of(component.from_run) if component.from_run else None
-        self._key = f"model.{name}.{'from_run' if part else 'init.checkpoint'}"
-        self._location = part.path if part else str(self._init.checkpoint)
+        self.key = f"model.{name}.from_run" if part else self.key
+        self._location = part.path if part else str(self.init.checkpoint)
         try:
             self._checkpoint, self._run = _open(self._location)
         except UserError as error:
-            raise UserError(f"{self._key}: {error}") from error
+            raise UserError(f"{self.key}: {error}") from error
         self._names = {stored.removesuffix(_OBJECT_SUFFIX): stored for stored in self._checkpoint.shapes}
-        scope = (part.name or name) if part else self._init.scope
+        scope = (part.name or name) if part else self.init.scope
         if scope is None:
-            scope = name if self._under(f"{name}/") else ""
+            scope = name if self._names_in(f"{name}/") else ""
         self._scope = f"{scope.rstrip('/')}/".lstrip("/")
-        if not self._under(self._scope) and not part:
-            scopes = dict.fromkeys(it.partition("/")[0] for it in self._under("") if "/" in it)
+        if not self._names_in(self._scope) and not part:
+            scopes = dict.fromkeys(stored.partition("/")[0] for stored in self._names_in("") if "/" in stored)
             raise UserError(
-                f"{self._key}: nothing in {self._location} lies in scope {scope}. It has: {listing(scopes)}."
+                f"{self.key}: nothing in {self._location} lies in scope {scope}. It has: {listing(scopes)}."
             )
 
+    @classmethod
+    def recognise(cls, component: ComponentConfig) -> bool:
+        return super().recognise(component) or bool(component.from_run)
+
     def shape(self, local_name: str, vocabulary: Vocabulary | None) -> Sequence[int] | None:
-        return self._checkpoint.shapes.get(self._names.get(self._their_name(local_name), ""))
+        return self._checkpoint.shapes.get(self._names.get(self._name_in_checkpoint(local_name), ""))
 
     def supply(self, variables: list[VariableSpec]) -> WeightAssignment:
         ours = [variable.local_name for variable in variables]
-        for pattern in (*self._init.rename, self._init.allow_missing):
+        for pattern in (*self.init.rename, self.init.allow_missing):
             if isinstance(pattern, str) and not any(re.fullmatch(pattern, name) for name in ours):
-                raise UserError(f"{self._key}: the rule {pattern} matches the whole of none of: {listing(ours)}.")
-        values, lacking, notes = {}, {}, list[str]()
+                raise UserError(f"{self.key}: the rule {pattern} matches the whole of none of: {listing(ours)}.")
+        weights, missing, notes = {}, {}, list[str]()
         for spec in variables:
-            if (theirs := self._their_name(spec.local_name)) in self._names:
-                values[spec.name] = self._values(spec, self._names[theirs], notes)
-            elif not self._may_lack(spec.local_name):
-                lacking[spec.name] = self._lacks(spec, theirs)
-        if variables and not values:
-            raise UserError(self._lacks(variables[0], self._their_name(ours[0])))
+            if (theirs := self._name_in_checkpoint(spec.local_name)) in self._names:
+                weights[spec.name] = self._weights(spec, self._names[theirs], notes)
+            elif not self._may_be_missing(spec.local_name):
+                missing[spec.name] = self._explain_missing(spec, theirs)
+        if variables and not weights:
+            raise UserError(self._explain_missing(variables[0], self._name_in_checkpoint(ours[0])))
         step = Path(self._checkpoint.prefix).name
-        summary = f"from {self._location}{f' ({step})' if self._run else ''}: {len(values)} of {len(ours)} variables"
+        summary = f"from {self._location}{f' ({step})' if self._run else ''}: {len(weights)} of {len(ours)} variables"
         record = {"kind": "checkpoint", "path": self._checkpoint.prefix, "checksum": self._checkpoint.checksum()}
-        return WeightAssignment(values, record | {"summary": "\n".join([summary, *notes])}, lacking)
+        return WeightAssignment(weights, record | {"summary": "\n".join([summary, *notes])}, missing)
 
-    def _under(self, scope: str) -> list[str]:
+    def _names_in(self, scope: str) -> list[str]:
         return [name for name in self._names if name.startswith(scope) and not _OPTIMIZER_STATE.fullmatch(name)]
 
-    def _their_name(self, local_name: str) -> str:
-        for pattern, replacement in self._init.rename.items():
+    def _name_in_checkpoint(self, local_name: str) -> str:
+        for pattern, replacement in self.init.rename.items():
             if match := re.fullmatch(pattern, local_name):
                 try:
                     return self._scope + match.expand(replacement)
                 except (re.error, IndexError) as error:
-                    raise UserError(f"{self._key}: rename {pattern} to {replacement}: {error}.") from error
+                    raise UserError(f"{self.key}: rename {pattern} to {replacement}: {error}.") from error
         return self._scope + local_name
 
-    def _may_lack(self, local_name: str) -> bool:
-        allowed = self._init.allow_missing
+    def _may_be_missing(self, local_name: str) -> bool:
+        allowed = self.init.allow_missing
         return allowed if isinstance(allowed, bool) else bool(re.fullmatch(allowed, local_name))
 
-    def _lacks(self, spec: VariableSpec, theirs: str) -> str:
-        shapes = {name: self._checkpoint.shapes[self._names[name]] for name in self._under(self._scope)}
+    def _explain_missing(self, spec: VariableSpec, theirs: str) -> str:
+        shapes = {name: self._checkpoint.shapes[self._names[name]] for name in self._names_in(self._scope)}
         # Those of the right shape are the likeliest, so they come first.
         names = sorted(shapes, key=lambda name: tuple(shapes[name]) != spec.shape)
         return (
-            f"{self._key}: {spec.name} ({format_shape(spec.shape)}) has no source, "
+            f"{self.key}: {spec.name} ({format_shape(spec.shape)}) has no source, "
             f"as {self._location} has no {theirs}. "
             f"It has: {listing(f'{name} ({format_shape(shapes[name])})' for name in names)}. "
             "Set init.scope or init.rename, or let it begin anew with init.allow_missing."
         )
 
-    def _values(self, spec: VariableSpec, theirs: str, notes: list[str]) -> Callable[[], Blocks]:
+    def _weights(self, spec: VariableSpec, theirs: str, notes: list[str]) -> Callable[[], Blocks]:
         shape, source = self._checkpoint.shapes[theirs], f"{theirs} in {self._location}"
         if spec.vocabulary is None and not spec.is_table:
             if tuple(shape) != spec.shape:
                 raise UserError(
-                    f"{self._key}: {spec.name} is {format_shape(spec.shape)}, "
-                    f"and {source} is {format_shape(shape)}."
+                    f"{self.key}: {spec.name} is {format_shape(spec.shape)}, and {source} is {format_shape(shape)}."
                 )
             return lambda: iter([self._checkpoint.read(theirs)])
-        rows = align_rows(spec, shape, self._words(theirs, spec), self._key, source)
+        rows = align_rows(spec, shape, self._row_words(theirs, spec), self.key, source)
         if new := int(np.sum(rows == MISSING)):
-            notes.append(f"{spec.local_name}: {len(rows) - new:,} rows follow their words, {new:,} are new")
-        return lambda: gather(spec, self._checkpoint.read(theirs).__getitem__, rows, self._seed)
+            notes.append(f"{spec.local_name}: {len(rows) - new:,} rows matched by word, {new:,} are new")
+        return lambda: gather_rows(spec, self._checkpoint.read(theirs).__getitem__, rows, self.seed)
 
-    def _words(self, theirs: str, spec: VariableSpec) -> Sequence[str] | None:
-        if self._init.word_list:
-            return read_word_list(self._init.word_list, self._init.encoding)
+    def _row_words(self, theirs: str, spec: VariableSpec) -> Sequence[str] | None:
+        if self.init.word_list:
+            return read_word_list(self.init.word_list, self.init.encoding)
         if not self._run or not (field := self._run.manifest().variables.get(theirs, {}).get("rows")):
             return None
-        vocabulary = load_vocabulary(self._run, field)
+        vocabulary = load_token_field(self._run, field).vocabulary
         tokens = list(vocabulary.tokens)
-        # Special tokens follow their roles, whatever each side calls them.
+        # Special tokens are matched by role, whatever each side calls them.
         for role, token in spec.vocabulary.specials.items() if spec.vocabulary else ():
             if role in vocabulary.specials and token not in tokens:
                 tokens[vocabulary.special(role)] = token

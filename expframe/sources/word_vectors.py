@@ -10,45 +10,53 @@ from typing import Any, Literal
 
 import numpy as np
 
-from expframe.config.model import InitConfig
+from expframe.config.model import ComponentConfig, InitConfig
 from expframe.core.errors import UserError
 from expframe.data.corpus import Corpus
-from expframe.data.tokenizers import tokenizer_for
+from expframe.data.fields import declare_fields, token_fields
 from expframe.data.vocabulary import Vocabulary, first_rows
 from expframe.files.locations import display_name
-from expframe.sources.base import VariableSpec, WeightAssignment
-from expframe.sources.rows import MISSING, align_rows, by_word, gather
+from expframe.sources.base import VariableSpec, WeightAssignment, WeightSource
+from expframe.sources.rows import MISSING, align_rows, gather_rows, match_words
 from expframe.vectors.store import VectorStore, open_vectors
 
+_MISSED_WORDS_KEPT = 20
+_MISSED_WORDS_SHOWN = 8
 
-class WordVectors:
-    def __init__(self, component: str, init: InitConfig, corpus: Corpus, seed: int) -> None:
-        self._key = f"model.{component}.init.vectors"
-        self._location = str(init.vectors)
-        self._open = partial(open_vectors, self._location, encoding=init.encoding, word_list=init.word_list)
-        self._width_only = init.width_only
-        self._corpus = corpus
-        self._seed = seed
+
+class WordVectors(WeightSource):
+    """A file of word vectors, which fills a component's one table. Only the vectors of its words are parsed."""
+
+    setting = "vectors"
+    takes_hub_models = True
+
+    def __init__(self, name: str, component: ComponentConfig, corpus: Corpus, seed: int) -> None:
+        super().__init__(name, component, corpus, seed)
+        self._location = str(self.init.vectors)
+        self._open = partial(open_vectors, self._location, encoding=self.init.encoding, word_list=self.init.word_list)
         self._opened: VectorStore | None = None
-        self._taken_in = np.empty(0, np.int64)
-        """The file's rows for the tokens at the end of the vocabulary that came from it."""
+        self._added_rows = np.empty(0, np.int64)
+        """The file's rows for the tokens that `extend_vocabulary` added."""
 
-    def extend(self, vocabulary: Vocabulary, count: int | Literal["all"]) -> Vocabulary:
-        """The vocabulary with the file's first words after its own."""
+    @classmethod
+    def locations(cls, init: InitConfig) -> dict[str, str]:
+        return {"vectors": str(init.vectors)} | super().locations(init)
+
+    def extend_vocabulary(self, vocabulary: Vocabulary, count: int | Literal["all"]) -> Vocabulary:
         if count == "all":
             self._opened = self._open()
         else:
             self._opened = self._open(words=set(self._words(vocabulary)), first=count, fold_case=True)
         if self._opened.bare:
-            raise UserError(f"{self._key}: {self._location} has no words for the vocabulary. Name them in word_list.")
+            raise UserError(f"{self.key}: {self._location} has no words for the vocabulary. Name them in word_list.")
         words = self._opened.words[: self._opened.total if count == "all" else min(count, self._opened.total)]
-        tokens = _as_tokens(words, self._corpus.data.fields[vocabulary.name].lowercase)
+        tokens = _normalise(words, self.corpus.data.fields[vocabulary.name].lowercase)
         is_new = np.ones(len(tokens), bool)
         if tokens is not words:
             is_new[:] = False
             is_new[list(first_rows(tokens, {token for token in tokens if "\n" not in token}).values())] = True
         is_new &= ~np.fromiter(map(set(vocabulary.tokens).__contains__, tokens), bool, len(tokens))
-        self._taken_in = np.flatnonzero(is_new)
+        self._added_rows = np.flatnonzero(is_new)
         return replace(vocabulary, tokens=[*vocabulary.tokens, *compress(tokens, is_new.tolist())])
 
     def shape(self, local_name: str, vocabulary: Vocabulary | None) -> Sequence[int]:
@@ -58,29 +66,30 @@ class WordVectors:
     def supply(self, variables: list[VariableSpec]) -> WeightAssignment:
         tables = [variable for variable in variables if variable.is_table]
         if len(tables) != 1:
-            raise UserError(f"{self._key}: vectors fill a component with one table, and this one has {len(tables)}.")
+            raise UserError(f"{self.key}: vectors fill a component with one table, and this one has {len(tables)}.")
         table, vocabulary = tables[0], tables[0].vocabulary
         store, name = self._store(vocabulary), display_name(self._location)
         if store.width != table.shape[1]:
             raise UserError(
-                f"{self._key}: {self._location} has vectors of {store.width} values, and {table.name} has rows of "
+                f"{self.key}: {self._location} has vectors of {store.width} values, and {table.name} has rows of "
                 f"{table.shape[1]}. Set model.{table.component}.dim=auto."
             )
-        if self._width_only:
+        if self.init.width_only:
             return WeightAssignment({}, {})
         record: dict[str, Any] = {"kind": "vectors", "path": self._location, "checksum": store.checksum}
         if store.bare or vocabulary is None:
-            rows = align_rows(table, (store.count, store.width), None, self._key, self._location)
+            rows = align_rows(table, (store.count, store.width), None, self.key, self._location)
             record["summary"] = f"from {name}: {store.count:,} rows, by position"
         else:
             rows, record["coverage"] = self._match(vocabulary, store)
-            record["summary"] = f"from {name}: {summary(record['coverage'])}"
-        return WeightAssignment({table.name: partial(gather, table, store.take, rows, self._seed)}, record)
+            record["summary"] = f"from {name}: {_describe_coverage(record['coverage'])}"
+        return WeightAssignment({table.name: partial(gather_rows, table, store.take, rows, self.seed)}, record)
 
     def _words(self, vocabulary: Vocabulary) -> list[str]:
-        """Of the tokens that have to be looked up, as the file would spell them."""
-        tokens = vocabulary.tokens[: len(vocabulary) - len(self._taken_in)]
-        return list(map(tokenizer_for(self._corpus.data.fields[vocabulary.name]).word, tokens))
+        """The tokens that have to be looked up, as the file would spell them."""
+        tokens = vocabulary.tokens[: len(vocabulary) - len(self._added_rows)]
+        field = token_fields(declare_fields(self.corpus.data))[vocabulary.name]
+        return list(map(field.tokenizer.spelling, tokens))
 
     def _store(self, vocabulary: Vocabulary | None) -> VectorStore:
         if self._opened is None:
@@ -90,46 +99,44 @@ class WordVectors:
 
     def _match(self, vocabulary: Vocabulary, store: VectorStore) -> tuple[np.ndarray, dict[str, Any]]:
         words = self._words(vocabulary)
-        rows = by_word(words, store.words)
+        rows = match_words(words, store.words)
         # Another Unicode form is the same word; another case is a fallback.
-        _fall_back(rows, words, store.words, lowercase=False)
-        folded = _fall_back(rows, words, store.words, lowercase=True)
+        _match_loosely(rows, words, store.words, lowercase=False)
+        folded = _match_loosely(rows, words, store.words, lowercase=True)
         composed = sum(word in store.composed for word in set(words) - set(vocabulary.specials.values()))
-        rows = np.r_[rows, self._taken_in]
-        found = measure(vocabulary, rows != MISSING, vocabulary.token_counts(self._corpus.counts(vocabulary.name)))
-        if not found["found"]:
+        rows = np.r_[rows, self._added_rows]
+        coverage = _measure_coverage(
+            vocabulary, rows != MISSING, vocabulary.token_counts(self.corpus.counts(vocabulary.name))
+        )
+        if not coverage["found"]:
             raise UserError(
-                f"{self._key}: {self._location} has none of the {found['words']:,} words of field {vocabulary.name}, "
-                f"such as {', '.join(found['missed'][:5])}. Check its language and its encoding."
+                f"{self.key}: {self._location} has none of the {coverage['words']:,} words of field {vocabulary.name}, "
+                f"such as {', '.join(coverage['missed'][:5])}. Check its language and its encoding."
             )
-        return rows, found | {"case_folded": folded, "from_subwords": composed}
+        return rows, coverage | {"case_folded": folded, "from_subwords": composed}
 
 
-def _fall_back(rows: np.ndarray, words: list[str], available: list[str], lowercase: bool) -> int:
+def _match_loosely(rows: np.ndarray, words: list[str], available: list[str], lowercase: bool) -> int:
     """Looks for the missing words again in a looser spelling, and returns how many that found."""
     missing = np.flatnonzero(rows == MISSING)
     if len(missing):
-        wanted = _as_tokens([words[row] for row in missing], lowercase)
-        rows[missing] = by_word(wanted, _as_tokens(available, lowercase))
+        wanted = _normalise([words[row] for row in missing], lowercase)
+        rows[missing] = match_words(wanted, _normalise(available, lowercase))
     return int(np.sum(rows[missing] != MISSING))
 
 
-def _as_tokens(words: list[str], lowercase: bool) -> list[str]:
-    """Words as a tokenizer would spell them, and the very same list if that changes none."""
+def _normalise(words: list[str], lowercase: bool) -> list[str]:
+    """Words as a tokenizer would spell them. If that changes none, the same list object is returned."""
     # All at once, because a call for each of millions of words takes seconds.
     joined = "\0".join(words)
-    spelt = unicodedata.normalize("NFC", joined.lower() if lowercase else joined)
-    if spelt == joined and "\n" not in joined:
+    normalised = unicodedata.normalize("NFC", joined.lower() if lowercase else joined)
+    if normalised == joined and "\n" not in joined:
         return words
     return [unicodedata.normalize("NFC", word.lower() if lowercase else word) for word in words]
 
 
-_MISSED_WORDS_KEPT = 20
-_MISSED_WORDS_SHOWN = 8
-
-
-def measure(vocabulary: Vocabulary, found: np.ndarray, counts: Counter[str]) -> dict[str, Any]:
-    """`found` has a truth for each row, and `counts` is over the training text. Special tokens do not count."""
+def _measure_coverage(vocabulary: Vocabulary, found: np.ndarray, counts: Counter[str]) -> dict[str, Any]:
+    """How much of a vocabulary, and of the training text's `counts`, the `found` rows cover, special tokens aside."""
     specials = set(vocabulary.specials.values())
     missed = [token for row in np.flatnonzero(~found).tolist() if (token := vocabulary.tokens[row]) not in specials]
     missed.sort(key=lambda token: -counts[token])
@@ -143,7 +150,7 @@ def measure(vocabulary: Vocabulary, found: np.ndarray, counts: Counter[str]) -> 
     }
 
 
-def summary(coverage: dict[str, Any]) -> str:
+def _describe_coverage(coverage: dict[str, Any]) -> str:
     shares = f"{coverage['found'] / coverage['words']:.1%}; {coverage['token_share']:.1%} of tokens"
     text = f"{coverage['found']:,} words found ({shares})"
     for key, how in (("case_folded", "in another case"), ("from_subwords", "from subwords")):

@@ -1,4 +1,4 @@
-"""Every public component, through save, restore, freeze and warm start. One model holds them all, to save time."""
+"""Every public component, through save, restore, freeze, warm start and export. One model holds them all."""
 
 import json
 import shutil
@@ -6,12 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import yaml
 
 import expframe
 from expframe import components
 from expframe.demo import demo_path
-from tests.support import Project, changed, checkpoint, sentences, translate, write_lines
+from tests.support import Project, changed, checkpoint, export, sentences, translate, write_experiment, write_lines
 
 # Each is fed, however indirectly, by a `Gain` that is never frozen.
 CASES = {
@@ -69,30 +68,20 @@ def write_project():
     model = {name: {"_target_": f"expframe.components.{name}", **settings} for name, settings in CASES.items()}
     model |= {name: {"_target_": "plugins.Gain", "inputs": {"x": source}} for name, source in GAINS.items()}
     model["target_table"] = {"_target_": "expframe.components.Embedding", "vocabulary": "target", "dim": 8}
-    config = {
-        "data": {"fields": FIELDS, "train": {"path": "data.jsonl"}},
-        "model": model,
-        "head": "Classifier",
-        "optimizer": {"weight_decay": 0.1},
-        "train": {"batch_size": 12, "steps": 4, "eval_every": 9},
-        "logging": {"samples": 0},
-    }
-    Path("conf/experiment").mkdir(parents=True)
-    Path("conf/experiment/all.yaml").write_text("# @package _global_\n" + yaml.safe_dump(config))
+    data, train = {"fields": FIELDS, "train": {"path": "data.jsonl"}}, {"batch_size": 12, "steps": 4, "eval_every": 9}
+    write_experiment("all", data=data, model=model, head="Classifier", optimizer={"weight_decay": 0.1}, train=train)
 
 
 @pytest.fixture(scope="module")
-def runs(tmp_path_factory):
+def runs(module_folder):
     def train(folder, *overrides):
         return expframe.train(["+experiment=all", f"run_dir={folder}", *overrides])
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("EXPFRAME_CACHE", str(tmp_path_factory.mktemp("cache")))
-        patch.chdir(tmp_path_factory.mktemp("conformance"))
+    with module_folder():
         write_project()
         whole = train("whole")
         train("halves", "train.steps=2")
-        settings = (f"model.{name}.{it}" for name in CASES for it in ("init.checkpoint=whole", "freeze=true"))
+        settings = (f"model.{name}.{setting}" for name in CASES for setting in ("init.checkpoint=whole", "freeze=true"))
         return whole, train("halves"), train("frozen", "seed=1", *settings)
 
 
@@ -107,7 +96,7 @@ def weights(name, run, step=None):
 
 def test_no_public_component_is_left_out():
     public = {name: getattr(components, name) for name in components.__all__}
-    classes = {name for name, it in public.items() if isinstance(it, type) and issubclass(it, components.Component)}
+    classes = {name for name, cls in public.items() if isinstance(cls, type) and issubclass(cls, components.Component)}
     assert classes - {"Component"} == set(CASES)
 
 
@@ -134,3 +123,21 @@ def test_a_warm_start_takes_every_variable_and_freezing_keeps_it_and_no_optimize
 
 def test_gradients_pass_through_them_all_when_they_are_frozen(runs):
     assert {f"{name}/gain" for name in GAINS} <= changed(checkpoint(runs[2], 0), checkpoint(runs[2]))
+
+
+@pytest.fixture(scope="module")
+def saved_model(runs):
+    return export(runs[0])
+
+
+@pytest.mark.parametrize("head", ["AttentionDecoder", "TransformerDecoder", "Classifier", "Regressor"])
+def test_the_saved_model_answers_as_the_run_does_through_every_component(runs, saved_model, head):
+    inputs = {"source": ["ant bee", "hen"], "grid": [[[1, 2], [3, 4]], [[0, 1], [0, -1]]], "number": [0.5, -2]}
+    records = [dict(zip(inputs, values, strict=True)) for values in zip(*inputs.values(), strict=True)]
+    served, has_scores = saved_model(inputs, head), head != "Regressor"
+    predicted = expframe.load(runs[0].path, [f"head={head}", f"decode.scores={has_scores}"]).predict(records)
+    if has_scores:
+        assert served["answer"] == [answer for answer, _ in predicted]
+        assert served["score"] == pytest.approx([score for _, score in predicted], rel=1e-4)
+    else:
+        assert served["answer"] == pytest.approx(predicted, rel=1e-4)

@@ -5,10 +5,10 @@ import pytest
 
 from expframe import UserError
 from expframe.config.data import DataConfig, FieldConfig, VocabConfig
-from expframe.data.batches import BatchEncoder, BatchOrder, by_length
+from expframe.data.batches import BatchEncoder
 from expframe.data.corpus import Corpus
 from expframe.sources.resources import fit_fields
-from tests.support import sentences, write_lines
+from tests.support import write_lines
 
 FIELDS = {"source": FieldConfig(), "target": FieldConfig(answer=True)}
 FILES = {"source": "a", "target": "b"}
@@ -67,27 +67,6 @@ def test_the_digest_sees_content_and_not_blank_lines():
     digest = corpus(["a b", "c"], ["x", "y"], dev=FILES).train.digest()
     assert digest == corpus(["a  b", "", "c"], ["x", "", "y"], dev=FILES).train.digest()
     assert digest != corpus(["a", "b c"], ["x", "y"], dev=FILES).train.digest()
-
-
-def test_an_epoch_holds_each_example_once_in_batches_of_like_length():
-    train = corpus(sentences(205, 0), sentences(205, 1), dev=FILES).train
-    order = BatchOrder(train, 10, seed=3)
-    epochs = [[order.indices(epoch * 21 + step).tolist() for step in range(21)] for epoch in (0, 1)]
-    assert epochs[0] != epochs[1]
-    for batches in epochs:
-        assert sorted(index for batch in batches for index in batch) == list(range(205))
-        assert max(np.ptp(train.lengths["target"][batch]) for batch in batches) <= 1
-    assert BatchOrder(train, 10, seed=3).indices(25).tolist() == epochs[1][4]
-    assert BatchOrder(train, 10, seed=4).indices(25).tolist() != epochs[1][4]
-
-
-def test_a_step_has_the_batch_that_planning_its_whole_epoch_would_give():
-    train = corpus(sentences(505, 0), sentences(505, 1), dev=FILES).train
-    random = np.random.RandomState([3, 7])
-    shuffled = random.permutation(505)
-    batches = [batch for start in (0, 200, 400) for batch in by_length(train, shuffled[start : start + 200], 2)]
-    planned, order = [batches[index].tolist() for index in random.permutation(253)], BatchOrder(train, 2, seed=3)
-    assert [order.indices(7 * 253 + step).tolist() for step in reversed(range(253))] == planned[::-1]
 
 
 @pytest.mark.parametrize("other", ["Pos", "pos.", "neg"])

@@ -19,7 +19,7 @@ def call(model, signature, inputs):
         outputs = function(**{name: tf.constant(values, types[name]) for name, values in inputs.items()})
     except tf.errors.InvalidArgumentError as error:
         return str(error)
-    return {name: np.asarray(it).tolist() for name, it in outputs.items()}
+    return {name: np.asarray(value).tolist() for name, value in outputs.items()}
 
 
 def printed_by(code):
@@ -32,7 +32,8 @@ cases = json.loads(Path(sys.argv[1]).read_text("utf-8"))
 # All are loaded before any is called, as they must not share a table or a variable.
 models = {name: tf.saved_model.load(case["folder"]) for name, case in cases.items()}
 results = {
-    name: {key: call(models[name], *it) for key, it in case["calls"].items()} | {"usage": printed_by(case["usage"])}
+    name: {key: call(models[name], *request) for key, request in case["calls"].items()}
+    | {"usage": printed_by(case["usage"])}
     for name, case in cases.items()
 }
 Path("results.json").write_text(json.dumps(results, default=bytes.decode), "utf-8")

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import redirect_stdout
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from textwrap import dedent
 
@@ -62,7 +62,7 @@ PUNCTUATED = [
     "train.steps=30",
     "train.eval_every=30",
 ]
-CASES = {name: Case(**vars(it) | {"train": [f"+experiment={name}", *it.train]}) for name, it in SHIPPED.items()} | {
+CASES = {name: replace(case, train=[f"+experiment={name}", *case.train]) for name, case in SHIPPED.items()} | {
     "punctuation": Case(PUNCTUATED, {"source": TEXTS}),
     "heads": Case(
         [
@@ -86,7 +86,7 @@ CASES = {name: Case(**vars(it) | {"train": [f"+experiment={name}", *it.train]}) 
         {
             "text": TEXTS,
             "kind": ["1", "2", "3", "2.0", " 1 ", "", "unseen", "<unk>", "4", "1", "2"],
-            "marks": [" ".join(it[-1] for it in line.split()) for line in TEXTS],
+            "marks": [" ".join(word[-1] for word in line.split()) for line in TEXTS],
             "size": [index / 4 for index in range(len(TEXTS))],
         },
         [*SCORED, "checkpoint={average: 2}"],
@@ -128,8 +128,8 @@ def write_inputs(folder):
     write_lines("marks.tgt", ['"Oh," (it\'s) so!'] * 80)
     write_lines("words.txt", ["cat", *WORDS, "UNK", "man", "é"])
     records = (
-        {"text": " ".join(words), "kind": len(words), "marks": [it[-1] for it in words], "size": len(words)}
-        | {"opener": WORDS.index(words[0]), "cats": words.count("cat"), "initials": [it[0] for it in words]}
+        {"text": " ".join(words), "kind": len(words), "marks": [word[-1] for word in words], "size": len(words)}
+        | {"opener": WORDS.index(words[0]), "cats": words.count("cat"), "initials": [word[0] for word in words]}
         for words in map(str.split, sentences(40, 0))
     )
     write_lines("heads.jsonl", map(json.dumps, records))
@@ -191,7 +191,7 @@ def assert_same(served, printed):
     if np.asarray(served).dtype.kind == "U":
         assert served == list(printed)
     else:
-        numbers = np.float32([it.split() for it in printed]).reshape(np.shape(served))
+        numbers = np.float32([line.split() for line in printed]).reshape(np.shape(served))
         np.testing.assert_allclose(served, numbers, rtol=1e-4, atol=1e-5)
 
 

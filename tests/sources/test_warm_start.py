@@ -73,7 +73,7 @@ def test_rows_follow_their_words_between_vocabularies_and_allowed_variables_begi
     run = project.train(*small, *warm, "train.monitor=loss", "model.decoder.init.allow_missing=output/kernel")
     assert vocabulary(run, "target")[4:] == ["HEN", "ANT", "NEW"]
     for table in ("target_embedding/table", "decoder/output/bias"):
-        ours, theirs = (rows(it, ["</s>", "HEN", "ANT"], table=table, field="target") for it in (run, trained))
+        ours, theirs = (rows(side, ["</s>", "HEN", "ANT"], table=table, field="target") for side in (run, trained))
         np.testing.assert_array_equal(ours, theirs)
 
 

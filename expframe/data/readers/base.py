@@ -1,14 +1,35 @@
-"""What users' readers and metrics look like. Any class of this shape can be named by `_target_`."""
+"""The protocols of readers: `Reader` for users' own, and `FormatReader` for the formats that are recognised."""
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from itertools import chain, islice
+from typing import Any, BinaryIO, ClassVar, NamedTuple, Protocol, cast
+
+import numpy as np
 
 from expframe.config.data import DataConfig, FieldConfig
+from expframe.core import console
 from expframe.core.errors import UserError, listing
+from expframe.data.fields import declare_fields
+from expframe.files.inputs import open_input
+from expframe.files.pipes import Paced
+from expframe.files.text import decode_lines
+
+PREDICTION_SPLIT = "input"
+SAMPLE_LINES = 200
+"""How many lines the format of a text file is told from."""
+ENOUGH_LINES = 10
+"""In fewer lines than this, a pattern such as a comma in each can be chance."""
+
+_EXCEL_HINT = re.compile(r"sep=[,;|\t]")
+
+Line = tuple[int, str]
+"""A line's number, and its text."""
 
 
 @dataclass(frozen=True)
@@ -27,13 +48,25 @@ class Split:
 
 
 class Reader(Protocol):
+    """Reads the raw values of a split. Any class with this method can be named in `data.reader._target_`."""
+
     def read(self, split: Split) -> Iterable[Mapping[str, Any]]:
         """Yields one mapping of field to value for each example, in the same order every time."""
 
 
-Note = Callable[[str], None]
-Line = tuple[int, str]
-"""A line's number, and its text."""
+@dataclass(frozen=True)
+class ReadRequest:
+    """What the built-in readers are asked for: some fields of one split."""
+
+    data: DataConfig
+    split: str
+    fields: Sequence[str]
+    warn: Callable[[str], None] = console.warn
+    """Is told of whatever was skipped or inferred."""
+    classes: Collection[str] = ()
+    """In prediction, the model's labels, which tell labelled lines from bare text."""
+    on_idle: Callable[[], None] | None = None
+    """In prediction, is called whenever all records so far have been yielded and a pipe has no more yet."""
 
 
 class Record(dict[str, Any]):
@@ -49,45 +82,136 @@ class Record(dict[str, Any]):
         return f"{self.files[field]}, line {self.line:,}"
 
 
-@dataclass(frozen=True)
-class Request:
-    location: str
-    split: str
-    fields: Mapping[str, FieldConfig]
-    data: DataConfig
-    note: Note
-    classes: Collection[str]
+class StoredArray(NamedTuple):
+    """An array with a row for each example, and what messages call it."""
 
-    @property
-    def predicting(self) -> bool:
-        return self.split == "input"
+    values: np.ndarray
+    origin: str
+
+
+class InputFile(ExitStack):
+    """One file, and the fields that are wanted from it. Readers can look at its start without using it up.
+
+    It is opened on first use and only once, so it may be a pipe. Leaving the `with` block closes it.
+    """
+
+    def __init__(
+        self, request: ReadRequest, location: str, only: str | None = None, stream: BinaryIO | None = None
+    ) -> None:
+        """`only` is the field that it holds, if each field has a file. `stream` is its text, if that is open."""
+        super().__init__()
+        self.location, self.request, self.data, self.warn = location, request, request.data, request.warn
+        self.declared = declare_fields(request.data)
+        self.fields = {name: self.declared[name] for name in ([only] if only else request.fields)}
+        self.columns = {name: field.config.column or name for name, field in self.fields.items()}
+        self.predicting, self.is_parallel, self.is_stream = request.split == PREDICTION_SPLIT, bool(only), bool(stream)
+        # The stored format is that of the training data, and a model with one input takes bare lines as well.
+        self.format = "auto" if self.predicting and len(self.fields) == 1 else self.data.format
+        self.is_slow = False
+        """Whether the sample is short because a pipe had no more lines yet."""
+        self._stream, self._locations = stream, dict.fromkeys(self.fields, location)
 
     @cached_property
-    def columns(self) -> dict[str, str | int]:
-        return {name: field.column or name for name, field in self.fields.items()}
+    def stream(self) -> BinaryIO:
+        return self._stream or self.enter_context(open_input(self.location))
+
+    @cached_property
+    def sample(self) -> list[Line]:
+        """Its first lines."""
+        stream, available = self.stream, None
+        if self.request.on_idle:
+            paced = Paced(stream, self.request.on_idle)
+            stream, available = cast(BinaryIO, paced), paced.lines_at_hand(SAMPLE_LINES)
+        self._rest = enumerate(decode_lines(stream, self.location, self.data.encoding), 1)
+        self.is_slow, sample = available is not None, list(islice(self._rest, available or SAMPLE_LINES))
+        return sample[1:] if sample and _EXCEL_HINT.fullmatch(sample[0][1]) else sample
+
+    @cached_property
+    def sample_texts(self) -> list[str]:
+        """The lines of the sample that are not blank."""
+        return [text for _, text in self.sample if text.strip()]
+
+    def lines(self) -> Iterator[Line]:
+        """All its lines. They can be gone through once."""
+        return chain(self.sample, self._rest)
 
     def record(self, values: Iterable[Any], line: int) -> Record:
-        """The values are in the order of the fields."""
-        return Record(zip(self.fields, values, strict=True), self._files, line)
+        """The values are in the order of `fields`."""
+        return Record(zip(self.fields, values, strict=True), self._locations, line)
 
     def error(self, line: int, message: str) -> UserError:
         return UserError(f"{self.location}, line {line:,}: {message}")
 
-    def find(self, column: str, names: Sequence[str]) -> int | None:
-        """The place of a name. Case and spacing count only where they tell two names apart."""
-        places = [place for place, name in enumerate(names) if name == column]
-        places = places or [place for place, name in enumerate(names) if plain(name) == plain(column)]
-        if len(places) > 1:
+    def find_column(self, column: str, names: Sequence[str]) -> int | None:
+        """The index of a column among names. Case and spacing count only where they tell two names apart."""
+        found = [index for index, name in enumerate(names) if name == column]
+        found = found or [index for index, name in enumerate(names) if normalise_name(name) == normalise_name(column)]
+        if len(found) > 1:
             raise UserError(
-                f"{self.location}: columns {listing(place + 1 for place in places)} are all called {column}. "
+                f"{self.location}: columns {listing(index + 1 for index in found)} are all called {column}. "
                 "Rename all but one, or set the field's `column` to a number."
             )
-        return places[0] if places else None
-
-    @cached_property
-    def _files(self) -> dict[str, str]:
-        return dict.fromkeys(self.fields, self.location)
+        return found[0] if found else None
 
 
-def plain(name: str) -> str:
+class FormatReader(ABC):
+    """Reads one file format. An instance serves one file, so `recognise` may keep what it finds out."""
+
+    formats: ClassVar[tuple[str, ...]] = ()
+    """The values of `data.format` that choose it. Without any, it is asked whatever that setting is."""
+
+    @abstractmethod
+    def recognise(self, file: InputFile) -> bool:
+        """Whether the file is in this format, going by its start and by `file.format`."""
+
+    @abstractmethod
+    def records(self, file: InputFile) -> Iterator[Mapping[str, Any]]:
+        """The wanted fields of each example in a file that it has recognised."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """The format in a user's words."""
+
+    def read(self, split: Split) -> Iterator[Mapping[str, Any]]:
+        """The public `Reader` protocol, for a split whose `path` is a file in this format."""
+        columns = {name: None if column == name else column for name, column in split.columns.items()}
+        fields = {name: FieldConfig(kind, column=columns[name]) for name, kind in split.kinds.items()}
+        data = DataConfig(fields, dict(split.files), encoding=split.encoding, format=(*self.formats, "auto")[0])
+        if "path" not in split.files:
+            raise UserError(f"{type(self).__name__} reads one file for all fields. Name it in data.{split.name}.path.")
+        with InputFile(ReadRequest(data, split.name, list(fields)), split.files["path"]) as file:
+            if not self.recognise(file):
+                raise UserError(f"{file.location} cannot be read as {self.describe()}.")
+            yield from self.records(file)
+
+
+class ArrayReader(FormatReader):
+    """Reads a binary format that stores each field whole, so that its column needs no copy."""
+
+    @abstractmethod
+    def arrays(self, file: InputFile) -> dict[str, StoredArray]:
+        """The array of each wanted field."""
+
+    def records(self, file: InputFile) -> Iterator[Mapping[str, Any]]:
+        return rows_of(self.arrays(file), file.request.split)
+
+
+def rows_of(arrays: Mapping[str, StoredArray], split: str) -> Iterator[dict[str, Any]]:
+    for row in range(count_rows(arrays, split)):
+        yield {name: array.values[row] for name, array in arrays.items()}
+
+
+def count_rows(arrays: Mapping[str, StoredArray], split: str) -> int:
+    """The number of rows, on which the arrays must agree."""
+    if len(counts := {len(array.values) for array in arrays.values()}) > 1:
+        raise UserError(f"data.{split}: {' and '.join(describe_rows(arrays))}. They must match row for row.")
+    return max(counts, default=0)
+
+
+def describe_rows(arrays: Mapping[str, StoredArray]) -> list[str]:
+    return [f"{array.origin} has {len(array.values):,} rows" for array in arrays.values()]
+
+
+def normalise_name(name: str) -> str:
+    """A column's name without the differences in case and spacing that people do not mean."""
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()

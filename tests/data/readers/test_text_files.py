@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from expframe import UserError
 from expframe.config.data import DataConfig, FieldConfig
 from expframe.config.overrides import parse
-from expframe.data.readers import FileReader
-from expframe.data.reading import read_records, read_split
+from expframe.data.readers.base import ReadRequest
+from expframe.data.reading import read_records, read_split, read_stream
 
 PAIR = {"source": FieldConfig(), "target": FieldConfig(answer=True)}
 NUMBERED = {"source": FieldConfig(column=1), "target": FieldConfig(answer=True, column=2)}
@@ -213,8 +213,8 @@ def test_an_odd_path_works_as_typed_or_as_the_message_quotes_it(name, monkeypatc
 )
 def test_prediction_takes_bare_lines_or_a_file_like_the_training_data(text, fields, inputs):
     data = DataConfig(fields, train={"path": "gone"})
-    reader = FileReader(data, "input", data.inputs, classes={"pos", "neg"})
-    assert [record[data.inputs[0]] for record in reader.read_stream(io.BytesIO(text.encode()), "input")] == inputs
+    request = ReadRequest(data, "input", data.inputs, classes={"pos", "neg"})
+    assert [record[data.inputs[0]] for record in read_stream(request, io.BytesIO(text.encode()), "input")] == inputs
 
 
 def test_tatoeba_is_read_line_for_line(real_data):

@@ -2,27 +2,23 @@
 
 import sys
 import unicodedata
+from itertools import product
 
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from expframe.config.data import FieldConfig
 from expframe.core.tensorflow import tf, v1
-from expframe.data.graph_text import in_graph
-from expframe.data.tokenizers import (
-    JOINER,
-    LITERAL_JOINER,
-    CharacterTokenizer,
-    LabelTokenizer,
-    PunctuationTokenizer,
-    Tokenizer,
-)
+from expframe.data.fields.classes import LabelTokenizer
+from expframe.data.tokenizers import TOKENIZERS, Tokenizer
+from expframe.data.tokenizers.punctuation import JOINER, LITERAL_JOINER
 
-KINDS = [Tokenizer, PunctuationTokenizer, CharacterTokenizer, LabelTokenizer]
+KINDS = [*(tokenizer for tokenizer in TOKENIZERS.values() if tokenizer.in_graph), LabelTokenizer]
 EVERY_CHARACTER = [chr(code) for code in range(1, sys.maxunicode + 1)]
-SPACES = [it for it in EVERY_CHARACTER if it.isspace()]
+SPACES = [char for char in EVERY_CHARACTER if char.isspace()]
 # Python, the regex package and TensorFlow each know another release of Unicode. All of them know 3.2.
-SETTLED = [it for it in EVERY_CHARACTER if unicodedata.ucd_3_2_0.category(it) not in ("Cn", "Co", "Cs")]
+SETTLED = [char for char in EVERY_CHARACTER if unicodedata.ucd_3_2_0.category(char) not in ("Cn", "Co", "Cs")]
 AWKWARD = [*"aZ9_'.,-\\$^ΣσİIß\u0301\u200b😀", "ΟΔΟΣ", JOINER, LITERAL_JOINER, "<unk>", " ", " "]
 TEXTS = st.lists(st.one_of(*map(st.sampled_from, (AWKWARD, AWKWARD + SPACES, SETTLED))), max_size=20).map("".join)
 TOKENS = st.lists(st.sampled_from(["a", ".", " ", "\t", JOINER, JOINER, LITERAL_JOINER]), max_size=3).map("".join)
@@ -34,8 +30,8 @@ class InGraph:
         with tf.Graph().as_default():
             self._texts, self._tokens = v1.placeholder(tf.string, [None]), v1.placeholder(tf.string, [None, None])
             self._lengths = v1.placeholder(tf.int32, [None])
-            self._split = in_graph(tokenizer).split(self._texts)
-            self._joined = in_graph(tokenizer).join(self._tokens, self._lengths)
+            self._split = tokenizer.split_tensor(self._texts)
+            self._joined = tokenizer.join_tensor(self._tokens, self._lengths)
             self.session = v1.Session()
 
     def split(self, texts):
@@ -53,15 +49,16 @@ class InGraph:
         assert self.split(texts) == list(map(self.tokenizer.split, texts))
 
 
-@pytest.fixture(scope="module", params=[kind(lower) for kind in KINDS for lower in (False, True)], ids=repr)
+@pytest.fixture(scope="module", params=product(KINDS, (False, True)), ids=lambda case: f"{case[0].__name__}-{case[1]}")
 def graph(request):
-    graph = InGraph(request.param)
+    kind, lowercase = request.param
+    graph = InGraph(kind(FieldConfig(lowercase=lowercase)))
     yield graph
     graph.session.close()
 
 
 @given(st.lists(TEXTS, min_size=1, max_size=8))
-@example(["", " ", '"Oh," (it\'s) so!', f"a{JOINER}b {JOINER} {LITERAL_JOINER}", "ΟΔΟΣ. İSTANBUL"])
+@example(["", " ", '"Oh," (it\'s) so!', f"a{JOINER}b {JOINER} {LITERAL_JOINER}", "ΟΔΟΣ. İSTANBUL", " -3.0 "])
 def test_texts_are_split_alike(graph, texts):
     graph.assert_splits_alike(texts)
 
@@ -83,9 +80,9 @@ def test_what_is_not_text_is_refused(graph, text):
         graph.split([b"fine", text])
 
 
-def test_a_subclass_is_not_served_with_the_tokenizer_of_its_parent():
+def test_a_tokenizer_is_not_served_with_ops_that_it_did_not_write():
     class Characters(Tokenizer):
         def split(self, text):
             return list(text)
 
-    assert in_graph(Characters()) is None
+    assert not Characters.in_graph

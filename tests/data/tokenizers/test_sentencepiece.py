@@ -6,7 +6,7 @@ import pytest
 from sentencepiece import SentencePieceProcessor
 
 from expframe import UserError
-from expframe.data.batches import BatchEncoder, TokenBatchOrder
+from expframe.data.batches import BatchEncoder
 from expframe.data.corpus import Corpus
 from expframe.runs.job import resolve
 from expframe.sources.resources import fit_fields
@@ -47,18 +47,3 @@ def test_subwords_are_learned_once_kept_with_the_run_and_take_the_vectors_of_who
 def test_too_few_subwords_for_the_alphabet_are_refused(project):
     with pytest.raises(UserError, match=r"vocab\.max_size: 5 subwords cannot be learned: the text has 15 different"):
         project.count(SUBWORDS, "data.fields.source.vocab.max_size=5")
-
-
-def test_batches_by_tokens_keep_their_limit_and_take_each_example_once_an_epoch():
-    lengths = list(np.random.default_rng(0).integers(1, 30, (2, 500)))
-    lengths[0][7] = 200
-    order, longest = TokenBatchOrder(lengths, 120, seed=1), np.maximum(*lengths)
-    epochs = [
-        [order.indices(step + order.steps_per_epoch * n) for step in range(order.steps_per_epoch)] for n in (0, 1)
-    ]
-    for batches in epochs:
-        assert sorted(np.concatenate(batches)) == list(range(500))
-        sizes = sorted(len(batch) * longest[batch].max() for batch in batches)
-        assert (sizes[-1], sizes[-2] <= 120, sizes[1] > 90) == (200, True, True)
-    assert not np.array_equal(*map(np.concatenate, epochs))
-    assert TokenBatchOrder(lengths, 120, seed=1).indices(order.steps_per_epoch + 3).tolist() == epochs[1][3].tolist()

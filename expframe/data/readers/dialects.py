@@ -20,6 +20,8 @@ _QUOTED = re.compile(r' *"([^"]*(?:""[^"]*)*)"(?!") *')
 
 
 class Row(NamedTuple):
+    """The cells of a row, and the number of the line on which it begins."""
+
     line: int
     cells: list[str]
     """Empty if its quotes make no sense."""
@@ -27,6 +29,8 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Dialect:
+    """How one file separates and quotes its cells."""
+
     separator: str
     width: int = 0
     """How many cells most rows have."""
@@ -36,27 +40,27 @@ class Dialect:
     @classmethod
     def of(cls, sample: Sequence[Line], separator: str, quoted: bool) -> "Dialect":
         cells = [text.split(separator) for _, text in sample if text.strip()]
-        dialect = cls(separator, quoted=quoted or _written_with_quotes(cells))
+        dialect = cls(separator, quoted=quoted or _quoted_by_a_program(cells))
         widths = Counter(len(row.cells) for row in dialect.rows(sample) if row.cells)
         return replace(dialect, width=max(widths, key=lambda width: (widths[width], width > 1), default=0))
 
     def rows(self, lines: Iterable[Line]) -> Iterator[Row]:
         """A row for each line that is not blank, or for several where a quoted cell holds line breaks."""
         rest, ahead = iter(lines), deque[Line]()
-        as_written = False
+        quotes_are_text = False
         while line := ahead.popleft() if ahead else next(rest, None):
             number, text = line
             if '"' in text:
-                if (cells := self._with_quotes(text, ahead, rest)) is None:
+                if (cells := self._split_quoted(text, ahead, rest)) is None:
                     cells = text.split(self.separator)
-                    # Doubled quotes are a program's, unless the file has shown quotes that no program would leave.
-                    as_written = as_written or not all(_QUOTED.fullmatch(cell) for cell in cells if '"' in cell)
-                    cells = [_unquoted(cell) if '""' in cell and not as_written else cell for cell in cells]
+                    # Doubled quotes are CSV's escapes, unless the file has shown quotes that no CSV writer would leave.
+                    quotes_are_text |= not all(_QUOTED.fullmatch(cell) for cell in cells if '"' in cell)
+                    cells = [_unquote(cell) if '""' in cell and not quotes_are_text else cell for cell in cells]
                 yield Row(number, cells)
             elif text.strip() or self.separator in text:
                 yield Row(number, text.split(self.separator))
 
-    def _with_quotes(self, text: str, ahead: deque[Line], rest: Iterator[Line]) -> list[str] | None:
+    def _split_quoted(self, text: str, ahead: deque[Line], rest: Iterator[Line]) -> list[str] | None:
         """The cells of a line that has quotes; or None, if those are to be taken as text."""
         cells, used = self._parse(text, ahead, rest)
         needed = (
@@ -71,7 +75,7 @@ class Dialect:
     def _parse(self, text: str, ahead: deque[Line], rest: Iterator[Line]) -> tuple[list[str] | None, int]:
         """The cells by the rules of CSV, and how many more lines they take. Those are left in `ahead`."""
         cells: list[str] = []
-        start, used, whole_rows = 0, 0, int(self._is_whole(text))
+        start, used, whole_rows = 0, 0, int(self._is_whole_row(text))
         while start <= len(text):
             end = text.find(self.separator, start)
             cell = text[start : len(text) if end < 0 else end]
@@ -84,7 +88,7 @@ class Dialect:
                             return None, 0
                         ahead.append(line)
                     more, used = ahead[used][1], used + 1
-                    text, whole_rows = f"{text}\n{more}", whole_rows + self._is_whole(more)
+                    text, whole_rows = f"{text}\n{more}", whole_rows + self._is_whole_row(more)
                     if whole_rows > 1:
                         return None, 0
                     match = _QUOTED.match(text, start) if '"' in more else None
@@ -95,18 +99,18 @@ class Dialect:
             start = end + len(self.separator)
         return cells, used
 
-    def _is_whole(self, text: str) -> bool:
+    def _is_whole_row(self, text: str) -> bool:
         """Whether a line is a row by itself. Two such are never joined, whatever their quotes."""
         bare = self.separator == "\t" or not self.quoted
         return bare and text.count(self.separator) + 1 >= max(2, self.width) and bool(text.strip())
 
 
-def _unquoted(cell: str) -> str:
+def _unquote(cell: str) -> str:
     match = _QUOTED.fullmatch(cell)
     return match[1].replace('""', '"') if match else cell
 
 
-def _written_with_quotes(rows: list[list[str]]) -> bool:
+def _quoted_by_a_program(rows: list[list[str]]) -> bool:
     """Whether a program quoted these cells, as spreadsheets, pandas and R do, or an author quoted speech."""
     cells = [cell for row in rows for cell in row]
     marked = [cell for cell in cells if '"' in cell]

@@ -2,15 +2,16 @@ import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 from expframe import UserError
 from expframe.config.data import DataConfig, FieldConfig, VocabConfig
-from expframe.data import caching
-from expframe.data import reading as examples
+from expframe.data import cache, reading
 from expframe.data.reading import read_split
+from expframe.data.tokenizers import TOKENIZERS
 from expframe.files.cache import cache_root
 from tests.support import write_lines
 
@@ -23,9 +24,9 @@ LINES = ["A title", "text,score", "Één b,1.5", "b,2"]
 def parses(monkeypatch):
     """Has an entry for each time that the file was parsed."""
     write_lines("file", LINES)
-    calls, parse = [], examples._parse
-    monkeypatch.setattr(caching, "_SMALLEST_BYTES", 0)
-    monkeypatch.setattr(examples, "_parse", lambda *arguments: calls.append(1) or parse(*arguments))
+    calls, parse = [], reading._parse
+    monkeypatch.setattr(cache, "_SMALLEST_BYTES", 0)
+    monkeypatch.setattr(reading, "_parse", lambda *arguments: calls.append(1) or parse(*arguments))
     return calls
 
 
@@ -44,7 +45,7 @@ def entries():
 EXPECTED = [["Één", "b"], ["b"]], [[1.5], [2]]
 
 
-def test_a_corpus_is_parsed_once_and_its_notes_are_repeated(parses, capsys):
+def test_a_corpus_is_parsed_once_and_its_warnings_are_repeated(parses, capsys):
     other_vocabulary = replace(DATA, fields=FIELDS | {"text": FieldConfig(vocab=VocabConfig(min_count=2))})
     assert read() == read() == read(other_vocabulary) == EXPECTED
     assert (len(parses), capsys.readouterr().err.count("names are in line 2")) == (1, 3)
@@ -83,7 +84,7 @@ def test_a_job_that_dies_while_writing_leaves_no_entry(monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(caching, "_checksum", die)
+        patch.setattr(cache, "_checksum", die)
         read()
     assert (entries(), read()) == ([], EXPECTED)
 
@@ -102,8 +103,8 @@ def test_a_cache_that_cannot_be_written_only_warns(monkeypatch, capsys):
 
 
 def test_a_file_that_changes_while_it_is_read_is_not_cached(monkeypatch):
-    parse = examples._parse
-    monkeypatch.setattr(examples, "_parse", lambda *arguments: write_lines("file", LINES[:-1]) or parse(*arguments))
+    parse = reading._parse
+    monkeypatch.setattr(reading, "_parse", lambda *arguments: write_lines("file", LINES[:-1]) or parse(*arguments))
     with pytest.raises(UserError, match="changed while it was being read"):
         read()
     assert entries() == []
@@ -131,3 +132,12 @@ def test_a_reader_of_ones_own_is_asked_every_time():
 
     data = replace(DATA, reader=Counting())
     assert [read(data)[1] for _ in range(2)] == [[[1]], [[2]]]
+
+
+def test_an_edit_to_a_tokenizer_outside_the_package_is_obeyed(monkeypatch, parses):
+    Path("edited.py").write_text("from expframe.data.tokenizers import Tokenizer\nclass Edited(Tokenizer): ...\n")
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setitem(TOKENIZERS, "edited", import_module("edited").Edited)
+    read()
+    Path("edited.py").write_text("# Another version.")
+    assert (read(), read(), len(parses)) == (EXPECTED, EXPECTED, 2)

@@ -1,0 +1,117 @@
+"""Keeps the columns of a split on disk, so that restores and the jobs of a sweep need not parse it again."""
+
+import inspect
+import json
+import unicodedata
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import regex
+import xxhash
+
+from expframe.config.data import DataConfig, VocabConfig
+from expframe.data.columns import ArrayColumn, Column, TokenColumn
+from expframe.data.fields import FIELD_KINDS
+from expframe.data.readers import READERS, choose_reader
+from expframe.data.readers.base import InputFile, ReadRequest
+from expframe.data.tokenizers import TOKENIZERS
+from expframe.files.cache import Origin, cached
+from expframe.files.inputs import locate, unreadable
+
+ParsedSplit = tuple[dict[str, Column], list[str]]
+"""The columns, and the readers' warnings, which are repeated at each use."""
+
+# Smaller corpora are parsed in a moment.
+_SMALLEST_BYTES = 1 << 18
+_CHECKSUM = "checksum"
+_SUMMARY = "summary.json"
+
+
+def cached_split(data: DataConfig, split: str, parse: Callable[[], ParsedSplit]) -> ParsedSplit:
+    """What `parse` gives for a split, from the cache if the files, the settings and the code are the same."""
+    files = data.files(split)
+    paths = list(dict.fromkeys(map(locate, files.values())))
+    # A pipe can be read only once, and arrays load as fast from their own file.
+    if not all(path.is_file() for path in paths) or sum(path.stat().st_size for path in paths) < _SMALLEST_BYTES:
+        return parse()
+    if any(_holds_arrays(data, split, location) for location in files.values()):
+        return parse()
+    # Columns know no vocabulary, so a sweep over its settings shares them.
+    fields = {name: replace(field, vocab=VocabConfig()) for name, field in data.fields.items()}
+    origin = Origin(f"a file of data.{split}", tuple(sorted(files.items())), lambda: tuple(map(_hash_input, paths)))
+    key = _code_version(), split, fields, data.encoding, data.format, data.header
+    parse_once = cache(parse)  # A cache that turns out to be full must not cost a second parse.
+    return cached("corpora", origin, key, lambda folder: _write(folder, parse_once()), _read, fallback=parse_once)
+
+
+def _holds_arrays(data: DataConfig, split: str, location: str) -> bool:
+    # For the file of a single field, only the readers of arrays are asked.
+    with InputFile(ReadRequest(data, split, ()), location, only=next(iter(data.fields))) as file:
+        return choose_reader(file) is not None
+
+
+def _hash(paths: Iterable[Path]) -> str:
+    digest = xxhash.xxh3_128()
+    for path in paths:
+        with path.open("rb") as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
+    return digest.hexdigest()
+
+
+def _hash_input(path: Path) -> str:
+    """Hashing every byte takes about a hundredth of the time of parsing, and no clock or copy can mislead it."""
+    try:
+        return _hash([path])
+    except OSError as error:
+        raise unreadable(str(path), error) from error
+
+
+def _code_version() -> tuple[str, ...]:
+    """Changes with all the code that makes columns, so that nobody has to remember to raise a version number."""
+    package = Path(__file__).parent.parent
+    modules = {path for name in ("data", "files") for path in (package / name).rglob("*.py")}
+    modules |= {Path(inspect.getfile(cls)) for cls in (*READERS, *FIELD_KINDS.values(), *TOKENIZERS.values())}
+    return _hash(sorted(modules)), unicodedata.unidata_version, regex.__version__
+
+
+def _write(folder: Path, parsed: ParsedSplit) -> ParsedSplit:
+    columns, warnings = parsed
+    types: dict[str, list[str] | None] = {}
+    for number, (name, column) in enumerate(columns.items()):
+        if isinstance(column, TokenColumn):
+            types[name], arrays = column.types, {"ids": column.ids, "offsets": column.offsets}
+        else:
+            types[name], arrays = None, {"values": column.values}
+        for part, values in arrays.items():
+            np.save(folder / f"{number}.{part}.npy", values)
+    with (folder / _SUMMARY).open("w", encoding="ascii") as file:
+        json.dump({"types": types, "warnings": warnings}, file)
+    (folder / _CHECKSUM).write_text(_checksum(folder), encoding="ascii")
+    return parsed
+
+
+def _read(folder: Path) -> ParsedSplit:
+    if (folder / _CHECKSUM).read_text("ascii") != _checksum(folder):
+        raise ValueError(f"{folder} is damaged")
+
+    def load(number: int, part: str) -> Any:
+        # Mapped, so that the jobs of a sweep share one copy. The map outlives the file's name.
+        return np.asarray(np.load(folder / f"{number}.{part}.npy", mmap_mode="r"))
+
+    summary = json.loads((folder / _SUMMARY).read_bytes())
+    columns: dict[str, Column] = {}
+    for number, (name, types) in enumerate(summary["types"].items()):
+        if types is None:
+            columns[name] = ArrayColumn(load(number, "values"))
+        else:
+            columns[name] = TokenColumn(types, load(number, "ids"), load(number, "offsets"))
+    return columns, summary["warnings"]
+
+
+def _checksum(folder: Path) -> str:
+    return _hash([folder / _SUMMARY, *sorted(folder.glob("*.npy"))])

@@ -1,0 +1,150 @@
+"""The protocol of field kinds."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from expframe.config.data import FieldConfig, VocabConfig
+from expframe.core.errors import UserError, choose
+from expframe.core.tensorflow import Tensor
+from expframe.data.columns import ColumnBuilder, Examples
+from expframe.data.tokenizers import TOKENIZERS
+from expframe.data.vocabulary import LookupTables, Vocabulary
+
+
+class FieldBatch(NamedTuple):
+    """One field of a batch: values [batch, ...], and for a padded sequence the true lengths [batch]."""
+
+    values: np.ndarray
+    lengths: np.ndarray | None = None
+
+
+Batch = dict[str, FieldBatch]
+Encode = Callable[[np.ndarray], FieldBatch]
+"""From the rows of some examples to their batch."""
+
+
+@dataclass(frozen=True)
+class Field(ABC):
+    """Owns all that depends on a field's kind, from the raw value in a file to the answer of a SavedModel.
+
+    A field is declared from its config alone, which is enough to read a corpus. A first run then fits it to the
+    training examples and stores its `facts`, from which every later start restores it.
+    """
+
+    name: str
+    config: FieldConfig
+    shape: tuple[int | None, ...] = ()
+    """Of one example in the graph, where None is a length that varies."""
+    dtype: str = "float32"
+    vocabulary: Vocabulary | None = None
+
+    is_text: ClassVar[bool] = False
+    """Whether a value is free text, which may hold any mark that could also separate columns."""
+    is_scalar: ClassVar[bool] = False
+    """Whether a value is one class or number, which can stand before a text on its line."""
+    holds_classes: ClassVar[bool] = False
+    """Whether its ids are classes, which a classifier can choose among."""
+    takes_array_settings: ClassVar[bool] = False
+    """Whether `dtype` and `length` apply."""
+
+    @property
+    def key(self) -> str:
+        return f"data.fields.{self.name}"
+
+    @property
+    def is_sequence(self) -> bool:
+        """Whether its batches are padded, and come with lengths."""
+        return None in self.shape
+
+    @property
+    def holds_many_numbers(self) -> bool:
+        """Whether a value is a list of numbers, which commas may separate."""
+        return self.vocabulary is None and not self.is_scalar
+
+    def check(self, fields: Mapping[str, "Field"]) -> None:
+        """Refuses settings that do not fit this kind, or the other fields."""
+        config, vocab = self.config, self.config.vocab
+        if not self.takes_array_settings and (config.dtype != "auto" or config.length):
+            raise UserError(f"{self.key}: `dtype` and `length` are for fields of kind array.")
+        if self.vocabulary is None and vocab != VocabConfig():
+            raise UserError(f"{self.key}: a field of kind {config.kind} has no `vocab`.")
+        # Stored configs name a tokenizer for every kind, so one is refused only where it would have to learn.
+        tokenizer = choose(TOKENIZERS, config.tokenizer, f"{self.key}.tokenizer")
+        if tokenizer.learns_subwords and (not self.is_text or vocab.from_vectors or vocab.path):
+            raise UserError(
+                f"{self.key}: subwords are learned from a text, so they cannot come from `vocab.path` or vectors."
+            )
+
+    @abstractmethod
+    def column_builder(self) -> ColumnBuilder: ...
+
+    def warnings(self, train: Examples) -> list[str]:
+        """What looks like a mistake in the training examples."""
+        return []
+
+    def fit(self, train: Examples) -> "Field":
+        """The field with all that it learns from the training examples, besides its vocabulary."""
+        return self
+
+    @abstractmethod
+    def facts(self) -> dict[str, Any]:
+        """What run.json keeps of the fitted field."""
+
+    def restore(self, facts: Mapping[str, Any]) -> "Field":
+        """The field as `fit` left it."""
+        return self
+
+    def save(self, folder: Path) -> None:  # noqa: B027
+        """Writes the files that a run keeps for this field."""
+
+    def assets(self) -> dict[str, bytes]:
+        """The files that the caller of a SavedModel needs for this field, by name."""
+        return {}
+
+    @abstractmethod
+    def encoder(self, examples: Examples) -> Encode:
+        """Checks the field's column, and returns the function that makes batches of it."""
+
+    @abstractmethod
+    def decode(self, batch: FieldBatch) -> list[Any]:
+        """Predictions, in the form in which users write answers."""
+
+    @abstractmethod
+    def references(self, examples: Examples) -> list[Any]:
+        """The values as they were read, in the form that `decode` gives. No word has become unknown."""
+
+    @abstractmethod
+    def serving_spec(self, inputs: Mapping[str, "Field"]) -> tuple[str, list[int | None]]:
+        """The type and shape in which a SavedModel with these inputs takes the field."""
+
+    @abstractmethod
+    def serving_input(self, given: Mapping[str, Tensor], tables: LookupTables) -> tuple[Tensor, Tensor | None]:
+        """`encoder` in the graph: the values and lengths, from the tensors that the caller gives for all fields."""
+
+    @abstractmethod
+    def serving_output(self, values: Tensor, lengths: Tensor | None, tables: LookupTables) -> Tensor:
+        """`decode` in the graph."""
+
+    @property
+    def serving_note(self) -> str:
+        """What the caller of a SavedModel must know about the field, besides its type and shape."""
+        return ""
+
+
+def format_value(value: Any) -> str:
+    """A prediction or a reference as a line of text."""
+    if isinstance(value, str):
+        return value
+    # Float32's shortest form, where Python's float would show seventeen digits.
+    items = value if isinstance(value, list) else np.ravel(np.float32(value) if isinstance(value, float) else value)
+    return " ".join(map(str, items))
+
+
+def short_repr(value: Any) -> str:
+    """A raw value, for an error message."""
+    return f"{value.tolist() if isinstance(value, np.ndarray | np.generic) else value!r:.60}"

@@ -1,0 +1,242 @@
+"""Fields that have a vocabulary: what they all share, and the kind `text`."""
+
+import hashlib
+from abc import abstractmethod
+from array import array
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from expframe.core.errors import UserError, choose, suggest
+from expframe.core.tensorflow import Tensor, tf
+from expframe.data.columns import ColumnBuilder, Examples, IdColumn, TokenColumn
+from expframe.data.fields.base import Encode, Field, FieldBatch, short_repr
+from expframe.data.tokenizers import TOKENIZERS, Tokenizer
+from expframe.data.vocabulary import SPECIALS, LookupTables, Vocabulary
+from expframe.files.outputs import replacing
+
+MOST_TYPES = 3_000_000
+"""How many different tokens a field may have."""
+
+_NOT_BUILT = Vocabulary("", [], {})
+
+
+@dataclass(frozen=True)
+class TokenField(Field):
+    """A field whose values a tokenizer turns into the ids of a vocabulary: [batch, time], with lengths."""
+
+    shape: tuple[int | None, ...] = (None,)
+    dtype: str = "int32"
+    vocabulary: Vocabulary = _NOT_BUILT
+
+    @cached_property
+    @abstractmethod
+    def tokenizer(self) -> Tokenizer: ...
+
+    @property
+    @abstractmethod
+    def specials(self) -> dict[str, str]:
+        """The special tokens that its vocabulary needs, by role."""
+
+    @abstractmethod
+    def join_items(self, items: list[Any], value: Any) -> str:
+        """The text of a raw value that is no string, such as a JSON list, given its items."""
+
+    @property
+    def owner(self) -> str:
+        """The field whose vocabulary it uses."""
+        return self.config.vocab.same_as or self.name
+
+    def check(self, fields: Mapping[str, Field]) -> None:
+        super().check(fields)
+        others = {name: field for name, field in fields.items() if isinstance(field, TokenField) and field is not self}
+        if same_as := self.config.vocab.same_as:
+            if same_as not in (owners := [name for name, field in others.items() if field.owner == name]):
+                raise UserError(
+                    f"{self.key}.vocab.same_as must name another field with a vocabulary of its own. "
+                    + suggest(same_as, owners)
+                )
+            if not self.tokenizer.can_share_vocabulary(others[same_as].tokenizer):
+                raise UserError(f"{self.key} and {same_as} must both have subwords, or neither.")
+        if (pair := self.tokenizer.pair) and pair not in others:
+            raise UserError(f"{self.key}: its tokenizer also reads a text field {pair}. {suggest(pair, others)}")
+
+    def column_builder(self) -> ColumnBuilder:
+        return _TokenColumnBuilder(self)
+
+    def fit_vocabulary(self, counts: Mapping[str, int]) -> Vocabulary:
+        return self.tokenizer.fit(self.name, counts, self.specials)
+
+    def vocabulary_from_list(self, words: list[str]) -> Vocabulary:
+        """Someone else's word list as the vocabulary. Its order is that of their table's rows, so it stays."""
+        settings = self.config.vocab
+        named = {role: token for role, token in asdict(settings.specials).items() if token is not None}
+        specials = self.specials | named
+        absent = [token for token in dict.fromkeys(specials.values()) if token not in words]
+        for role, token in named.items():
+            if token in absent:
+                likely = [word for word in words[:1000] + words[1000:][-10:] if not word.isalnum() or word.isupper()]
+                raise UserError(
+                    f"{self.key}.vocab.specials.{role}: {token} is not in {settings.path}. {suggest(token, likely)}"
+                )
+        return Vocabulary(self.name, [*words, *absent], specials, len(words))
+
+    def facts(self) -> dict[str, Any]:
+        vocabulary, saved = self.vocabulary, self.tokenizer.save(self.vocabulary)
+        return {
+            "owner": vocabulary.name,
+            "size": len(vocabulary),
+            "specials": dict(vocabulary.specials),
+            "listed": vocabulary.listed,
+            "subwords": None if saved is None else hashlib.sha256(saved).hexdigest(),
+        }
+
+    def assets(self) -> dict[str, bytes]:
+        saved = self.tokenizer.save(self.vocabulary)
+        return {} if saved is None else {f"{self.name}.model": saved}
+
+    def save(self, folder: Path) -> None:
+        tokens = "\n".join(self.vocabulary.tokens) + "\n"
+        for name, content in {f"{self.name}.txt": tokens.encode(), **self.assets()}.items():
+            with replacing(folder / name) as file:
+                file.write(content)
+
+    def load_vocabulary(self, folder: Path, facts: Mapping[str, Any]) -> Vocabulary:
+        """The vocabulary that `save` wrote, checked against the stored facts."""
+        if not (path := folder / f"{self.name}.txt").is_file():
+            raise UserError(f"{path} is missing, and the run's weights mean nothing without it.")
+        tokens = path.read_bytes().decode().split("\n")[:-1]
+        if len(tokens) != facts["size"]:
+            raise UserError(f"{path} has {len(tokens):,} tokens, and the run was trained with {facts['size']:,}.")
+        vocabulary, model = (
+            Vocabulary(facts["owner"], tokens, facts["specials"], facts["listed"]),
+            path.with_suffix(".model"),
+        )
+        if not facts.get("subwords"):
+            return vocabulary
+        if not model.is_file() or hashlib.sha256(saved := model.read_bytes()).hexdigest() != facts["subwords"]:
+            raise UserError(f"{model} is missing or damaged, and the run cannot read text without it.")
+        return self.tokenizer.load(vocabulary, saved)
+
+    def rows_by_word(self) -> dict[str, int]:
+        """The row of each word, without the special tokens. Of several tokens for one word, the commonest counts."""
+        rows: dict[str, int] = {}
+        specials = set(self.vocabulary.specials.values())
+        for row, token in enumerate(self.vocabulary.tokens):
+            if token and token not in specials:
+                rows.setdefault(self.tokenizer.spelling(token) or token, row)
+        return rows
+
+    def column(self, examples: Examples) -> TokenColumn:
+        return cast(TokenColumn, examples.columns[self.name])
+
+    def ids(self, examples: Examples) -> IdColumn:
+        pairs = cast(TokenColumn, examples.columns[self.tokenizer.pair]) if self.tokenizer.pair else None
+        return self.tokenizer.encode(self.vocabulary, self.column(examples), pairs)
+
+    def encoder(self, examples: Examples) -> Encode:
+        ids, pad = self.ids(examples), self._pad
+        if self.is_sequence:
+            return lambda rows: FieldBatch(ids.padded(rows, pad), ids.lengths[rows])
+        return lambda rows: FieldBatch(ids.padded(rows, pad)[:, 0])
+
+    def serving_spec(self, inputs: Mapping[str, Field]) -> tuple[str, list[int | None]]:
+        return "string", [None] if self.tokenizer.in_graph else [None, None]
+
+    def serving_input(self, given: Mapping[str, Tensor], tables: LookupTables) -> tuple[Tensor, Tensor | None]:
+        tokens = self.tokenizer.split_tensor(given[self.name])
+        ids = tokens.with_flat_values(tables.ids(self.vocabulary, tokens.flat_values)).to_tensor(self._pad)
+        # At least one column, so that no loop in the graph is empty.
+        ids = tf.pad(ids, [[0, 0], [0, tf.maximum(0, 1 - tf.shape(ids)[1])]], constant_values=self._pad)
+        ids = tf.ensure_shape(ids, [None, None])
+        return (ids, tf.cast(tokens.row_lengths(), tf.int32)) if self.is_sequence else (ids[:, 0], None)
+
+    def serving_output(self, values: Tensor, lengths: Tensor | None, tables: LookupTables) -> Tensor:
+        tokens = tables.tokens(self.vocabulary, values)
+        if not self.is_sequence:
+            return tf.reshape(tokens, [-1])
+        if lengths is None:
+            lengths = tf.fill(tf.shape(tokens)[:1], tf.shape(tokens)[1])
+        return self.tokenizer.join_tensor(tokens, lengths)
+
+    @property
+    def serving_note(self) -> str:
+        return "" if self.tokenizer.in_graph else 'tokens, padded with ""'
+
+    @property
+    def _pad(self) -> int:
+        return self.vocabulary.special("pad") if "pad" in self.vocabulary.specials else self.vocabulary.unknown
+
+
+class TextField(TokenField):
+    """Free text, split by the tokenizer that its config names."""
+
+    is_text = True
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        return choose(TOKENIZERS, self.config.tokenizer, f"{self.key}.tokenizer")(self.config)
+
+    @property
+    def specials(self) -> dict[str, str]:
+        return dict(SPECIALS)
+
+    def join_items(self, items: list[Any], value: Any) -> str:
+        if not all(isinstance(item, str) for item in items):
+            raise ValueError(f"must be text, not {short_repr(value)}")
+        return " ".join(items)
+
+    def decode(self, batch: FieldBatch) -> list[Any]:
+        return [self.tokenizer.decode(self.vocabulary, ids) for ids in without_padding(batch)]
+
+    def references(self, examples: Examples) -> list[Any]:
+        return [self.tokenizer.join(self.column(examples).tokens(row)) for row in examples.rows]
+
+
+def without_padding(batch: FieldBatch) -> list[Sequence[int]]:
+    """The ids of each example."""
+    rows = batch.values.reshape(len(batch.values), -1).tolist()
+    return rows if batch.lengths is None else [ids[:length] for ids, length in zip(rows, batch.lengths, strict=True)]
+
+
+class _TokenColumnBuilder(ColumnBuilder):
+    def __init__(self, field: TokenField) -> None:
+        self._field, self._split = field, field.tokenizer.split
+        self._types: dict[str, int] = defaultdict(count().__next__)
+        self._ids = array("i")
+        self._offsets = array("q", [0])
+
+    def add(self, value: Any) -> None:
+        text = value if isinstance(value, str) else self._as_text(value)
+        if not text.isascii():
+            text.encode()  # Refuses half a surrogate pair, which JSON can spell and no vocabulary file could hold.
+        self._ids.fromlist(list(map(self._types.__getitem__, self._split(text))))
+        self._offsets.append(len(self._ids))
+        if len(self._types) > MOST_TYPES:
+            raise ValueError(
+                f"has over {MOST_TYPES:,} different tokens, which is the limit. "
+                "Check its column, or split its words into subwords first"
+            )
+
+    def finish(self) -> TokenColumn:
+        return TokenColumn(list(self._types), np.asarray(self._ids, np.int32), np.asarray(self._offsets, np.int64))
+
+    def _as_text(self, value: Any) -> str:
+        if value is None:
+            return ""
+        items = value if isinstance(value, list) else np.ravel(value).tolist()
+        return self._field.join_items(list(map(_as_builtin, items)), value)
+
+
+def _as_builtin(item: Any) -> Any:
+    """Bytes as a string, and a whole number of any type as an int."""
+    item = item.item() if isinstance(item, np.generic) else item
+    if isinstance(item, bytes):
+        return item.decode()
+    return int(item) if isinstance(item, float) and item.is_integer() else item

@@ -1,0 +1,124 @@
+"""Every reader, on the same examples in its own format. One more is added here only by its line in the registry."""
+
+import gzip
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from expframe import UserError
+from expframe.config.data import DataConfig, FieldConfig
+from expframe.config.structure import Plugin
+from expframe.data.readers import READERS, choose_reader
+from expframe.data.readers.arrays import NpyReader, NpzReader
+from expframe.data.readers.base import FormatReader, InputFile, ReadRequest
+from expframe.data.readers.json_lines import JsonLinesReader
+from expframe.data.readers.lines import LabelledReader, PlainLinesReader
+from expframe.data.readers.tables import TableReader
+from expframe.data.reading import collect, read_files, read_split
+from expframe.runs.job import resolve
+from tests.support import write_lines
+
+FIELDS = {"text": FieldConfig(), "label": FieldConfig("label", answer=True)}
+TEXTS, LABELS = ["Un café, merci.", "bad day", "good day"], ["pos", "neg", "pos"]
+ROWS = list(zip(TEXTS, LABELS, strict=True))
+RECORDS = [dict(zip(FIELDS, row, strict=True)) for row in ROWS]
+
+
+class ArrowReader(FormatReader):
+    formats = ("arrows",)
+
+    def recognise(self, file):
+        return bool(file.sample_texts) and all(" => " in text for text in file.sample_texts)
+
+    def records(self, file):
+        return (file.record(text.split(" => ")[: len(file.fields)], number) for number, text in file.lines())
+
+    def describe(self):
+        return "lines with an arrow"
+
+
+# How to write the examples, and the fields that the format holds.
+CASES = {
+    NpzReader: (lambda file: np.savez(file, text=TEXTS, label=LABELS), FIELDS),
+    NpyReader: (lambda file: np.save(file, TEXTS), ["text"]),
+    JsonLinesReader: (lambda file: write_lines(file.name, map(json.dumps, RECORDS)), FIELDS),
+    TableReader: (lambda file: write_lines(file.name, ["text;label", *map(";".join, ROWS)]), FIELDS),
+    LabelledReader: (lambda file: write_lines(file.name, (f"{label} {text}" for text, label in ROWS)), FIELDS),
+    PlainLinesReader: (lambda file: write_lines(file.name, TEXTS), ["text"]),
+    ArrowReader: (lambda file: write_lines(file.name, map(" => ".join, ROWS)), FIELDS),
+}
+
+
+@pytest.fixture(autouse=True)
+def _registered():
+    READERS.insert(2, ArrowReader)
+    yield
+    READERS.remove(ArrowReader)
+
+
+@pytest.fixture(params=CASES, ids=lambda reader: reader.__name__)
+def reader(request):
+    return request.param
+
+
+@pytest.fixture
+def data(reader):
+    write, names = CASES[reader]
+    with Path("file").open("wb") as file:
+        write(file)
+    return DataConfig({name: FIELDS[name] for name in names}, {"path": "file"})
+
+
+def assert_reads_the_examples(data):
+    assert read_split(data, "train").digest() == collect(RECORDS, data, list(data.fields), "list").digest()
+
+
+def as_users_reader(data, reader):
+    return replace(data, reader=Plugin(reader.__name__, reader, {}))
+
+
+def test_no_reader_is_left_out_and_each_has_a_description_of_its_own():
+    assert set(READERS) == set(CASES)
+    assert len({reader().describe() for reader in READERS}) == len(READERS)
+
+
+def test_it_is_chosen_by_content_and_reads_the_examples(reader, data):
+    with InputFile(ReadRequest(data, "train", list(data.fields)), "file") as file:
+        assert type(choose_reader(file)) is reader
+    assert_reads_the_examples(data)
+
+
+def test_prediction_takes_the_inputs_from_the_training_file(data):
+    records = read_files(ReadRequest(data, "input", data.inputs, classes=LABELS), data.train)
+    assert list(records) == [{"text": text} for text in TEXTS]
+
+
+def test_it_serves_as_a_public_reader(reader, data):
+    assert_reads_the_examples(as_users_reader(data, reader))
+
+
+@pytest.mark.parametrize("reader", [reader for reader in CASES if reader is not NpzReader])
+def test_compression_makes_no_difference(data):
+    Path("file").write_bytes(gzip.compress(Path("file").read_bytes()))
+    assert_reads_the_examples(data)
+
+
+@pytest.mark.parametrize("reader", [reader for reader in CASES if reader.formats])
+def test_data_format_can_name_it(reader, data):
+    config = resolve(["+experiment=classify_w2v", f"data.format={reader.formats[0]}"]).raw_config
+    assert_reads_the_examples(replace(data, format=config.data.format))
+
+
+def test_a_file_in_no_format_is_refused(reader):
+    write_lines("file", ["nothing"] * 3)
+    fields = {"a": FieldConfig(), "b": FieldConfig()}
+    with pytest.raises(UserError):
+        read_split(as_users_reader(DataConfig(fields, {"path": "file"}), reader), "train")
+
+
+def test_an_unknown_format_is_refused():
+    with pytest.raises(UserError, match=r"data\.format must be auto or .*, not 'json'\. Did you mean jsonl\?"):
+        resolve(["+experiment=classify_w2v", "data.format=json"])
