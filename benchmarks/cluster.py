@@ -59,7 +59,8 @@ def run(folder: Path, vectors: Path, overrides: list[str]) -> None:
         if any(statuses := [process.wait(60) for process in processes.values()]):
             raise SystemExit(f"The processes ended with {statuses}")
     manifest = json.loads((folder / "run.json").read_bytes())
-    print(json.dumps({"starts": [(it["kind"], it["step"]) for it in manifest["starts"]], **manifest["metrics"]}))
+    starts = [(entry["kind"], entry["step"]) for entry in manifest["starts"]]
+    print(json.dumps({"starts": starts, **manifest["metrics"]}))
 
 
 if __name__ == "__main__":

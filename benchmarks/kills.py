@@ -18,9 +18,13 @@ import numpy as np
 
 from expframe.cli import main
 from expframe.core.tensorflow import tf
-from expframe.graph import checkpoints as frozen_bundle
-from expframe.hooks import checkpoint, evaluation, start, step
+from expframe.graph import checkpoints
+from expframe.hooks.checkpoint import CheckpointHook
+from expframe.hooks.evaluation import EvaluationHook
+from expframe.hooks.start import StartHook
 from expframe.runs.checkpoints import CheckpointFolder
+from expframe.training import results
+from expframe.training.loop import StepInputs, TrainingLoop
 from expframe.training.trainer import Trainer
 
 # Dropout, a thaw, a frozen table that is stored once, plateau reductions and an early stop, in about a second.
@@ -36,23 +40,23 @@ COMMAND = [
 ]
 # Each phase lasts from the call of one method to the return of another.
 PHASES = {
-    "saving": ((checkpoint.Checkpoint, "_write"), (checkpoint.Checkpoint, "_publish")),
+    "saving": ((CheckpointHook, "_write"), (CheckpointHook, "_record_and_prune")),
     "pruning": ((CheckpointFolder, "keep_only"),) * 2,
-    "loading": ((start._Start, "after_create_session"),) * 2,
-    "preparing": ((Trainer, "__init__"), (Trainer, "_store")),
-    "stepping": ((step.Step, "before_run"), (step.Step, "after_run")),
-    "evaluating": ((evaluation.Evaluation, "evaluate"),) * 2,
-    "concluding": ((Trainer, "_conclude"),) * 2,
+    "loading": ((StartHook, "after_create_session"),) * 2,
+    "preparing": ((Trainer, "__init__"), (Trainer, "_prepare_folder")),
+    "stepping": ((StepInputs, "feed"), (TrainingLoop, "after_run")),
+    "evaluating": ((EvaluationHook, "_evaluate"),) * 2,
+    "concluding": ((results, "score_best_checkpoint"),) * 2,
 }
 
 
-def _announce(pipe: int) -> None:
+def _report_phases(pipe: int) -> None:
     """Makes this process write a line as each phase begins and ends."""
 
-    def wrap(owner: type, name: str, line: str, before: bool) -> None:
+    def wrap(owner: object, name: str, line: str, before: bool) -> None:
         method = getattr(owner, name)
 
-        def announcing(*arguments, **keywords):
+        def reporting(*arguments, **keywords):
             if before:
                 os.write(pipe, f"{line} {time.monotonic()}\n".encode())
             result = method(*arguments, **keywords)
@@ -60,7 +64,7 @@ def _announce(pipe: int) -> None:
                 os.write(pipe, f"{line} {time.monotonic()}\n".encode())
             return result
 
-        setattr(owner, name, announcing)
+        setattr(owner, name, reporting)
 
     for phase, (first, last) in PHASES.items():
         wrap(*first, f"{phase} begins", before=True)
@@ -76,8 +80,8 @@ def _attempt(folder: Path, moment: tuple[str, int, float] | None = None) -> tupl
         os.chdir(folder)
         os.environ["EXPFRAME_CACHE"] = str(folder / "cache")
         os.dup2(os.open("log", os.O_WRONLY | os.O_CREAT | os.O_APPEND), sys.stdout.fileno())
-        frozen_bundle.LARGE_BYTES = 1
-        _announce(writing)
+        checkpoints.LARGE_BYTES = 1
+        _report_phases(writing)
         os._exit(main(COMMAND))
     os.close(writing)
     began, durations = {}, {phase: [] for phase in PHASES}
@@ -104,13 +108,13 @@ def _outcome(folder: Path) -> dict[str, object]:
     for key in ("step", "best_step"):
         reader = tf.train.load_checkpoint(str(run / "checkpoints" / f"step-{manifest[key]}"))
         tensors = (np.asarray(reader.get_tensor(name)) for name in sorted(reader.get_variable_to_shape_map()))
-        outcome[f"tensors of {key}"] = hashlib.sha256(b"".join(it.tobytes() for it in tensors)).hexdigest()
+        outcome[f"tensors of {key}"] = hashlib.sha256(b"".join(tensor.tobytes() for tensor in tensors)).hexdigest()
     files = sorted(str(path.relative_to(run)) for path in run.rglob("*") if path.parent.name != "tensorboard")
     return outcome | {"history": (run / "metrics.jsonl").read_text(), "files": files}
 
 
 def run(kills: int, seed: int) -> bool:
-    chance, hits, faults = random.Random(seed), Counter[str](), 0
+    rng, hits, faults = random.Random(seed), Counter[str](), 0
     with tempfile.TemporaryDirectory() as scratch:
         durations = _attempt(Path(scratch))[1]
         expected = _outcome(Path(scratch))
@@ -119,11 +123,11 @@ def run(kills: int, seed: int) -> bool:
         with tempfile.TemporaryDirectory() as scratch:
             moments = []
             # Every other run is killed a second time, so that restores are hit too.
-            for _ in range(min(chance.randint(1, 2), kills - hits.total())):
+            for _ in range(min(rng.randint(1, 2), kills - hits.total())):
                 phase = list(PHASES)[hits.total() % len(PHASES)]
                 times = len(durations[phase])
-                nth = chance.randrange(min(2, times) if moments else times)
-                moments.append((phase, nth, chance.random() * durations[phase][nth]))
+                nth = rng.randrange(min(2, times) if moments else times)
+                moments.append((phase, nth, rng.random() * durations[phase][nth]))
                 hits[phase] += _attempt(Path(scratch), moments[-1])[0]
             _attempt(Path(scratch))
             outcome = _outcome(Path(scratch))

@@ -16,14 +16,16 @@ _STEPS = 120
 _WARM_STEPS = 20
 
 
-class Twin(Hook):
+class BareStep(Hook):
+    """Repeats each step without hooks or input, and times both."""
+
     def __init__(self) -> None:
         self.hooked = self.bare = self._since = 0.0
 
     def after_run(self, run_context, run_values):
         hooked, session = time.perf_counter() - self._since, run_context.session
         step = trainer.train_step
-        feed = trainer.hooks["step"]._feed(self.step - 1, trainer._order.indices(self.step - 1))
+        feed = trainer.inputs.feed(self.step - 1, trainer.inputs.order.indices(self.step - 1))
         began = time.perf_counter()
         session.run(step.op, feed)
         self._since = time.perf_counter()
@@ -37,6 +39,6 @@ class Twin(Hook):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, ExitStack() as cleanup:
         settings = [f"data.root={sys.argv[1]}", "data.test=null", f"train.steps={_STEPS}", f"run_dir={folder}"]
-        job = resolve(["+experiment=multi30k_reference", *settings, "hooks.twin._target_=__main__.Twin"])
+        job = resolve(["+experiment=multi30k_reference", *settings, "hooks.bare._target_=__main__.BareStep"])
         trainer = Trainer(job, cleanup)
         trainer.run()

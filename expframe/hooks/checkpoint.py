@@ -1,69 +1,69 @@
-from dataclasses import asdict
+"""The hook that writes checkpoints, in an order that makes a kill at any moment safe."""
+
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from expframe.core.errors import UserError
 from expframe.core.tensorflow import tf, v1
 from expframe.graph.checkpoints import Saver
 from expframe.graph.session import connection_errors, error_reason
-from expframe.hooks.base import Hook
-from expframe.hooks.nan_guard import require_finite
+from expframe.hooks.context import TrainingContext
+from expframe.hooks.evaluation import EvaluationHook
+from expframe.hooks.start import SavedState, StartHook
 
 
-class Checkpoint(Hook):
-    """Saves at the first start, on the cadence, at each new best and on stopping, and prunes older checkpoints.
+@dataclass(eq=False)
+class CheckpointHook(v1.train.SessionRunHook):
+    """Saves at the first start, every `train.checkpoint_every` steps, at each new best and on stopping.
 
-    It follows every hook that has state, so that a checkpoint holds the state of its own step.
+    It must follow every hook that has state, so that a checkpoint holds the state of its own step.
     """
 
-    def __init__(self, saver: Saver) -> None:
-        self._saver = saver
+    context: TrainingContext
+    start: StartHook
+    evaluation: EvaluationHook
+    saver: Saver
 
     def after_create_session(self, session: v1.Session, coord: Any) -> None:
         self._save(session)
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
-        training = self._training
-        if self.step % training.config.train.checkpoint_every == 0 or self.step == training.steering.best_step:
+        step = self.context.progress.step
+        if step % self.context.config.train.checkpoint_every == 0 or step == self.evaluation.steering.best_step:
             self._save(run_context.session)
 
     def end(self, session: v1.Session) -> None:
         self._save(session)
+        # Only now, because a continued run must find no trace of this evaluation in its checkpoint.
+        self.evaluation.evaluate_last_step(session)
 
     def _save(self, session: v1.Session) -> None:
-        # A step is never written twice: overwriting a checkpoint is not atomic.
-        if self.step not in self._training.folder.checkpoints.steps():
-            self._write(session)
-        self._publish()
+        step = self.context.progress.step
+        # A step is never written twice, because overwriting a checkpoint is not atomic.
+        if step not in self.context.folder.checkpoints.steps():
+            self._write(session, step)
+        self._record_and_prune(step)
 
-    def _write(self, session: v1.Session) -> None:
-        training, folder = self._training, self._training.folder
-        for name, total in self._saver.totals(session).items():
-            require_finite(training, f"the sum of {name}", total)
+    def _write(self, session: v1.Session, step: int) -> None:
+        folder = self.context.folder
+        for name, total in self.saver.totals(session).items():
+            self.context.require_finite(f"the sum of {name}", total)
         try:
-            state = {
-                "steering": asdict(training.steering),
-                "hooks": training.hook_states,
-                "history": folder.history.mark(),
-            }
-            with folder.checkpoints.writing(self.step) as prefix:
-                self._saver.save(session, prefix, self.step, state, folder.checkpoints.path)
+            state = SavedState(asdict(self.evaluation.steering), self.start.state.hooks, folder.history.mark())
+            with folder.checkpoints.writing(step) as prefix:
+                self.saver.save(session, prefix, step, vars(state), folder.checkpoints.path)
         except connection_errors():
             raise
         except (OSError, tf.errors.OpError) as error:
             raise UserError(
-                f"the checkpoint of step {self.step:,} cannot be written in {folder}: {error_reason(error)}. "
+                f"the checkpoint of step {step:,} cannot be written in {folder}: {error_reason(error)}. "
                 "Earlier ones are intact. Make room, and run the same command."
             ) from error
 
-    def _publish(self) -> None:
+    def _record_and_prune(self, step: int) -> None:
         """Points run.json at the new checkpoint, and only then deletes those that it no longer names."""
-        training, manifest, steering = self._training, self._training.manifest, self._training.steering
-        checkpoints = training.folder.checkpoints
-        manifest.step, manifest.best_step = self.step, steering.best_step
-        manifest.stopped_early = steering.stopped_early
-        manifest.metrics.pop("test", None)
-        manifest.metrics.pop("dev", None)
-        if steering.best_figures:
-            manifest.metrics["dev"] = steering.best_figures
-        training.folder.write_manifest(manifest)
-        checkpoints.keep_only({*checkpoints.steps()[-training.config.train.keep_last :], steering.best_step})
+        folder, manifest, steering = self.context.folder, self.context.manifest, self.evaluation.steering
+        manifest.record_checkpoint(step, steering.best_step, steering.best_figures, steering.stopped_early)
+        folder.write_manifest(manifest)
+        newest = folder.checkpoints.steps()[-self.context.config.train.keep_last :]
+        folder.checkpoints.keep_only({*newest, steering.best_step})

@@ -1,103 +1,120 @@
-"""The three ways in which a session gets its values. Exactly one of them is the first hook."""
+"""The first hook, which fills a new session's variables in one of three ways: initialise, fork or restore."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from expframe.core.console import say, warn
 from expframe.core.errors import UserError
 from expframe.core.tensorflow import tf, v1
+from expframe.graph.builder import Model
 from expframe.graph.checkpoints import DamagedCheckpoint, Saver
 from expframe.graph.variables import Variable, fill_all
-from expframe.hooks.base import Hook
-from expframe.hooks.training import Steering
+from expframe.hooks.context import TrainingContext
+from expframe.runs.folder import RunFolder
 from expframe.sources.base import Blocks
 
 
-class _Start(Hook):
+@dataclass(frozen=True)
+class SavedState:
+    """What a checkpoint holds besides variables and its step. The field names are keys of the stored JSON."""
+
+    steering: dict[str, Any] = field(default_factory=dict)
+    """The evaluation hook's `Steering`."""
+    hooks: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """An entry for each hook that has state, which that hook keeps up to date in place."""
+    history: int = 0
+    """The number of lines in metrics.jsonl."""
+
+
+Loader = Callable[[v1.Session], tuple[int, SavedState]]
+"""Sets every variable, and returns the step and the state that training begins from."""
+
+
+@dataclass(eq=False)
+class StartHook(v1.train.SessionRunHook):
+    """Fills the variables and records the start in run.json. Later hooks take their initial state from it."""
+
+    context: TrainingContext
+    load: Loader
+    first_run: bool
+    command: Sequence[str]
+    cluster: dict[str, Any] | None
+    step: int = 0
+    state: SavedState = field(default_factory=SavedState)
+
     def begin(self) -> None:
         self._new_step = v1.placeholder(tf.int64, [])
         self._set_step = v1.train.get_or_create_global_step().assign(self._new_step, read_value=False)
 
     def after_create_session(self, session: v1.Session, coord: Any) -> None:
-        self._training.step, history = self._fill(session)
-        self._training.folder.history.rewind(history)
+        folder, manifest = self.context.folder, self.context.manifest
+        self.step, self.state = self.load(session)
+        folder.history.rewind(self.state.history)
         session.run(self._set_step, {self._new_step: self.step})
-
-    def _fill(self, session: v1.Session) -> tuple[int, int]:
-        """Sets every variable, and returns the step and the mark in the history to go on from."""
-        raise NotImplementedError
+        manifest.record_start("first_run" if self.first_run else "restore", self.step, self.command, self.cluster)
+        folder.write_manifest(manifest)
 
 
-class Initialise(_Start):
-    """A first run: pretrained values where there are any, and new ones elsewhere."""
+def initialising(
+    model: Model, optimizer_state: Sequence[Variable], pretrained: Mapping[str, Callable[[], Blocks]]
+) -> Loader:
+    """A first run: pretrained weights where there are any, and each variable's initializer elsewhere."""
 
-    def __init__(
-        self,
-        variables: Sequence[Variable],
-        optimizer_state: Sequence[Variable],
-        pretrained: Mapping[str, Callable[[], Blocks]],
-    ) -> None:
-        self._variables = variables
-        self._optimizer_state = optimizer_state
-        self._pretrained = pretrained
+    def initial_weights(variable: Variable) -> Blocks:
+        source = pretrained.get(variable.spec.name)
+        return source() if source else variable.new_values(model.config.seed)
 
-    def _fill(self, session: v1.Session) -> tuple[int, int]:
-        def values(variable: Variable) -> Blocks:
-            source = self._pretrained.get(variable.spec.name)
-            return source() if source else variable.new_values(self._training.config.seed)
+    def load(session: v1.Session) -> tuple[int, SavedState]:
+        fill_all(session, ((variable, initial_weights(variable)) for variable in model.variables.values()))
+        session.run([shard.variable.initializer for variable in optimizer_state for shard in variable.shards])
+        return 0, SavedState()
 
-        fill_all(session, ((variable, values(variable)) for variable in self._variables))
-        session.run([shard.variable.initializer for variable in self._optimizer_state for shard in variable.shards])
-        return 0, 0
+    return load
 
 
-class Fork(_Start):
-    """A first run from another's checkpoint. What that run's evaluations decided is left behind."""
+def forking(saver: Saver, optimizer_state: Sequence[Variable], prefix: Path, step: int) -> Loader:
+    """A first run from another run's checkpoint, without that run's best score, patience or hook state."""
+    optional = {variable.spec.name for variable in optimizer_state}
+    # Where the parent had another optimizer, all of a variable's optimizer state is reset. If its count of updates
+    # were kept, Adam would skip its bias correction.
+    to_reset = {name.rpartition("/")[0] for name in saver.check(prefix, optional)}
 
-    def __init__(self, saver: Saver, optimizer_state: Sequence[Variable], prefix: Path, step: int) -> None:
-        self._saver = saver
-        self._optional = {variable.spec.name for variable in optimizer_state}
-        self._prefix = prefix
-        self._first_step = step
-        # Another optimizer counts a variable's updates from zero, or Adam would skip its bias correction.
-        anew = {name.rpartition("/")[0] for name in saver.check(prefix, self._optional)}
-        self._anew = [variable for variable in optimizer_state if variable.spec.name.rpartition("/")[0] in anew]
+    def load(session: v1.Session) -> tuple[int, SavedState]:
+        saver.restore(session, prefix, optional)
+        for variable in optimizer_state:
+            if variable.spec.name.rpartition("/")[0] in to_reset:
+                variable.allocate(session)
+        return step, SavedState()
 
-    def _fill(self, session: v1.Session) -> tuple[int, int]:
-        self._saver.restore(session, self._prefix, self._optional)
-        for variable in self._anew:
-            variable.allocate(session)
-        return self._first_step, 0
+    return load
 
 
-class Restore(_Start):
-    """Continues from the newest checkpoint that reads back whole."""
+def restoring(saver: Saver, folder: RunFolder, recorded_step: int) -> Loader:
+    """Continues from the newest checkpoint that can be read in full. `recorded_step` is the one in run.json."""
 
-    def __init__(self, saver: Saver) -> None:
-        self._saver = saver
-
-    def _fill(self, session: v1.Session) -> tuple[int, int]:
-        training, damaged = self._training, dict[int, str]()
-        checkpoints = training.folder.checkpoints
+    def load(session: v1.Session) -> tuple[int, SavedState]:
+        checkpoints, damaged = folder.checkpoints, dict[int, str]()
         for step in reversed(checkpoints.steps()):
             try:
-                state = self._saver.restore(session, checkpoints.prefix(step))
+                state = saver.restore(session, checkpoints.prefix(step))
             except DamagedCheckpoint as error:
                 damaged[step] = error.why
                 continue
-            # One whose index is gone is no longer listed, but its other files may be there.
-            if (lost := training.manifest.step or 0) > step and lost not in damaged:
-                damaged[lost] = "its index is missing"
-            for bad, why in damaged.items():
-                aside = checkpoints.set_aside(bad)
-                fate = f"is damaged ({why}). It is kept in {aside}" if aside else "is missing"
-                warn(f"the checkpoint of step {bad:,} {fate}")
-            training.steering, training.hook_states = Steering(**state["steering"]), state["hooks"]
-            say(f"Restored step {step:,} in {training.folder}; pretrained sources not read")
-            return step, state["history"]
-        found = "".join(f"\n  step {step:,}: {why}" for step, why in damaged.items())
+            # A checkpoint whose index is gone is no longer listed, but its other files may be there.
+            if recorded_step > step:
+                damaged.setdefault(recorded_step, "its index is missing")
+            for damaged_step, why in damaged.items():
+                moved_to = checkpoints.set_aside(damaged_step)
+                problem = f"is damaged ({why}). It is kept in {moved_to}" if moved_to else "is missing"
+                warn(f"the checkpoint of step {damaged_step:,} {problem}")
+            say(f"Restored step {step:,} in {folder}; pretrained sources not read")
+            return step, SavedState(state["steering"], state["hooks"], state["history"])
+        reasons = "".join(f"\n  step {step:,}: {why}" for step, why in damaged.items())
         raise UserError(
-            f"{training.folder} has been trained, but no checkpoint in it can be read. Copy its checkpoints back from "
-            f"a backup, or add restart=true to begin anew.{found}"
+            f"{folder} has been trained, but no checkpoint in it can be read. Copy its checkpoints back from "
+            f"a backup, or add restart=true to begin anew.{reasons}"
         )
+
+    return load

@@ -1,4 +1,4 @@
-"""What each `mode` does, and the Python calls over them."""
+"""One thin module for each `mode`. Each has a `run(job)`, which hands the work to the packages below."""
 
 from importlib import import_module
 from typing import Any

@@ -1,1 +1,1 @@
-"""The run folder: its lock, manifest, history and checkpoint files. Imports no TensorFlow."""
+"""Run folders and the files in them, and which run a command refers to. Imports no TensorFlow."""

@@ -1,4 +1,4 @@
-"""The files in a run's checkpoints/ folder. A checkpoint exists from the moment that its index does."""
+"""The files in a run's checkpoints/ folder. Their content is `graph.checkpoints`' concern."""
 
 import re
 import shutil
@@ -12,6 +12,8 @@ _FILE = re.compile(r"step-(\d+)\.(index|data-\d+-of-\d+)")
 
 
 class CheckpointFolder:
+    """Lists, adds and deletes checkpoints, safely against a kill: one counts only while its index file exists."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
 
@@ -24,7 +26,7 @@ class CheckpointFolder:
 
     @contextmanager
     def writing(self, step: int) -> Iterator[Path]:
-        """A prefix to write at. The files take their real names, index last, once they are all on disk."""
+        """Yields a temporary prefix to save at. Afterwards each file is synced and moved into place, the index last."""
         staging = temporary_beside(self.prefix(step))
         staging.mkdir(parents=True)
         try:
@@ -38,7 +40,7 @@ class CheckpointFolder:
             shutil.rmtree(staging, ignore_errors=True)
 
     def keep_only(self, steps: Collection[int | None]) -> None:
-        """Deletes all other checkpoints, and lists these for TensorFlow's own tools. We never read that list."""
+        """Deletes all other checkpoints, and lists these for TensorFlow's own tools. Nothing here reads that list."""
         names = [self.prefix(step).name for step in self.steps() if step in steps]
         lines = [f'model_checkpoint_path: "{names[-1]}"', *(f'all_model_checkpoint_paths: "{name}"' for name in names)]
         write_text(self.path / "checkpoint", "\n".join(lines) + "\n")
@@ -47,10 +49,10 @@ class CheckpointFolder:
                 file.unlink()
 
     def set_aside(self, step: int) -> Path | None:
-        """Moves a damaged checkpoint out of the way, and returns where to, if it has any file."""
+        """Moves a damaged checkpoint out of the way, and returns where to, or None if it has no file left."""
         if not (files := [file for owner, file in self._files() if owner == step]):
             return None
-        aside = unused(self.path / "damaged" / self.prefix(step).name)
+        aside = unused_path(self.path / "damaged" / self.prefix(step).name)
         aside.mkdir(parents=True)
         for file in files:
             file.rename(aside / file.name)
@@ -61,7 +63,7 @@ class CheckpointFolder:
         return [(int(match[1]), file) for match, file in found if match]
 
 
-def unused(path: Path) -> Path:
+def unused_path(path: Path) -> Path:
     """`path`, with a number after it if it is taken."""
     candidate, number = path, 1
     while candidate.exists():

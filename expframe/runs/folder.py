@@ -1,38 +1,38 @@
-"""A run's folder."""
+"""A run's folder: where each of its files is, and how they are read and written."""
 
+import json
 import os
 import shutil
-import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
 from omegaconf import OmegaConf
 
 from expframe.config.tree import Tree
 from expframe.core.errors import UserError, listing
-from expframe.files.outputs import TEMPORARY_SUFFIX, write_text
-from expframe.runs.checkpoints import CheckpointFolder, unused
-from expframe.runs.history import History
+from expframe.files.outputs import TEMPORARY_SUFFIX, sync, write_text
+from expframe.runs import locking
+from expframe.runs.checkpoints import CheckpointFolder
 from expframe.runs.manifest import Manifest
 
 MANIFEST = "run.json"
 CONFIG = "config.yaml"
-ASIDE_SUFFIX = ".old"
 TRACEBACK = "traceback.txt"
-
-_LOCK = ".lock"
-_HOLDER = ".lock.holder"
+ASIDE_SUFFIX = locking.ASIDE_SUFFIX
 
 
 class RunFolder:
+    """The folder that holds everything about one run. It need not exist yet, and making this object writes nothing."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
         self.checkpoints = CheckpointFolder(self.path / "checkpoints")
         self.components = self.path / "components"
+        self.tensorboard = self.path / "tensorboard"
+        self.profile = self.path / "profile"
         self.history = History(self.path / "metrics.jsonl")
 
     def __str__(self) -> str:
@@ -58,7 +58,7 @@ class RunFolder:
 
     def require_writable(self) -> None:
         """Refuses a path that holds something other than a run."""
-        if self.path.is_file() or (self.path.exists() and not self.is_run and self._contents()):
+        if self.path.is_file() or (self.path.exists() and not self.is_run and self._has_other_files()):
             raise UserError(f"{self} is not a run and is not empty, so nothing is written there. Name a new folder.")
 
     def manifest(self) -> Manifest:
@@ -79,28 +79,14 @@ class RunFolder:
         write_text(self.path / CONFIG, OmegaConf.to_yaml(tree))
 
     def best_step(self) -> int:
-        """The last one counts as the best until there has been an evaluation."""
+        """The step of the best checkpoint. The newest counts as the best until there has been an evaluation."""
         steps, best = self.checkpoints.steps(), self.manifest().best_step
         if not steps or (best is not None and best not in steps):
             raise UserError(f"the best checkpoint of {self} is missing from {self.checkpoints.path}.")
         return steps[-1] if best is None else best
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Makes this process the folder's only writer. The lock dies with its process."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock, holder = FileLock(self.path / _LOCK, timeout=0), self.path / _HOLDER
-        try:
-            lock.acquire()
-        except Timeout:
-            who = holder.read_text() if holder.exists() else "another process"
-            raise UserError(f"{self} is being trained by {who}. Wait for it, or stop it.") from None
-        try:
-            holder.write_text(f"process {os.getpid()} on {socket.gethostname()}")
-            yield
-        finally:
-            holder.unlink(missing_ok=True)
-            lock.release()
+    def locked(self) -> AbstractContextManager[None]:
+        return locking.locked(self.path)
 
     def note_failure(self, traceback: str) -> Path:
         """Keeps a traceback until the next start, and returns where."""
@@ -109,7 +95,7 @@ class RunFolder:
             write_text(self.path / TRACEBACK, traceback)
         return self.path / TRACEBACK
 
-    def sweep(self) -> None:
+    def remove_temporaries(self) -> None:
         """Deletes what a killed or failed process left."""
         (self.path / TRACEBACK).unlink(missing_ok=True)
         for path in list(self.path.rglob(f".*{TEMPORARY_SUFFIX}")):
@@ -118,11 +104,35 @@ class RunFolder:
             else:
                 path.unlink(missing_ok=True)
 
-    def move_aside(self) -> Path:
-        """Renames the folder, and returns its new path."""
-        path = self.path.resolve()
-        return path.rename(unused(path.with_name(path.name + ASIDE_SUFFIX)))
+    def _has_other_files(self) -> bool:
+        """Whether it holds more than a job that failed before its first write can leave."""
+        leftovers = (*locking.LOCK_FILES, TRACEBACK)
+        return any(path.name not in leftovers and path.suffix != TEMPORARY_SUFFIX for path in self.path.iterdir())
 
-    def _contents(self) -> list[Path]:
-        ours = (_LOCK, _HOLDER, TRACEBACK)
-        return [it for it in self.path.iterdir() if it.name not in ours and it.suffix != TEMPORARY_SUFFIX]
+
+class History:
+    """metrics.jsonl: all the metrics that a run has recorded, as one JSON object a line."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def read(self) -> list[dict[str, Any]]:
+        return [json.loads(line) for line in self._lines()]
+
+    def append(self, step: int, split: str, metrics: Mapping[str, float]) -> None:
+        with self._path.open("a", encoding="utf-8") as file:
+            file.write(json.dumps({"step": step, "split": split, **metrics}) + "\n")
+
+    def mark(self) -> int:
+        """Syncs the records so far to disk, and returns their number, for `rewind`."""
+        self._path.touch()
+        sync(self._path)
+        return len(self._lines())
+
+    def rewind(self, mark: int) -> None:
+        """Drops the records that followed a checkpoint, because the steps from there on will record them again."""
+        write_text(self._path, "".join(f"{line}\n" for line in self._lines()[:mark]))
+
+    def _lines(self) -> list[str]:
+        # Whatever follows the last line end was cut by a kill, or is being written now.
+        return self._path.read_text(encoding="utf-8").split("\n")[:-1] if self._path.exists() else []

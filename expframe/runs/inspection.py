@@ -12,37 +12,37 @@ from expframe.runs.manifest import Manifest
 
 def describe(run: RunFolder) -> str:
     manifest = run.manifest()
-    lines = [f"{run}: a run", *(f"  {label:<9} {fact}" for label, fact in _facts(run, manifest))]
+    lines = [f"{run}: a run", *(f"  {label:<9} {fact}" for label, fact in _describe_progress(run, manifest))]
     for name, component in run.config().get("model", {}).items():
-        lines += ["", *_component(name, component, manifest)]
+        lines += ["", *_describe_component(name, component, manifest)]
     return "\n".join(lines)
 
 
-def _facts(run: RunFolder, manifest: Manifest) -> Iterator[tuple[str, str]]:
+def _describe_progress(run: RunFolder, manifest: Manifest) -> Iterator[tuple[str, str]]:
     yield "status", manifest.status + (", stopped early" if manifest.stopped_early else "")
     best = "" if manifest.best_step is None else f"; the best is {manifest.best_step:,}"
     yield "step", "no checkpoint yet" if manifest.step is None else f"{manifest.step:,}{best}"
     yield "kept", ", ".join(f"step-{step}" for step in run.checkpoints.steps()) or "none"
-    yield "starts", ", ".join(f"{it['kind']} at {it['step']:,}" for it in manifest.starts) or "none"
+    yield "starts", ", ".join(f"{start['kind']} at {start['step']:,}" for start in manifest.starts) or "none"
     if fork := manifest.forked_from:
         yield "fork of", f"{fork['path']}, step {fork['step']:,}"
-    for split, figures in manifest.metrics.items():
-        yield split, "  ".join(f"{name} {value:.4g}" for name, value in figures.items() if value is not None)
+    for split, metrics in manifest.metrics.items():
+        yield split, "  ".join(f"{name} {value:.4g}" for name, value in metrics.items() if value is not None)
 
 
-def _component(name: str, settings: Mapping[str, Any], manifest: Manifest) -> Iterator[str]:
+def _describe_component(name: str, settings: Mapping[str, Any], manifest: Manifest) -> Iterator[str]:
     yield f"{name}: {settings[TARGET]}"
     for key in ("inputs", "freeze"):
         if value := settings.get(key):
-            yield f"  {key:<9} {_flow(value)}"
+            yield f"  {key:<9} {_one_line_yaml(value)}"
     for source in manifest.sources.get(name, []):
         summary = source["summary"].replace("\n", "; ")
         yield "  ".join(filter(None, [f"  {'source':<9} {summary}", source.get("checksum")]))
-    shapes = {key: it["shape"] for key, it in manifest.variables.items() if key.startswith(f"{name}/")}
+    shapes = {key: facts["shape"] for key, facts in manifest.variables.items() if key.startswith(f"{name}/")}
     for key, shape in shapes.items():
         yield f"  {key:<{max(map(len, shapes))}}  {shape}"
 
 
-def _flow(value: Any) -> str:
-    given = {key: it for key, it in value.items() if it is not None} if isinstance(value, dict) else value
+def _one_line_yaml(value: Any) -> str:
+    given = {key: item for key, item in value.items() if item is not None} if isinstance(value, dict) else value
     return yaml.safe_dump(given, default_flow_style=True, width=1 << 16, sort_keys=False).splitlines()[0]

@@ -1,4 +1,4 @@
-"""From a command's arguments to its config and its run folder."""
+"""Resolves a command's arguments to a job: its config and its run folder."""
 
 import shlex
 from collections.abc import Sequence
@@ -23,6 +23,7 @@ from expframe.runs.folder import CONFIG, RunFolder
 from expframe.runs.from_run import with_parts_of_runs
 from expframe.runs.validation import validate
 
+# What a command that only reads a run, such as mode=predict, may set to other values than the run has stored.
 _FREE_AFTER_TRAINING = (
     *NEUTRAL_KEYS,
     *DATA_LOCATIONS,
@@ -39,6 +40,8 @@ _FREE_AFTER_TRAINING = (
 
 @dataclass(frozen=True)
 class Job:
+    """One command, composed and validated, which any mode can run. A sweep is many of them."""
+
     overrides: Sequence[Override]
     raw_config: Config
     """With demo inputs still named `demo:`."""
@@ -47,7 +50,7 @@ class Job:
 
     @cached_property
     def config(self) -> Config:
-        """With every input a real file."""
+        """The config with every demo input replaced by a real file."""
         return structure(Config, demo.materialise(unstructure(self.raw_config)))
 
     @cached_property
@@ -67,7 +70,8 @@ class Job:
     def command(self, *extra: str, without: Sequence[str] = ()) -> str:
         """This job as a shell command, with some overrides added or left out."""
         dropped = {*without, *(override.key for override in parse(extra))}
-        return command(*(it.text for it in self.overrides if it.key not in dropped and not it.is_hydras), *extra)
+        kept = [override.text for override in self.overrides if override.key not in dropped and not override.is_hydras]
+        return command(*kept, *extra)
 
 
 def command(*arguments: str) -> str:
@@ -88,15 +92,16 @@ def resolve(arguments: Sequence[str]) -> Job:
     if given["mode"] in ("inspect", "report"):
         return Job(overrides, structure(Config, compose(overrides)), RunFolder(str(given.get("input"))))
     if given.get("run_dir"):
-        return _reading_job(overrides, RunFolder(str(given["run_dir"])), [o for o in overrides if o.key != EXPERIMENT])
-    # The command that trained the run names it.
+        applied = [override for override in overrides if override.key != EXPERIMENT]
+        return _reading_job(overrides, RunFolder(str(given["run_dir"])), applied)
+    # Without run_dir, the run is the one that the same overrides would train.
     folder = _training_job(overrides).folder
-    return _reading_job(overrides, folder, [it for it in overrides if within(it.key, NEUTRAL_KEYS)])
+    return _reading_job(overrides, folder, [override for override in overrides if within(override.key, NEUTRAL_KEYS)])
 
 
 def _training_job(overrides: Sequence[Override]) -> Job:
     given = {override.key: override.value for override in overrides}
-    base = None if EXPERIMENT in given else _base(overrides)
+    base = None if EXPERIMENT in given else _base_run(overrides)
     tree = _compose(overrides, base.config() if base else None)
     place = structure(Config, {key: tree[key] for key in ("name", "runs_root", "run_dir", "restart") if key in tree})
     folder = RunFolder(place.run_dir or Path(place.runs_root, place.name, slug(overrides)))
@@ -107,7 +112,7 @@ def _training_job(overrides: Sequence[Override]) -> Job:
     return Job(overrides, config, folder)
 
 
-def _base(overrides: Sequence[Override]) -> RunFolder | None:
+def _base_run(overrides: Sequence[Override]) -> RunFolder | None:
     """The run whose stored config a command without an experiment starts from."""
     given = {override.key: str(override.value) for override in overrides if override.value is not None}
     if "run_dir" in given and (RunFolder(given["run_dir"]).path / CONFIG).is_file():
@@ -123,11 +128,12 @@ def _base(overrides: Sequence[Override]) -> RunFolder | None:
         return None
     if not base.is_run:
         base.require_trained()
-    base.manifest()
+    base.manifest()  # Refuses a run of a newer format.
     return base
 
 
 def _reading_job(overrides: Sequence[Override], folder: RunFolder, applied: Sequence[Override]) -> Job:
+    """A job on a trained run: its stored config, with the `applied` overrides."""
     folder.require_trained()
     stored = stored_config(folder)
     job = Job(overrides, validate(_compose(applied, stored), applied), folder)
@@ -140,11 +146,11 @@ def _reading_job(overrides: Sequence[Override], folder: RunFolder, applied: Sequ
 
 def _compose(overrides: Sequence[Override], stored: Tree | None) -> Tree:
     tree = compose(overrides, stored)
-    typed = flatten({override.key: override.value for override in overrides})
-    if stored and "data.root" not in typed:
-        # What is typed now is relative to the working folder, and not to the root that the run remembers.
-        for key, value in typed.items():
-            named = within(key, [f"data.{split}.*" for split in SPLITS]) and isinstance(value, str)
-            if named and is_local(value) and locations.parse(value).path.exists():
+    given = flatten({override.key: override.value for override in overrides})
+    if stored and "data.root" not in given:
+        # A path on the command line is relative to the working folder, and not to the run's stored data.root.
+        for key, value in given.items():
+            is_split_file = within(key, [f"data.{split}.*" for split in SPLITS]) and isinstance(value, str)
+            if is_split_file and is_local(value) and locations.parse(value).path.exists():
                 put(tree, key, str(Path(value).expanduser().absolute()))
     return tree

@@ -19,10 +19,16 @@ from expframe.files.outputs import write_text
 FORMAT = 1
 
 Status = Literal["running", "finished", "interrupted", "failed"]
+StartKind = Literal["first_run", "restore"]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Manifest:
+    """The content of run.json, whose keys are the field names.
+
+    It changes only through its `record_*` methods, and reaches the disk through `RunFolder.write_manifest`.
+    """
+
     format: int = FORMAT
     status: Status = "running"
     step: int | None = None
@@ -34,17 +40,17 @@ class Manifest:
     metrics: dict[str, dict[str, float]] = field(default_factory=dict)
     """By split: the latest training loss, and the best checkpoint's scores."""
     overrides: dict[str, Any] = field(default_factory=dict)
-    """Those that name the run."""
+    """The overrides that the run's slug is made from."""
     starts: list[dict[str, Any]] = field(default_factory=list)
     data: dict[str, str] = field(default_factory=dict)
-    """Digests of the training and dev examples."""
+    """By split: a digest of its examples."""
     forked_from: dict[str, Any] | None = None
     fields: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The special tokens of each vocabulary, and the shape and type of each array."""
     variables: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """The `shape` of each, so that a restore needs no source to tell it, and the field that its `rows` follow."""
+    """Each one's `shape`, so that a restore needs no pretrained source, and the field that indexes its `rows`."""
     sources: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
-    """By component: where its first values came from, with checksums and coverage."""
+    """By component: where its initial weights came from, with checksums and coverage."""
     samples: list[dict[str, Any]] = field(default_factory=list)
 
     @classmethod
@@ -63,21 +69,56 @@ class Manifest:
     def write(self, path: Path) -> None:
         write_text(path, json.dumps(asdict(self), indent=2, ensure_ascii=False) + "\n")
 
-    def note_fields(self, fields: Mapping[str, Field]) -> None:
-        self.fields |= {name: field.facts() for name, field in fields.items()}
+    def record_status(self, status: Status) -> None:
+        self._set(status=status)
 
-    def add_start(self, kind: Literal["first_run", "restore"], step: int, command: Sequence[str]) -> None:
-        start = {
-            "kind": kind,
-            "step": step,
-            "time": datetime.now(timezone.utc).isoformat(timespec="seconds"),
-            "command": list(command),
-            "git_commit": _git_commit(),
-        }
-        self.starts.append(start | numerical_setting())
+    def record_sources(self, sources: dict[str, list[dict[str, Any]]]) -> None:
+        self._set(sources=sources)
+
+    def record_model(self, fields: Mapping[str, Field], variables: Mapping[str, Any], higher_is_better: bool) -> None:
+        self.fields.update({name: field.facts() for name, field in fields.items()})
+        self.variables.update(variables)
+        self._set(higher_is_better=higher_is_better)
+
+    def record_start(self, kind: StartKind, step: int, command: Sequence[str], cluster: dict[str, Any] | None) -> None:
+        time = datetime.now(timezone.utc).isoformat(timespec="seconds")
+        start = {"kind": kind, "step": step, "time": time, "command": list(command), "git_commit": _git_commit()}
+        self.starts.append(start | numerical_environment() | {"cluster": cluster})
+
+    def record_batches_by_worker(self, counts: Mapping[str, int]) -> None:
+        self.starts[-1]["batches_by_worker"] = dict(sorted(counts.items()))
+
+    def record_checkpoint(self, step: int, best_step: int | None, dev: dict[str, float], stopped_early: bool) -> None:
+        """`dev` has the best step's metrics. The test scores are dropped, as they may be of another checkpoint."""
+        self._set(step=step, stopped_early=stopped_early)
+        for split in ("dev", "test"):
+            self.record_metrics(split, None)
+        self.record_best(best_step, dev)
+
+    def record_best(self, step: int | None, dev: dict[str, float]) -> None:
+        self._set(best_step=step)
+        self.record_metrics("dev", dev)
+
+    def record_metrics(self, split: str, metrics: dict[str, float] | None) -> None:
+        """Replaces a split's metrics, or removes them if there are none."""
+        if metrics:
+            self.metrics[split] = metrics
+        else:
+            self.metrics.pop(split, None)
+
+    def record_test(self, digest: str, metrics: dict[str, float]) -> None:
+        self.data["test"] = digest
+        self.record_metrics("test", metrics)
+
+    def record_samples(self, samples: list[dict[str, Any]]) -> None:
+        self._set(samples=samples)
+
+    def _set(self, **values: Any) -> None:
+        # The class is frozen so that nothing else can assign to a field.
+        vars(self).update(values)
 
 
-def numerical_setting() -> dict[str, Any]:
+def numerical_environment() -> dict[str, Any]:
     """What must stay the same for a continued run to equal an unbroken one bit for bit."""
     versions = {"python": platform.python_version()}
     versions |= {name: _version(name) for name in ("expframe", "tensorflow", "numpy")}

@@ -1,15 +1,12 @@
 """Decides between a first run, a fork and a restore, and gathers what each builds its graph from."""
 
-import posixpath
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from expframe.config.identity import DATA_LOCATIONS, NEUTRAL_KEYS, differences, distinguishing
-from expframe.config.overrides import assignment
-from expframe.core.console import warn
+from expframe.config.identity import distinguishing
 from expframe.core.errors import UserError
 from expframe.data.corpus import Corpus
 from expframe.data.fields import Field
@@ -17,117 +14,82 @@ from expframe.data.reading import check_files
 from expframe.graph.builder import Model
 from expframe.graph.checkpoints import Saver
 from expframe.graph.optimizer import TrainStep
-from expframe.hooks.base import Hook
-from expframe.hooks.start import Fork, Initialise, Restore
+from expframe.hooks.start import Loader, forking, initialising, restoring
 from expframe.runs.fields import load_fields
 from expframe.runs.folder import RunFolder
-from expframe.runs.job import Job, stored_config
-from expframe.runs.manifest import Manifest, numerical_setting
-from expframe.sources.resources import (
-    BuildResources,
-    FirstRunResources,
-    StoredResources,
-    check_sources_exist,
-    fit_fields,
-)
+from expframe.runs.job import Job
+from expframe.runs.manifest import Manifest
+from expframe.sources import resources
+from expframe.training import compatibility
 
 
-class StartPlan(ABC):
-    """Making one reads and checks, and writes nothing to the run."""
+@dataclass(frozen=True)
+class StartPlan:
+    """How a run will start: its data, fields and manifest, and where its weights will come from."""
 
-    first_run = True
+    first_run: bool
     corpus: Corpus
     manifest: Manifest
     fields: Mapping[str, Field]
-    origins: BuildResources
-
-    @abstractmethod
-    def hook(self, model: Model, train_step: TrainStep, saver: Saver) -> Hook:
-        """Checks the built model against what will fill it, and returns the hook that does."""
+    build_resources: resources.BuildResources
+    loader: Callable[[Model, TrainStep, Saver], Loader]
+    """Checks the built model against the weights that will fill it, and returns the function that loads them."""
 
 
 def plan_start(job: Job, cleanup: ExitStack) -> StartPlan:
+    """Reads and checks everything that the start needs, and writes nothing to the run."""
     check_files(job.config.data)
     if job.folder.has_trained and not job.config.restart:
-        return _Continued(job)
+        return _plan_restore(job)
     if job.config.fork_from:
-        return _Forked(job, RunFolder(job.config.fork_from))
-    return _Fresh(job, Path(cleanup.enter_context(TemporaryDirectory(prefix="expframe-"))))
+        return _plan_fork(job, RunFolder(job.config.fork_from))
+    return _plan_first_run(job, Path(cleanup.enter_context(TemporaryDirectory(prefix="expframe-"))))
 
 
-class _Fresh(StartPlan):
-    def __init__(self, job: Job, staging: Path) -> None:
-        check_sources_exist(job.config)
-        self.corpus = Corpus.read(job.config.data)
-        self.origins = self._first_values = FirstRunResources(job.config, self.corpus, staging)
-        self.fields = fit_fields(self.corpus, self._first_values)
-        self.manifest = Manifest(overrides=distinguishing(job.overrides), data=self.corpus.digests())
+def _plan_first_run(job: Job, staging: Path) -> StartPlan:
+    """The only plan that opens the pretrained sources, and fits vocabularies."""
+    resources.check_sources_exist(job.config)
+    corpus = Corpus.read(job.config.data)
+    sources = resources.FirstRunResources(job.config, corpus, staging)
+    fields = resources.fit_fields(corpus, sources)
+    manifest = Manifest(overrides=distinguishing(job.overrides), data=corpus.digests())
 
-    def hook(self, model: Model, train_step: TrainStep, saver: Saver) -> Hook:
-        variables = list(model.variables.values())
-        self._first_values.bind(variable.spec for variable in variables)
-        self.manifest.sources = self._first_values.records
-        return Initialise(variables, train_step.state, self._first_values.weights)
+    def loader(model: Model, train_step: TrainStep, saver: Saver) -> Loader:
+        sources.bind(variable.spec for variable in model.variables.values())
+        manifest.record_sources(sources.records)
+        return initialising(model, train_step.state, sources.weights)
 
-
-class _Forked(StartPlan):
-    def __init__(self, job: Job, parent: RunFolder) -> None:
-        parent.require_trained()
-        if parent.path.resolve() == job.folder.path.resolve():
-            raise UserError(f"a fork of {parent} needs a folder of its own. Leave out run_dir, or name another.")
-        for line in differences(stored_config(parent), job.stored, ()):
-            if line.startswith("data.fields."):
-                raise UserError(f"a fork keeps the fields and vocabularies of {parent}, so it cannot change {line}.")
-            if line.startswith("model.") and ".init." in line.partition(":")[0]:
-                warn(f"a fork takes every weight from {parent}, so this has no effect: {line}")
-        if not (steps := parent.checkpoints.steps()):
-            raise UserError(f"fork_from: the checkpoints of {parent} are missing.")
-        self._parent, self._step = parent, steps[-1]
-        self.corpus = Corpus.read(job.config.data)
-        self.fields, self.origins = load_fields(parent, job.config.data), StoredResources(parent)
-        self.manifest = Manifest(
-            overrides=distinguishing(job.overrides),
-            data=self.corpus.digests(),
-            sources=parent.manifest().sources,
-            forked_from={"path": str(parent.path.absolute()), "step": self._step},
-        )
-
-    def hook(self, model: Model, train_step: TrainStep, saver: Saver) -> Hook:
-        prefix = self._parent.checkpoints.prefix(self._step)
-        return Fork(saver, train_step.state, prefix, self._step)
+    return StartPlan(True, corpus, manifest, fields, sources, loader)
 
 
-class _Continued(StartPlan):
-    first_run = False
-
-    def __init__(self, job: Job) -> None:
-        self.manifest = job.folder.manifest()
-        old, new = stored_config(job.folder), dict(job.stored)
-        for config in (old, new):
-            config["fork_from"] = config["fork_from"] and posixpath.normpath(config["fork_from"])
-        _refuse_changes(job, differences(old, new, (*NEUTRAL_KEYS, *DATA_LOCATIONS)))
-        self.corpus = Corpus.read(job.config.data)
-        changed = [name for name, digest in self.corpus.digests().items() if digest != self.manifest.data[name]]
-        _refuse_changes(
-            job, [f"data.{name}: its examples are not those that the run began with" for name in changed[:1]]
-        )
-        self.fields, self.origins = load_fields(job.folder, job.config.data), StoredResources(job.folder)
-        now = numerical_setting()
-        if self.manifest.starts and (lines := differences({k: self.manifest.starts[-1].get(k) for k in now}, now, ())):
-            warn(f"the run continues, but its last digits may differ from an unbroken one's: {'; '.join(lines)}")
-
-    def hook(self, model: Model, train_step: TrainStep, saver: Saver) -> Hook:
-        return Restore(saver)
-
-
-def _refuse_changes(job: Job, changes: list[str]) -> None:
-    if not changes:
-        return
-    fork = job.command(assignment("fork_from", str(job.folder)), without=["run_dir"])
-    can_fork = not any(change.startswith("data.fields.") for change in changes)
-    raise UserError(
-        f"{job.folder} was trained with other settings:\n  "
-        + "\n  ".join(changes)
-        + f"\nTo move it aside and begin anew:\n  {job.command('restart=true')}"
-        + f"\nTo go on from its weights in a new run:\n  {fork}" * can_fork
+def _plan_fork(job: Job, parent: RunFolder) -> StartPlan:
+    compatibility.check_fork(job, parent)
+    if not (steps := parent.checkpoints.steps()):
+        raise UserError(f"fork_from: the checkpoints of {parent} are missing.")
+    corpus = Corpus.read(job.config.data)
+    fields = load_fields(parent, job.config.data)
+    manifest = Manifest(
+        overrides=distinguishing(job.overrides),
+        data=corpus.digests(),
+        sources=parent.manifest().sources,
+        forked_from={"path": str(parent.path.absolute()), "step": steps[-1]},
     )
+
+    def loader(model: Model, train_step: TrainStep, saver: Saver) -> Loader:
+        return forking(saver, train_step.state, parent.checkpoints.prefix(steps[-1]), steps[-1])
+
+    return StartPlan(True, corpus, manifest, fields, resources.StoredResources(parent), loader)
+
+
+def _plan_restore(job: Job) -> StartPlan:
+    manifest = job.folder.manifest()
+    compatibility.require_same_config(job)
+    corpus = Corpus.read(job.config.data)
+    compatibility.require_same_examples(job, manifest, corpus)
+    fields = load_fields(job.folder, job.config.data)
+    compatibility.warn_if_environment_changed(manifest)
+
+    def loader(model: Model, train_step: TrainStep, saver: Saver) -> Loader:
+        return restoring(saver, job.folder, manifest.step or 0)
+
+    return StartPlan(False, corpus, manifest, fields, resources.StoredResources(job.folder), loader)

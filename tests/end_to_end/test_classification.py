@@ -14,11 +14,11 @@ TINY = (EXPERIMENT, "model.source_embedding.dim=4", "model.encoder.widths=[1]", 
 
 def reviews(count, seed):
     """Labels, and texts in which one word gives the label away."""
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     for _ in range(count):
-        label, cue = chance.choice([("good", "Lovely!"), ("good", "superb,"), ("bad", "dull"), ("bad", "awful.")])
-        words = chance.choices(WORDS, k=chance.randint(1, 8))
-        words.insert(chance.randint(0, len(words)), cue)
+        label, cue = rng.choice([("good", "Lovely!"), ("good", "superb,"), ("bad", "dull"), ("bad", "awful.")])
+        words = rng.choices(WORDS, k=rng.randint(1, 8))
+        words.insert(rng.randint(0, len(words)), cue)
         yield label, " ".join(words)
 
 
@@ -50,7 +50,7 @@ def test_a_label_that_training_never_had_counts_as_wrong():
     assert run.metrics["dev"] == {"loss": 0, "accuracy": 0.75, "f1": pytest.approx((6 / 7 + 0) / 2)}
 
 
-def test_in_a_warm_start_the_rows_of_a_classifier_follow_their_classes():
+def test_in_a_warm_start_the_rows_of_a_classifier_are_matched_by_class():
     write_lines("old.txt", ["b ant", "c bee", "d cat"] * 5)
     write_lines("new.txt", ["a ant", "b bee", "d cat", "e ant"] * 5)
     old = expframe.train([*TINY, "data.train.path=old.txt", "train.steps=1"])

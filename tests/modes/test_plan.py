@@ -26,6 +26,8 @@ def test_a_plan_of_a_restore_needs_no_source_and_knows_the_checkpoints_size(proj
     printed = capsys.readouterr().out
     assert f"Would restore step 4 in {run.path.relative_to(Path.cwd())}" in printed
     assert "5 steps to go" in printed
-    size = sum(it.nbytes for name, it in checkpoint(run).items() if name.startswith(("source_embedding", "decoder")))
+    size = sum(
+        value.nbytes for name, value in checkpoint(run).items() if name.startswith(("source_embedding", "decoder"))
+    )
     assert int(re.search(r"Checkpoint +(\d+) bytes", printed)[1]) == size
     assert snapshot("outputs") == before

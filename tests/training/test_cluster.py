@@ -15,13 +15,22 @@ from tests.support import checkpoint, process
 pytestmark = pytest.mark.skipif(not namespace.is_available(), reason="no network namespace can be made here")
 
 SETTINGS = ("model.source_embedding.partitions=3", "train.checkpoint_every=20", "train.eval_every=50")
+STOPPER = """
+from expframe.hooks import Hook
+
+class Stopper(Hook):
+    def after_run(self, run_context, run_values):
+        if self.step == 3:
+            run_context.request_stop()
+"""
 
 
 def starts():
     return json.loads(Path("run/run.json").read_text())["starts"]
 
 
-def test_a_synchronous_cluster_survives_each_kind_of_kill_and_ends_with_one_processs_weights(project):
+@pytest.mark.slow
+def test_a_synchronous_cluster_survives_each_kind_of_kill_and_ends_with_the_weights_of_one_process(project):
     settings = [*SETTINGS, "train.steps=200", "model.decoder.freeze={until_step: 30}"]
     command = ["run", "vectors.txt", *project.EMBEDDING, *settings, "cluster.sync=true"]
     with process(*command, program=("-m", "benchmarks.cluster")) as child:
@@ -29,7 +38,7 @@ def test_a_synchronous_cluster_survives_each_kind_of_kill_and_ends_with_one_proc
     assert child.returncode == 0, (printed, warned)
     assert "worker 1 is lost" in warned
     assert "a parameter server was lost" in warned
-    assert [it["kind"] for it in starts()] == ["first_run", "restore", "restore"]
+    assert [start["kind"] for start in starts()] == ["first_run", "restore", "restore"]
     assert not Path("run/checkpoints/damaged").exists()
     ours, alone = checkpoint("run"), checkpoint(project.embed(*settings))
     for name in alone.keys() - {"expframe/state"}:
@@ -54,7 +63,18 @@ def test_one_command_continues_a_run_on_a_local_cluster_and_one_machine_goes_on_
     assert not any(Path(f"/proc/{number}").exists() for number in processes)
     assert len(starts()[-1]["batches_by_worker"]) == 2
     stopped = checkpoint("run")
-    # Each step counts once. Only the one that the killed worker had in hand may have been applied twice.
+    # Each step counts once. Only the one that the killed worker was running may have been applied twice.
     assert stopped["counter/table"][0, 0] - 1 - stopped["global_step"] in (0, 1)
     run = project.count(*settings, f"train.steps={stopped['global_step'] + 3}")
     assert checkpoint(run)["counter/table"][0, 0] == stopped["counter/table"][0, 0] + 3
+
+
+def test_when_a_hook_stops_an_asynchronous_cluster_the_steps_in_flight_are_counted(project):
+    Path("stopper.py").write_text(STOPPER)
+    command = [*project.COUNTER, *SETTINGS[1:], "run_dir=run", "train.steps=100", "hooks.stop._target_=stopper.Stopper"]
+    with process(*command, "cluster.workers=1", "cluster.servers=0", before=namespace.ISOLATED) as child:
+        printed, warned = child.communicate()
+    assert child.returncode == 0, (printed, warned)
+    stopped = checkpoint("run")
+    assert stopped["counter/table"][0, 0] - 1 == stopped["global_step"] == 3 + 3
+    assert starts()[-1]["batches_by_worker"] == {"worker 0": 6}

@@ -1,4 +1,4 @@
-"""Starts a whole cluster on this machine, starts again what is killed, and cleans up."""
+"""Starts a whole cluster on this machine, restarts any member that is killed, and cleans up."""
 
 import json
 import os
@@ -7,18 +7,20 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
-from expframe.config.cluster import TF_CONFIG, ClusterConfig, Member
+from expframe.config.cluster import TF_CONFIG, Member
 from expframe.core.console import say, warn
 from expframe.core.errors import Interrupted, UserError
-from expframe.core.process import StopRequests, cores, handling_signals
+from expframe.core.process import cores, handling_signals
+from expframe.runs.job import Job
 
 _MOST_RESTARTS = 10
+# A process that stops on signal N exits with this status plus N.
 _SIGNALLED = 128
-# A member's standard input is a pipe from here, and closes however this process ends.
-_MEMBER = """
+# A member exits when its standard input closes. That is a pipe from here, so it closes however this process ends.
+_MEMBER_PROGRAM = """
 import os, sys, threading
 threading.Thread(target=lambda: (os.read(0, 1), os._exit(1)), daemon=True).start()
 from expframe.cli import main
@@ -26,10 +28,16 @@ sys.exit(main())
 """
 
 
-def run(config: ClusterConfig, arguments: Callable[[], Sequence[str]], stops: StopRequests) -> None:
-    """`arguments` gives the command for a member, each time that one starts."""
+def run(job: Job) -> None:
+    config, stops, old_run = job.raw_config.cluster, job.stops, _run_inode(job)
+
+    def arguments() -> list[str]:
+        # Once a restart has moved the old run aside, a chief that is started again must not move the new one too.
+        dropped = None if _run_inode(job) == old_run else "restart"
+        return [override.text for override in job.overrides if not override.is_hydras and override.key != dropped]
+
     assert isinstance(config.workers, int) and isinstance(config.servers, int)
-    members = _members({"chief": 1, "worker": config.workers, "ps": config.servers})
+    members = _members_on_free_ports({"chief": 1, "worker": config.workers, "ps": config.servers})
     warn("until this cluster ends, its ports are open on every network interface, and have no authentication.")
     chief, restarts, signals = members[0], 0, list[int]()
     with ExitStack() as stack:
@@ -56,7 +64,11 @@ def run(config: ClusterConfig, arguments: Callable[[], Sequence[str]], stops: St
         raise UserError("the chief has failed, as it says above.")
 
 
-def _members(counts: dict[str, int]) -> list[Member]:
+def _run_inode(job: Job) -> int | None:
+    return job.folder.path.stat().st_ino if job.folder.has_trained else None
+
+
+def _members_on_free_ports(counts: dict[str, int]) -> list[Member]:
     with ExitStack() as held:
         return [
             Member(job, index, f"127.0.0.1:{port}")
@@ -69,15 +81,17 @@ def _members(counts: dict[str, int]) -> list[Member]:
 def _start(
     member: Member, members: Sequence[Member], arguments: Sequence[str], stack: ExitStack
 ) -> subprocess.Popen[bytes]:
-    jobs = {it.job: [other.address for other in members if other.job == it.job] for it in members}
+    jobs: dict[str, list[str]] = {}
+    for other in members:
+        jobs.setdefault(other.job, []).append(other.address)
     settings = {
         TF_CONFIG: json.dumps({"cluster": jobs, "task": {"type": member.job, "index": member.index}}),
         "no_grpc_proxy": "127.0.0.1",
     }
-    share = {"TF_NUM_INTRAOP_THREADS": str(max(1, cores() // len(jobs.get("worker", [member]))))}
+    threads = {"TF_NUM_INTRAOP_THREADS": str(max(1, cores() // len(jobs.get("worker", [member]))))}
     process = subprocess.Popen(
-        [sys.executable, *["-B"] * sys.dont_write_bytecode, "-c", _MEMBER, *arguments],
-        env=share | dict(os.environ) | settings,
+        [sys.executable, *(["-B"] if sys.dont_write_bytecode else []), "-c", _MEMBER_PROGRAM, *arguments],
+        env=threads | dict(os.environ) | settings,
         stdin=subprocess.PIPE,
         stdout=None if member.job == "chief" else subprocess.DEVNULL,
         # So that Ctrl-C reaches this process alone, and the servers outlive the chief's last save.

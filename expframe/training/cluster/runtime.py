@@ -1,20 +1,25 @@
-"""A process's TensorFlow server, and how the members of a cluster wait for and dismiss each other."""
+"""The life of each member of a cluster: its TensorFlow server, waiting for the others, and ending with them."""
 
 import os
 import socket
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 
 from expframe.config.cluster import Cluster, Member
-from expframe.core.console import say
+from expframe.core.console import say, warn
 from expframe.core.errors import UserError, listing
 from expframe.core.tensorflow import Tensor, tf, v1
 from expframe.graph.session import connection_errors, session_config
+from expframe.runs.job import Job
+from expframe.training.loop import SessionLost
 
 POLL_SECONDS = 0.25
 
+_MOST_SERVER_LOSSES = 10
 _SECONDS_FOR_LATECOMERS = 20.0
 # gRPC refuses calls for this long after one has failed.
 _SECONDS_TO_RECONNECT = 1.2
@@ -23,7 +28,7 @@ _SERVING, _FINISHED, _FAILED = range(3)
 
 @cache
 def _server(cluster: Cluster) -> Tensor:
-    """It cannot be stopped, so a process keeps its one."""
+    """A server cannot be stopped, so each process makes one and keeps it."""
     # By default a call to a dead process waits for ever, and nobody could take over its work.
     os.environ["GRPC_FAIL_FAST"] = "true"
     try:
@@ -37,8 +42,8 @@ def target(cluster: Cluster) -> str:
     return _server(cluster).target
 
 
-def config_with(members: Sequence[Member]) -> v1.ConfigProto:
-    """For a session that needs these members, and goes on whatever becomes of the others."""
+def config_for(members: Sequence[Member]) -> v1.ConfigProto:
+    """The config of a session that depends on these members only, and so survives the loss of any other."""
     config = session_config()
     config.device_filters.extend(member.device for member in members)
     return config
@@ -59,12 +64,12 @@ def wait_for(members: Sequence[Member], timeout: float) -> None:
 
     if missing := absent():
         say(f"Waiting for {listing(missing)}")
-        if not _comes_true(lambda: not absent(), timeout):
+        if not _wait_until(lambda: not absent(), timeout):
             raise UserError(f"no answer from {listing(absent())} in cluster.timeout={timeout:g} seconds.")
         time.sleep(_SECONDS_TO_RECONNECT)
 
 
-def _comes_true(condition: Callable[[], bool], seconds: float) -> bool:
+def _wait_until(condition: Callable[[], bool], seconds: float) -> bool:
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:
@@ -73,17 +78,43 @@ def _comes_true(condition: Callable[[], bool], seconds: float) -> bool:
     return True
 
 
-def _verdict(member: Member) -> Tensor:
-    """A variable that exists once the chief has said how training ended."""
+def _outcome_variable(member: Member) -> Tensor:
+    """A variable on the member, which stays uninitialised until the chief sets it to how training ended."""
     with v1.device(f"{member.device}/device:CPU:0"):
         return v1.Variable(_SERVING, name="expframe/verdict", use_resource=True)
 
 
+def lead(job: Job, cluster: Cluster, train: Callable[[Job, Cluster], None]) -> None:
+    """Runs the chief: calls `train`, again whenever a parameter server is lost, and then ends the other members."""
+    # Listen at once. The others take a chief that does not listen to be dead, and preparing may take long.
+    target(cluster)
+    server_lost: tuple[type[Exception], ...] = (SessionLost, *connection_errors())
+    losses_by_checkpoint = Counter[int | None]()
+    while True:
+        try:
+            train(job, cluster)
+        except server_lost as error:
+            step = job.folder.manifest().step
+            losses_by_checkpoint[step] += 1
+            if losses_by_checkpoint[step] == _MOST_SERVER_LOSSES:
+                _shut_down(cluster, failed=True)
+                raise UserError(
+                    f"the parameter servers were lost {_MOST_SERVER_LOSSES} times since the last checkpoint."
+                ) from error
+            warn("a parameter server was lost, so training goes back to its last checkpoint.")
+            job = replace(job, raw_config=replace(job.raw_config, restart=False))
+        except Exception:  # Not after a signal: then the others stay, for a chief that is started again.
+            _shut_down(cluster, failed=True)
+            raise
+        else:
+            return _shut_down(cluster, failed=False)
+
+
 def serve(cluster: Cluster, timeout: float) -> None:
-    """The whole life of a worker or a parameter server."""
-    with tf.Graph().as_default(), v1.Session(target(cluster), config=config_with([cluster.me])) as session:
-        verdict = _verdict(cluster.me)
-        is_over = verdict.is_initialized()
+    """Runs a worker or a parameter server, until the chief ends it or is absent for too long."""
+    with tf.Graph().as_default(), v1.Session(target(cluster), config=config_for([cluster.me])) as session:
+        outcome = _outcome_variable(cluster.me)
+        is_over = outcome.is_initialized()
         say(f"Serving as {cluster.me} at {cluster.me.address}")
         last_seen = time.monotonic()
         while not session.run(is_over):
@@ -92,16 +123,16 @@ def serve(cluster: Cluster, timeout: float) -> None:
             elif time.monotonic() - last_seen > timeout:
                 raise UserError(f"no answer from the chief at {cluster.chief.address} in {timeout:g} seconds.")
             time.sleep(POLL_SECONDS)
-        if session.run(verdict) == _FAILED:
+        if session.run(outcome) == _FAILED:
             raise UserError("training has failed. The chief's output says why.")
 
 
-def dismiss(cluster: Cluster, failed: bool) -> None:
+def _shut_down(cluster: Cluster, failed: bool) -> None:
     """Tells the others to end. One that cannot be reached ends when it misses the chief."""
     deadline = time.monotonic() + _SECONDS_FOR_LATECOMERS
     for member in cluster.members:
-        if member != cluster.me and _comes_true(partial(is_listening, member), deadline - time.monotonic()):
+        if member != cluster.me and _wait_until(partial(is_listening, member), deadline - time.monotonic()):
             with suppress(*connection_errors()), tf.Graph().as_default():
-                tell = _verdict(member).assign(_FAILED if failed else _FINISHED, read_value=False)
-                with v1.Session(target(cluster), config=config_with([member])) as session:
-                    session.run(tell)
+                assignment = _outcome_variable(member).assign(_FAILED if failed else _FINISHED, read_value=False)
+                with v1.Session(target(cluster), config=config_for([member])) as session:
+                    session.run(assignment)

@@ -1,0 +1,87 @@
+"""The little that the training loop and all of its hooks share."""
+
+import math
+import signal
+import time
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+
+from expframe.config.schema import Config
+from expframe.core.errors import UserError
+from expframe.core.process import StopRequests, handling_signals
+from expframe.runs.folder import RunFolder
+from expframe.runs.manifest import Manifest
+
+_FLAG_POLL_SECONDS = 0.2
+
+
+@dataclass
+class Progress:
+    """How far training has come, and how its last step went. Only the training loop writes it."""
+
+    step: int = 0
+    """The number of steps done, over all starts."""
+    loss: float = 0.0
+    count: float = 0.0
+    """How many tokens or examples the loss was over."""
+    learning_rate: float = 0.0
+
+
+@dataclass
+class StopSignals:
+    """Notes SIGINT and SIGTERM, so that the loop can finish its step and save. A second Ctrl-C stops at once."""
+
+    requests: StopRequests
+    received: int | None = None
+    """The signal that asked for a stop. The flag file counts as SIGINT."""
+    _last_handled: int | None = None
+    _next_poll: float = 0.0
+
+    def handling(self) -> AbstractContextManager[None]:
+        return handling_signals(self.requests.signals, self._handle)
+
+    def poll(self) -> bool:
+        """Whether a stop has been asked for, by a signal or by the flag file."""
+        if self.requests.flag and self.received is None and time.monotonic() >= self._next_poll:
+            self._next_poll = time.monotonic() + _FLAG_POLL_SECONDS
+            if self.requests.flag.exists():
+                self.received = signal.SIGINT
+        return self.received is not None
+
+    def _handle(self, number: int) -> None:
+        if self._last_handled == number == signal.SIGINT:
+            raise KeyboardInterrupt
+        self.received = self._last_handled = number
+
+
+@dataclass(frozen=True)
+class TrainingContext:
+    """Which run is being trained, for how long, and how far it has come. Hooks read it, and never assign to it."""
+
+    config: Config
+    folder: RunFolder
+    manifest: Manifest
+    steps_per_epoch: int
+    signals: StopSignals
+    progress: Progress = field(default_factory=Progress)
+
+    @property
+    def last_step(self) -> int:
+        train = self.config.train
+        return (train.epochs or 0) * self.steps_per_epoch if train.steps is None else train.steps
+
+    @property
+    def eval_every(self) -> int:
+        return self.config.train.eval_every or self.steps_per_epoch
+
+    def require_finite(self, name: str, value: float) -> None:
+        """Ends training on a NaN or an infinity, before the weights behind it can reach a checkpoint."""
+        if math.isfinite(value):
+            return
+        if not self.progress.step:
+            raise UserError(f"{name} is {value} before any training. Check the pretrained values and the data.")
+        raise UserError(
+            f"{name} is {value} at step {self.progress.step:,}, so training has stopped. The checkpoint of step "
+            f"{self.manifest.step:,} is intact. Try a lower optimizer.lr, or optimizer.clip_norm, in a new run or "
+            f"with fork_from={self.folder}."
+        )

@@ -1,0 +1,52 @@
+"""Checks that a command may continue or fork a stored run, and says what to do if it may not."""
+
+import posixpath
+
+from expframe.config.identity import DATA_LOCATIONS, NEUTRAL_KEYS, differences
+from expframe.config.overrides import assignment
+from expframe.core.console import warn
+from expframe.core.errors import UserError
+from expframe.data.corpus import Corpus
+from expframe.runs.folder import RunFolder
+from expframe.runs.job import Job, stored_config
+from expframe.runs.manifest import Manifest, numerical_environment
+
+
+def require_same_config(job: Job) -> None:
+    old, new = stored_config(job.folder), dict(job.stored)
+    for config in (old, new):
+        config["fork_from"] = config["fork_from"] and posixpath.normpath(config["fork_from"])
+    if changes := differences(old, new, (*NEUTRAL_KEYS, *DATA_LOCATIONS)):
+        raise _changed_run_error(job, changes)
+
+
+def require_same_examples(job: Job, manifest: Manifest, corpus: Corpus) -> None:
+    for split, digest in corpus.digests().items():
+        if digest != manifest.data[split]:
+            raise _changed_run_error(job, [f"data.{split}: its examples are not those that the run began with"])
+
+
+def warn_if_environment_changed(manifest: Manifest) -> None:
+    now = numerical_environment()
+    if manifest.starts and (changes := differences({key: manifest.starts[-1].get(key) for key in now}, now, ())):
+        warn(f"the run continues, but its last digits may differ from an unbroken one's: {'; '.join(changes)}")
+
+
+def check_fork(job: Job, parent: RunFolder) -> None:
+    parent.require_trained()
+    if parent.path.resolve() == job.folder.path.resolve():
+        raise UserError(f"a fork of {parent} needs a folder of its own. Leave out run_dir, or name another.")
+    for change in differences(stored_config(parent), job.stored, ()):
+        if change.startswith("data.fields."):
+            raise UserError(f"a fork keeps the fields and vocabularies of {parent}, so it cannot change {change}.")
+        if change.startswith("model.") and ".init." in change.partition(":")[0]:
+            warn(f"a fork takes every weight from {parent}, so this has no effect: {change}")
+
+
+def _changed_run_error(job: Job, changes: list[str]) -> UserError:
+    lines = [f"{job.folder} was trained with other settings:", *(f"  {change}" for change in changes)]
+    lines += ["To move it aside and begin anew:", f"  {job.command('restart=true')}"]
+    if not any(change.startswith("data.fields.") for change in changes):
+        fork = job.command(assignment("fork_from", str(job.folder)), without=["run_dir"])
+        lines += ["To go on from its weights in a new run:", f"  {fork}"]
+    return UserError("\n".join(lines))

@@ -1,0 +1,154 @@
+"""The training loop, with its inputs and the strategies that compute a step in one process."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from expframe.core.tensorflow import Tensor, tf, v1
+from expframe.data.batches import BatchEncoder, Order
+from expframe.graph.builder import Model
+from expframe.graph.optimizer import TrainStep
+from expframe.hooks.context import TrainingContext
+from expframe.hooks.evaluation import EvaluationHook
+from expframe.hooks.start import StartHook
+
+Feed = dict[Tensor, Any]
+
+
+@dataclass(eq=False)
+class TrainingLoop(v1.train.SessionRunHook):
+    """Runs training steps until the run is complete, a hook requests a stop, or a signal arrives.
+
+    A session calls its hooks before `session.run` returns, and they need the new step and its loss. So the loop is
+    also a hook, which comes right after the start hook.
+    """
+
+    context: TrainingContext
+    start: StartHook
+    evaluation: EvaluationHook
+    strategy: "StepStrategy"
+    cleanup: ExitStack
+
+    def run(self, hooks: Sequence[v1.train.SessionRunHook], master: str, config: v1.ConfigProto) -> None:
+        progress, strategy, inputs = self.context.progress, self.strategy, self.strategy.inputs
+        scaffold = _EmptyScaffold()
+        with v1.train.MonitoredTrainingSession(master, scaffold=scaffold, hooks=hooks, config=config) as session:
+            try:
+                while not self._is_complete() and not session.should_stop():
+                    batch = inputs.order.indices(progress.step)
+                    feed = inputs.feed(progress.step, batch)
+                    feed |= strategy.precompute(progress.step, batch)
+                    progress.learning_rate = feed[inputs.train_step.rate]
+                    session.run(strategy.train_op, feed)
+                    if self.context.signals.poll() and not strategy.steps_in_flight:
+                        break
+                # If a hook stopped the loop with steps in flight, the last checkpoint must still count them.
+                for results in strategy.finish():
+                    self._count_step(*results)
+            except (tf.errors.OutOfRangeError, StopIteration) as error:
+                # The session would swallow these as the end of its input, and the run would seem finished.
+                raise RuntimeError(f"a component or a hook raised {error!r}") from error
+
+    def after_create_session(self, session: v1.Session, coord: Any) -> None:
+        self.context.progress.step = self.start.step
+        # Until now there was nothing to save, so a signal had its usual effect.
+        self.cleanup.enter_context(self.context.signals.handling())
+        self.strategy.start(session, self.cleanup)
+
+    def before_run(self, run_context: Any) -> v1.train.SessionRunArgs:
+        return v1.train.SessionRunArgs(self.strategy.results)
+
+    def after_run(self, run_context: Any, run_values: Any) -> None:
+        self._count_step(*run_values.results)
+
+    def _count_step(self, loss: float, count: float, gradient_norm: float) -> None:
+        progress = self.context.progress
+        progress.step, progress.loss, progress.count = progress.step + 1, float(loss), float(count)
+        # Before any hook evaluates or saves the weights.
+        self.context.require_finite("the loss", progress.loss)
+        self.context.require_finite("the gradient", float(gradient_norm))
+
+    def _is_complete(self) -> bool:
+        return self.context.progress.step >= self.context.last_step or self.evaluation.steering.stopped_early
+
+
+@dataclass(frozen=True)
+class StepInputs:
+    """Makes the feed of any step. `step` counts the steps before it, and `batch` has the indices of its examples."""
+
+    model: Model
+    train_step: TrainStep
+    order: Order
+    encoder: BatchEncoder
+    learning_rate: Callable[[int], float]
+
+    def feed(self, step: int, batch: np.ndarray) -> Feed:
+        feed = self.model.feed(self.encoder.batch(batch))
+        return feed | {self.model.step: step, self.train_step.rate: self.learning_rate(step)}
+
+    def micro_batch_feeds(self, step: int, batch: np.ndarray, parts: int) -> Iterator[Feed]:
+        for part in range(min(parts, len(batch))):
+            yield self.feed(step, batch[part::parts]) | {self.model.micro_batch: part}
+
+
+class StepStrategy:
+    """How a step is computed. In this plain one, the loop's `session.run` computes the gradients and applies them.
+
+    A subclass does part of that work beforehand, and feeds the outcome into that run in place of the tensors that
+    would compute it. The hooks therefore see one run for each step, whatever the strategy.
+    """
+
+    def __init__(self, inputs: StepInputs) -> None:
+        self.inputs = inputs
+        self.train_op = inputs.train_step.op
+        self.results = [inputs.train_step.loss, inputs.train_step.count, inputs.train_step.norm]
+
+    def start(self, session: v1.Session, cleanup: ExitStack) -> None:
+        """Called once the variables are filled, with a session whose runs call no hooks."""
+        self._session = session
+
+    def precompute(self, step: int, batch: np.ndarray) -> Feed:
+        """Does the work that precedes the loop's run, and returns what to add to its feed."""
+        return {}
+
+    @property
+    def steps_in_flight(self) -> int:
+        """Steps that have begun, and that the loop has not yet counted."""
+        return 0
+
+    def finish(self) -> list[Sequence[float]]:
+        """Waits for the steps in flight, and returns the `results` of each."""
+        return []
+
+
+class GradientAccumulation(StepStrategy):
+    """Computes the gradients of `train.accumulate` micro-batches in turn. The loop applies their mean."""
+
+    def precompute(self, step: int, batch: np.ndarray) -> Feed:
+        micro_batches = self.inputs.train_step.micro_batches
+        feeds = self.inputs.micro_batch_feeds(step, batch, self.inputs.model.config.train.accumulate)
+        return micro_batches.combine(self._session.run(micro_batches.fetches, feed) for feed in feeds)
+
+
+class SessionLost(Exception):
+    """A parameter server died. Training must begin again, from what is on disk."""
+
+
+class _EmptyScaffold(v1.train.Scaffold):
+    """Initialises nothing and waits for nothing, because the start hook fills the variables."""
+
+    def __init__(self) -> None:
+        nothing, saver = tf.constant([], tf.string), v1.train.Saver([], allow_empty=True)
+        super().__init__(init_op=tf.no_op(), ready_op=nothing, ready_for_local_init_op=nothing, saver=saver)
+        self._is_used = False
+
+    def finalize(self) -> v1.train.Scaffold:
+        # After a lost connection, MonitoredTrainingSession would retry for ever to make a new session, and on a first
+        # run the start hook would then initialise that one too.
+        if self._is_used:
+            raise SessionLost
+        self._is_used = True
+        return super().finalize()

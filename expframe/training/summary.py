@@ -1,0 +1,157 @@
+"""Describes a model and its data before training: briefly at a first run, and in full for mode=plan."""
+
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from expframe.config.identity import differences
+from expframe.contract.wires import Features, Table
+from expframe.core.console import format_bytes, format_shape, say, warn
+from expframe.core.errors import UserError
+from expframe.graph import freezing
+from expframe.graph.builder import Model
+from expframe.graph.checkpoints import stored_once
+from expframe.graph.optimizer import TrainStep
+from expframe.graph.variables import Variable
+from expframe.hooks.context import TrainingContext
+from expframe.runs.folder import MANIFEST, RunFolder
+from expframe.runs.job import Job
+from expframe.runs.locking import ASIDE_SUFFIX
+from expframe.runs.manifest import Manifest
+from expframe.training.start import StartPlan
+
+
+def print_first_run(job: Job, plan: StartPlan, model: Model) -> None:
+    manifest, corpus, fork = plan.manifest, plan.corpus, plan.manifest.forked_from
+    say(f"First run in {job.folder}" + (f", from step {fork['step']:,} of {job.config.fork_from}" if fork else ""))
+    dev_origin = "" if job.config.data.dev else ", split off the training data"
+    say(f"  {len(corpus.train):,} training examples; {len(corpus.dev):,} dev examples{dev_origin}")
+    width = max(map(len, model.wires))
+    for name in model.wires:
+        if variables := _variables_of(model, name):
+            size = f"{_count(variables):,} parameters" if variables[1:] else format_shape(variables[0].spec.shape)
+            sources = [] if fork else manifest.sources.get(name, [])
+            summaries = "\n".join(source["summary"] for source in sources)
+            origin, *notes = (summaries or ("forked" if fork else "new")).split("\n")
+            role = freezing.describe(job.config.model[name].freeze, model.local_names(name), bool(sources))
+            say(f"\n  {'':{width}}  ".join([f"  {name:{width}}  {size}  {origin}  {role}", *notes]))
+    _warn_of_frozen_components_with_new_inputs(model, manifest)
+    if not fork and not job.config.run_dir:
+        _print_nearest_run(job.folder, manifest)
+
+
+def print_plan(context: TrainingContext, plan: StartPlan, model: Model, train_step: TrainStep) -> None:
+    say("\n".join(_describe_start(context, plan)))
+    for name in model.wires:
+        say(f"\n{name}: {model.config.model[name].target}")
+        say("\n".join(f"  {label:10}  {fact}" for label, fact in _describe_component(name, plan, model, train_step)))
+    say("\n" + "\n".join(_describe_sizes(model, train_step)))
+    _warn_of_frozen_components_with_new_inputs(model, plan.manifest)
+
+
+def _warn_of_frozen_components_with_new_inputs(model: Model, manifest: Manifest) -> None:
+    if manifest.forked_from or manifest.starts:
+        return
+    # For each component, the newly initialised components that its output comes from.
+    new_origins: dict[str, list[str]] = {}
+    for name, wires in model.wires.items():
+        feeders = list(dict.fromkeys(new for wire in wires.values() for new in new_origins.get(wire.source, [])))
+        if name not in manifest.sources:
+            # A component without variables passes on whatever feeds it.
+            new_origins[name] = [name] if model.local_names(name) else feeders
+        elif freezing.component_thaw_step(model.config.model[name].freeze):
+            for feeder in feeders:
+                warn(
+                    f"model.{name} is pretrained and frozen, but is fed by model.{feeder}, which is new: its inputs "
+                    f"will not mean what they meant. Start model.{feeder} from the same source, or let model.{name} "
+                    "learn."
+                )
+
+
+def _print_nearest_run(folder: RunFolder, manifest: Manifest) -> None:
+    """So that a user who meant to continue a run sees which override made a new one."""
+    siblings = {}
+    for file in sorted(folder.path.parent.glob(f"*/{MANIFEST}")):
+        if file.parent != folder.path and not file.parent.suffix.startswith(ASIDE_SUFFIX):
+            with suppress(UserError):
+                if changes := differences(Manifest.read(file).overrides, manifest.overrides, ()):
+                    siblings[file.parent] = [change.replace(": null ->", ": not given ->") for change in changes]
+    if siblings:
+        nearest = min(siblings, key=lambda path: len(siblings[path]))
+        say(f"  Nearest run: {nearest} ({'; '.join(siblings[nearest])})")
+
+
+def _describe_start(context: TrainingContext, plan: StartPlan) -> Iterator[str]:
+    folder, manifest = context.folder, plan.manifest
+    if plan.first_run:
+        step = manifest.forked_from["step"] if manifest.forked_from else 0
+        fork = f", from step {step:,} of {context.config.fork_from}" if manifest.forked_from else ""
+        restart = ", after moving the old run aside" if folder.has_trained else ""
+        yield f"Would be a first run in {folder}{fork}{restart}"
+    else:
+        step = max(folder.checkpoints.steps(), default=manifest.step or 0)
+        yield f"Would restore step {step:,} in {folder}, and read no pretrained source"
+    steps_left = 0 if manifest.stopped_early else max(0, context.last_step - step)
+    yield (
+        f"  {len(plan.corpus.train):,} training examples and {len(plan.corpus.dev):,} dev examples; "
+        f"{steps_left:,} steps to go, {context.steps_per_epoch:,} to an epoch"
+    )
+
+
+def _describe_component(name: str, plan: StartPlan, model: Model, train_step: TrainStep) -> Iterator[tuple[str, str]]:
+    config, variables = model.config.model[name], _variables_of(model, name)
+    yield "inputs", ", ".join(f"{port} <- {wire}" for port, wire in config.inputs.items()) or "none"
+    yield "outputs", ", ".join(f"{key} {_shape(output)}" for key, output in model.evaluation.outputs[name].items())
+    yield "parameters", f"{_count(variables):,}"
+    for variable in variables:
+        dtype = "" if variable.spec.dtype == "float32" else f"  {variable.spec.dtype}"
+        partitions = f"  in {len(variable.shards)} partitions" if len(variable.shards) > 1 else ""
+        yield "", f"{variable.spec.local_name}  {format_shape(variable.spec.shape)}{dtype}{partitions}"
+    if variables:
+        sources = plan.manifest.sources.get(name, [])
+        origin = "; ".join(source["summary"].replace("\n", "; ") for source in sources) or "new"
+        initialises = plan.first_run and not plan.manifest.forked_from
+        yield "values", origin if initialises else f"from the checkpoint (at first {origin})"
+        role = freezing.describe(config.freeze, model.local_names(name), bool(sources))
+        if any(variable not in train_step.frozen for variable in variables):
+            role += f", learning rate {model.config.optimizer.lr * config.lr_scale:g}"
+        yield "training", role
+
+
+def _shape(output: Any) -> str:
+    if isinstance(output, Table):
+        return f"[{output.rows}, {output.width}]"
+    if not isinstance(output, Features):
+        return f"({type(output).__name__.lower()})"
+    if output.values.shape.rank is None:
+        return "[?]"
+    names = {0: "batch", 1: "?" if output.lengths is None else "time"}
+    sizes = (names.get(axis, "?") if size is None else str(size) for axis, size in enumerate(output.values.shape))
+    return f"[{', '.join(sizes)}]"
+
+
+def _describe_sizes(model: Model, train_step: TrainStep) -> Iterator[str]:
+    variables = list(model.variables.values())
+    trained = [variable for variable in variables if variable.spec.trainable and variable not in train_step.frozen]
+    weights, state, shared = _bytes(variables), _bytes(train_step.state), _bytes(stored_once(train_step.frozen))
+    gradients = _bytes(variable for variable in trained if not variable.spec.is_table)
+    yield f"Parameters  {_count(variables):,}, of which {_count(trained):,} learn"
+    yield (
+        f"Memory      about {format_bytes(weights + state + gradients)}, besides activations and TensorFlow itself: "
+        f"weights {format_bytes(weights)}, optimizer state {format_bytes(state)}, gradients {format_bytes(gradients)}"
+    )
+    frozen = f", and {format_bytes(shared)} of frozen variables once for all" if shared else ""
+    yield f"Checkpoint  {format_bytes(weights + state - shared)} each{frozen}"
+
+
+def _variables_of(model: Model, component: str) -> list[Variable]:
+    return [variable for variable in model.variables.values() if variable.spec.component == component]
+
+
+def _count(variables: Iterable[Variable]) -> int:
+    return sum(math.prod(variable.spec.shape) for variable in variables)
+
+
+def _bytes(variables: Iterable[Variable]) -> int:
+    return sum(variable.spec.bytes for variable in variables)

@@ -1,0 +1,41 @@
+import io
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import pytest
+
+from expframe import UserError
+from tests.hooks.support import EVERY_STEP, SETTINGS, manifest
+from tests.support import changed, checkpoint
+
+
+def kept(run):
+    return sorted(int(path.stem.removeprefix("step-")) for path in run.path.glob("checkpoints/*.index"))
+
+
+def test_the_last_few_checkpoints_and_the_best_are_kept(project):
+    run = project.count(*EVERY_STEP, "model.counter.best_at=3", "train.steps=9", "train.checkpoint_every=2")
+    assert (kept(run), manifest(run)["best_step"]) == ([2, 6, 8, 9], 2)
+
+
+@pytest.mark.parametrize(("room", "steps"), [(0, 8), pytest.param(3000, 90, marks=pytest.mark.slow)])
+def test_a_full_disk_gives_a_clear_error_and_leaves_the_last_checkpoint_good(project, room, steps):
+    resource = pytest.importorskip("resource")
+    settings = [*SETTINGS, "model.source_embedding.init.vectors=null", "model.source_embedding.dim=30"]
+    project.embed(*settings)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room + (Path("run/run.json").stat().st_size if room else 0), limits[1]))
+    try:
+        with redirect_stdout(io.StringIO()), pytest.raises(UserError, match=r"cannot be written.*Make room"):
+            project.embed(*settings, "train.steps=900")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    run = project.embed(*settings, f"train.steps={steps}")
+    assert not changed(checkpoint(run), checkpoint(project.embed(*settings, f"train.steps={steps}", "run_dir=whole")))
+    assert not list(Path("run").rglob("*.partial"))
+
+
+def test_weights_that_overflow_after_a_finite_loss_reach_no_checkpoint(project):
+    with pytest.raises(UserError, match="the sum of counter/table is inf at step 1"):
+        project.count(*SETTINGS, "optimizer.lr=3e38", "train.checkpoint_every=1")
+    assert checkpoint("run")["global_step"] == 0

@@ -1,0 +1,42 @@
+import json
+import signal
+from pathlib import Path
+
+import pytest
+
+import expframe
+from expframe import UserError
+from expframe.core.tensorflow import tf
+from tests.hooks.support import SETTINGS, starts
+from tests.support import checkpoint
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+def test_a_signal_finishes_the_step_and_saves(project, name):
+    handler = signal.getsignal(getattr(signal, name))
+    Path("sabotage").write_text(f"3 {name}")
+    with pytest.raises(KeyboardInterrupt):
+        project.count(*SETTINGS, "train.steps=9")
+    run = expframe.load("run")
+    assert run.status == "interrupted"
+    assert checkpoint(run)["counter/table"][0, 0] == run.step + 1 in (4, 5)
+    assert signal.getsignal(getattr(signal, name)) is handler
+    assert tf.executing_eagerly()
+
+
+@pytest.mark.parametrize("action", ["crash", "StopIteration"])
+def test_after_a_crash_no_step_is_recorded_twice(project, action):
+    Path("sabotage").write_text(f"3 {action}")
+    with pytest.raises(RuntimeError, match=action):
+        project.count(*SETTINGS)
+    assert expframe.load("run").status == "failed"
+    run = project.count(*SETTINGS)
+    assert [line["step"] for line in run.history if line["split"] == "train"] == [1, 2, 3, 4]
+    assert starts() == [("first_run", 0), ("restore", 2)]
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_before_it_is_saved(project):
+    with pytest.raises(UserError, match="the loss is nan at step 3"):
+        project.count("model.counter.nan_at=3", "train.checkpoint_every=1", "run_dir=run")
+    stored = json.loads((project.path / "run/run.json").read_text())
+    assert (stored["status"], stored["step"], checkpoint("run")["global_step"]) == ("failed", 2, 2)
