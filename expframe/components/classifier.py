@@ -6,6 +6,7 @@ from expframe.config.structure import Fraction
 from expframe.contract import Component, Features, Loss, Prediction, Scope
 from expframe.contract.initializers import zeros
 from expframe.core.tensorflow import Tensor, tf
+from expframe.data.fields import FIELD_KINDS
 from expframe.data.vocabulary import NO_CLASS
 from expframe.layers.feed_forward import matmul
 
@@ -28,7 +29,7 @@ class Classifier(Component):
 
     def build(self, scope: Scope, x: Features, target: Features | None = None) -> Loss | Prediction:
         answer = scope.answer("target")
-        if (classes := answer.vocabulary) is None or answer.kind == "text":
+        if (classes := answer.vocabulary) is None or not FIELD_KINDS[answer.kind].holds_classes:
             raise ValueError(
                 f"`target` must hold classes, and {answer.name} is of kind {answer.kind}. "
                 f"Set data.fields.{answer.name}.kind=label, or tags for a class at each position."
@@ -37,7 +38,7 @@ class Classifier(Component):
             raise ValueError(f"{answer.name} has no classes. Lower data.fields.{answer.name}.vocab.min_count.")
         kernel = scope.variable("kernel", [len(classes), x.width], rows=classes)
         bias = scope.variable("bias", [len(classes)], zeros, rows=classes)
-        if answer.kind == "tags":
+        if None in answer.shape:
             x = x.as_sequence()
         else:
             x.require_one_vector()

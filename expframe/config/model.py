@@ -54,12 +54,6 @@ class InitConfig:
         for pattern in (*self.rename, self.allow_missing):
             _check_regex(str(pattern))
 
-    def locations(self) -> dict[str, str]:
-        """The files that it names, by key. A checkpoint is left out, as it is a prefix and not a file."""
-        named = {"vectors": self.vectors, "word_list": self.word_list}
-        arrays = {f"arrays.{variable}": location for variable, location in self.arrays.items()}
-        return {key: location for key, location in named.items() if location} | arrays
-
 
 @dataclass(frozen=True)
 class FreezeConfig:

@@ -20,7 +20,7 @@ from expframe.data.readers import READERS, choose_reader
 from expframe.data.readers.base import InputFile, ReadRequest
 from expframe.data.tokenizers import TOKENIZERS
 from expframe.files.cache import Origin, cached
-from expframe.files.inputs import locate, unreadable
+from expframe.files.inputs import locate, unreadable_error
 
 ParsedSplit = tuple[dict[str, Column], list[str]]
 """The columns, and the readers' warnings, which are repeated at each use."""
@@ -68,7 +68,7 @@ def _hash_input(path: Path) -> str:
     try:
         return _hash([path])
     except OSError as error:
-        raise unreadable(str(path), error) from error
+        raise unreadable_error(str(path), error) from error
 
 
 def _code_version() -> tuple[str, ...]:

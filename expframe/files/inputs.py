@@ -12,9 +12,7 @@ from expframe.core.errors import UserError
 from expframe.files.containers import unpack
 from expframe.files.digests import checksum_error, sha256_of, sha256_of_stream
 from expframe.files.downloads import download
-from expframe.files.locations import Location, display_name, parse
-
-__all__ = ["Content", "check_exists", "checksum", "display_name", "locate", "open_content", "open_input", "unreadable"]
+from expframe.files.locations import Location, parse
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ def _existing_path(location: Location) -> Path:
     except (FileNotFoundError, NotADirectoryError, ValueError):
         raise UserError(f"{location.source} does not exist.{_missing_file_hint(location.path)}") from None
     except OSError as error:
-        raise unreadable(location.source, error) from error
+        raise unreadable_error(location.source, error) from error
     return location.path
 
 
@@ -80,7 +78,7 @@ def _locate_file(location: str) -> Path:
     return path
 
 
-def unreadable(location: str, error: OSError) -> UserError:
+def unreadable_error(location: str, error: OSError) -> UserError:
     return UserError(f"{location} cannot be read: {(error.strerror or str(error)).lower()}.")
 
 
@@ -91,7 +89,7 @@ def open_content(location: str) -> Iterator[Content]:
             stored = stack.enter_context(_locate_file(location).open("rb"))
             stream, layers = unpack(stored, parse(location), stack)
         except OSError as error:
-            raise unreadable(location, error) from error
+            raise unreadable_error(location, error) from error
         yield Content(stream, stored, layers)
 
 
@@ -114,4 +112,4 @@ def _digest(location: str, path: Path) -> str:
     try:
         return sha256_of(path)
     except OSError as error:
-        raise unreadable(location, error) from error
+        raise unreadable_error(location, error) from error

@@ -11,14 +11,14 @@ _MAX_HEAD_BYTES = 1 << 22
 _SECONDS_FOR_FIRST_LINES = 0.2
 
 
-class Paced(io.BufferedIOBase):
+class PacedStream(io.BufferedIOBase):
     """A stream that calls `idle` before each read that would block, so that pending answers can be sent first."""
 
     def __init__(self, stream: BinaryIO, idle: Callable[[], None]) -> None:
         self._stream, self._idle = cast(io.BufferedIOBase, stream), idle
         self._head = b""
 
-    def lines_at_hand(self, wanted: int) -> int | None:
+    def available_lines(self, wanted: int) -> int | None:
         """How many lines arrive with the first or just after it. None if all `wanted` do, or the input ends."""
         deadline = None
         while (lines := self._head.count(b"\n")) < wanted and len(self._head) < _MAX_HEAD_BYTES:

@@ -9,11 +9,10 @@ from contextlib import suppress
 from itertools import chain
 from typing import BinaryIO
 
-from expframe.core.console import warn
 from expframe.core.errors import UserError
 from expframe.files.inputs import open_input
 
-LONGEST_LINE = 1_000_000
+MAX_LINE_CHARS = 1_000_000
 
 _BLOCK = 1 << 16
 # What the "surrogateescape" error handler makes of invalid bytes.
@@ -38,16 +37,12 @@ def canonical_encoding(name: str) -> str:
     return codecs.lookup(name).name.removesuffix("-sig")
 
 
-def read_lines(location: str, encoding: str) -> Iterator[str]:
-    with open_input(location) as file:
-        yield from decode_lines(file, location, encoding)
-
-
-def decode_lines(file: BinaryIO, name: str, encoding: str) -> Iterator[str]:
+def decode_lines(file: BinaryIO, name: str, encoding: str, verbatim: bool = False) -> Iterator[str]:
     """The lines of a stream, without their ends. A byte order mark overrules `encoding`.
 
     Lines end at LF alone, as `wc -l` counts them: a stray CR or Unicode separator must not shift a corpus against its
-    translation. Only in a file that starts with a whole block of CR and no LF does CR end them.
+    translation. Only in a file that starts with a whole block of CR and no LF does CR end them. With `verbatim`,
+    no character is refused or dropped, and invalid bytes become surrogates.
     """
     read = file.read1 if isinstance(file, io.BufferedIOBase) else file.read
     block = read(_BLOCK)
@@ -62,18 +57,20 @@ def decode_lines(file: BinaryIO, name: str, encoding: str) -> Iterator[str]:
             *lines, pending = (pending + decoder.decode(block, final=not block)).split(end)
         except UnicodeError as error:
             raise _encoding_error(encoding, f"{name}, after line {number:,}") from error
-        if len(pending) > LONGEST_LINE or (pending.strip("\ufeff\x1a") and not block):
+        if len(pending) > MAX_LINE_CHARS or (pending.strip("\ufeff\x1a") and not block):
             lines.append(pending)
         for line in lines:
             number += 1
-            if len(line) > LONGEST_LINE:
-                raise UserError(f"{name}, line {number:,}: over {LONGEST_LINE:,} characters. Is it an example a line?")
-            if "\0" in line:
+            if len(line) > MAX_LINE_CHARS:
+                raise UserError(
+                    f"{name}, line {number:,}: over {MAX_LINE_CHARS:,} characters. Is it an example a line?"
+                )
+            if "\0" in line and not verbatim:
                 raise _encoding_error(encoding, f"{name}, line {number:,} holds a NUL character")
-            if not line.isascii() and _UNDECODED.search(line):
+            if not line.isascii() and _UNDECODED.search(line) and not verbatim:
                 raise _encoding_error(encoding, f"{name}, line {number:,}")
             # Files that were joined with `cat` have marks in the middle too.
-            yield line.rstrip("\r").removeprefix("\ufeff")
+            yield line.removesuffix("\r") if verbatim and number > 1 else line.rstrip("\r").removeprefix("\ufeff")
         if not block:
             return
         block = read(_BLOCK)
@@ -139,44 +136,44 @@ class WordDecoder:
         return text.replace("\n", "\\n")
 
     def warnings(self) -> list[str]:
-        if not (count := len(self._invalid)):
-            return []
-        return [
-            f"{count:,} {'word is' if count == 1 else 'words are'} not valid {self._encoding.upper()}, and kept with "
-            f"escapes, as in {self._example[:60]}. If the file is in another encoding, such as latin-1, name it."
-        ]
+        return [_invalid_words(len(self._invalid), self._encoding, self._example)] if self._invalid else []
 
 
 def read_word_list(
-    location: str, encoding: str, *, rows: int | None = None, on_warning: Callable[[str], None] = warn
+    location: str, encoding: str, *, rows: int = 0, on_warning: Callable[[str], None] | None = None
 ) -> list[str]:
-    """The words of a file that has one a line. Invalid text and further columns are errors.
+    """The words of a file that has one a line. Blank lines at its end are dropped, unless they are among `rows`.
 
-    With `rows`, the list names that many rows of a vector file, whose words can be anything. Each line is then taken
-    exactly as it is, what would be an error is a warning, and blank last lines are dropped only beyond `rows`.
+    Invalid bytes and further columns are errors. With `on_warning` they are kept and reported to it instead, for a
+    list that names the rows of a vector file, whose words can be anything.
     """
-    if rows is None:
-        words = list(read_lines(location, encoding))
-        while words and not words[-1]:
-            words.pop()
+    with open_input(location) as file:
+        words = list(decode_lines(file, location, encoding, verbatim=on_warning is not None))
+    while len(words) > rows and not (words[-1].strip() if on_warning else words[-1]):
+        words.pop()
+    has_columns = len(words) > 1 and all(len(word.split()) > 1 for word in words[:100])
+    if on_warning is None:
         if not words:
             raise UserError(f"{location} holds no words.")
-        if len(words) > 1 and all(len(word.split()) > 1 for word in words[:100]):
+        if has_columns:
             raise UserError(
                 f"{location}: a word list has one token a line and nothing else, and line 1 is {words[0]!r:.60}."
             )
         return words
-
-    with open_input(location) as file:
-        blocks, encoding = ascii_compatible(iter([file.read()]), location, encoding)
-    content = b"".join(blocks).removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
-    lines, decoder = content.removesuffix(b"\n"), WordDecoder(encoding)
-    words = decoder.decode(lines, range(lines.count(b"\n") + 1)).split("\n") if content else []
-    while len(words) > rows and not words[-1].strip():
-        words.pop()
-    warnings = decoder.warnings()
-    if len(words) > 1 and all(" " in word or "\t" in word for word in words):
-        warnings.append(f"each line is taken whole as a word, as in {words[0][:60]!r}. Remove any other columns.")
-    for warning in warnings:
-        on_warning(f"in {location}, {warning}")
+    invalid = [row for row, word in enumerate(words) if not word.isascii() and _UNDECODED.search(word)]
+    for row in invalid:
+        words[row] = _UNDECODED.sub(lambda byte: f"\\x{ord(byte[0]) & 0xFF:02x}", words[row])
+    if invalid:
+        on_warning(f"in {location}, {_invalid_words(len(invalid), encoding, words[invalid[0]])}")
+    if has_columns:
+        on_warning(
+            f"in {location}, each line is taken whole as a word, as in {words[0][:60]!r}. Remove any other columns."
+        )
     return words
+
+
+def _invalid_words(count: int, encoding: str, example: str) -> str:
+    return (
+        f"{count:,} {'word is' if count == 1 else 'words are'} not valid {encoding.upper()}, and kept with escapes, "
+        f"as in {example[:60]}. If the file is in another encoding, such as latin-1, name it."
+    )

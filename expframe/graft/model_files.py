@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 from expframe.core.errors import UserError, listing, suggest
 from expframe.core.tensorflow import v1
 from expframe.files.digests import sha256_of
-from expframe.files.inputs import locate, unreadable
+from expframe.files.inputs import locate, unreadable_error
 from expframe.files.locations import parse
 from expframe.graft.graph import Graph, Proto
 from expframe.graft.rewrites import inline_calls
@@ -155,7 +155,7 @@ def _read_proto(file: Path, message: Proto, required_field: str) -> Proto:
         else:
             message.ParseFromString(content)
     except OSError as error:
-        raise unreadable(str(file), error) from error
+        raise unreadable_error(str(file), error) from error
     except (DecodeError, text_format.ParseError, UnicodeDecodeError):
         message.Clear()
     if required_field not in (field.name for field, _ in message.ListFields()):

@@ -9,8 +9,7 @@ from expframe.files.outputs import replacing_folder
 from expframe.graph.builder import Model
 from expframe.graph.session import error_reason
 from expframe.inference.signatures import DEFAULT_SIGNATURE, Signatures
-from expframe.inference.trained import restored, stored_model
-from expframe.runs.choice import describe_steps
+from expframe.inference.trained import build_stored_model, describe_steps, restore_model
 from expframe.runs.job import Job
 
 _GRAPH = "saved_model.pb"
@@ -18,7 +17,7 @@ _SAVED_MODEL_ENTRIES = {_GRAPH, "variables", "assets", "fingerprint.pb"}
 _VECTOR_SUFFIXES = (".vec", ".bin", ".txt")
 
 
-def export(job: Job, output: str) -> None:
+def export_saved_model(job: Job, output: str) -> None:
     config, path = job.raw_config, Path(output).expanduser().resolve()
     if output == "-" or output.endswith(_VECTOR_SUFFIXES) or config.binary != "auto":
         raise UserError(
@@ -28,9 +27,9 @@ def export(job: Job, output: str) -> None:
     try:
         _require_replaceable(path, output)
         with tf.Graph().as_default():
-            model = stored_model(config, job.folder)
+            model = build_stored_model(config, job.folder)
             signatures = Signatures(model, config.decode)
-            session, steps = restored(model, job.folder)
+            session, steps = restore_model(model, job.folder)
         with session, replacing_folder(path) as staging:
             signatures.write(session, staging)
             _require_replaceable(path, output)  # Minutes may have passed.

@@ -11,7 +11,7 @@ from expframe.data.fields import declare_fields
 from expframe.data.readers.base import PREDICTION_SPLIT, ReadRequest
 from expframe.data.reading import read_files, read_records, read_stream
 from expframe.files.inputs import check_exists
-from expframe.files.pipes import Paced
+from expframe.files.pipes import PacedStream
 from expframe.files.text import decode_lines
 from expframe.runs.fields import load_token_field
 from expframe.runs.folder import RunFolder
@@ -27,7 +27,7 @@ def read_inputs(data: DataConfig, run: RunFolder, location: str | None, idle: Ca
         if not has_one_input:
             raise UserError(f"this model takes the fields {listing(data.inputs)}. Name a file of them in input=FILE.")
         # Telling a file's format takes many lines, and someone who types wants an answer to each.
-        return decode_lines(cast(BinaryIO, Paced(sys.stdin.buffer, idle)), "standard input", data.encoding)
+        return decode_lines(cast(BinaryIO, PacedStream(sys.stdin.buffer, idle)), "standard input", data.encoding)
     labels = [name for name, field in fields.items() if field.config.answer and field.holds_classes and field.is_scalar]
     classes = {label for name in labels for label in load_token_field(run, name).vocabulary.tokens}
     request = ReadRequest(data, PREDICTION_SPLIT, data.inputs, classes=classes, on_idle=idle)

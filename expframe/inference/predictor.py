@@ -111,7 +111,7 @@ class Heads:
             raise UserError(f"{key}: {head} does not predict. These do: {listing(heads)}.")
         return head
 
-    def require_offered(self, head: str) -> None:
+    def check_decode_options(self, head: str) -> None:
         """Refuses to ask a head for scores or lists that it does not have."""
         prediction = self.predictions[head]
         if self._decode.scores and prediction.scores is None:

@@ -33,7 +33,7 @@ class Signatures:
             model.inputs[name] = Features(*field.serving_input(self.inputs, self._tables), field.vocabulary)
         heads = Heads(model, decode)
         self.head = heads.choose()
-        heads.require_offered(self.head)
+        heads.check_decode_options(self.head)
         by_head = {head: self._head_outputs(head, prediction) for head, prediction in heads.predictions.items()}
         _refuse_python_ops([tensor for outputs in by_head.values() for tensor in outputs.values()])
         self.outputs = (by_head if len(by_head) > 1 else {}) | {DEFAULT_SIGNATURE: by_head[self.head]}

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from expframe.config.schema import Average, CheckpointChoice, Config
 from expframe.core.console import warn
-from expframe.core.errors import UserError
+from expframe.core.errors import UserError, listing
 from expframe.core.tensorflow import tf, v1
 from expframe.data.columns import Examples
 from expframe.data.reading import collect
@@ -33,11 +33,11 @@ class TrainedModel:
         # Metrics and samples are of the single best answer, whatever `decode` asks of prediction.
         decode = config.decode if predicting else replace(config.decode, n_best=1, scores=False)
         with tf.Graph().as_default():
-            self.model = stored_model(config, folder)
+            self.model = build_stored_model(config, folder)
             self.predictor = Predictor(self.model, decode)
             if predicting:
-                self.predictor.heads.require_offered(self.predictor.heads.choose())
-            self.session, self.steps = restored(self.model, folder)
+                self.predictor.heads.check_decode_options(self.predictor.heads.choose())
+            self.session, self.steps = restore_model(self.model, folder)
 
     def __enter__(self) -> "TrainedModel":
         return self
@@ -56,12 +56,12 @@ class TrainedModel:
         return self.predictor.rank(self.session, collect(inputs, data, data.inputs, origin))
 
 
-def stored_model(config: Config, folder: RunFolder) -> Model:
+def build_stored_model(config: Config, folder: RunFolder) -> Model:
     """Builds a run's model in the default graph, without weights."""
     return Model(config, load_fields(folder, config.data), StoredResources(folder))
 
 
-def restored(model: Model, folder: RunFolder) -> tuple[v1.Session, list[int]]:
+def restore_model(model: Model, folder: RunFolder) -> tuple[v1.Session, list[int]]:
     """A session of the default graph with the weights that `checkpoint` chooses, and the steps that they are from."""
     saver = Saver(model.variables.values())
     changing = [variable for variable in model.variables.values() if model.thaw_step(variable) != NEVER]
@@ -104,6 +104,10 @@ def read_chosen(folder: RunFolder, choice: CheckpointChoice, read: Callable[[lis
         f"the checkpoints of {folder} were replaced {_ATTEMPTS} times while they were read. "
         "Stop its training, or continue it with a higher train.keep_last or train.checkpoint_every."
     )
+
+
+def describe_steps(steps: list[int]) -> str:
+    return f"step {steps[0]:,}" if len(steps) == 1 else f"the average of steps {listing(steps)}"
 
 
 def _choose_steps(folder: RunFolder, choice: CheckpointChoice, present: list[int]) -> list[int]:

@@ -7,8 +7,7 @@ from expframe.core.errors import UserError
 from expframe.data.corpus import Corpus
 from expframe.data.reading import read_split
 from expframe.files.outputs import open_output
-from expframe.inference.trained import TrainedModel
-from expframe.runs.choice import describe_steps
+from expframe.inference.trained import TrainedModel, describe_steps
 from expframe.runs.job import Job
 
 

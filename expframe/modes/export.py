@@ -4,9 +4,9 @@ from pathlib import Path
 
 from expframe.core.console import say
 from expframe.core.errors import UserError
-from expframe.inference.export import export
+from expframe.inference.export import export_saved_model
 from expframe.inference.tables import read_vectors
-from expframe.runs.choice import describe_steps
+from expframe.inference.trained import describe_steps
 from expframe.runs.job import Job
 
 
@@ -19,7 +19,7 @@ def run(job: Job) -> None:
     if config.output != "-" and Path(config.output).expanduser().resolve().is_relative_to(job.folder.path.resolve()):
         raise UserError(f"output: {config.output} is in the run, which export only reads. Name a path outside it.")
     if not config.component:
-        export(job, config.output)
+        export_saved_model(job, config.output)
         return
     vectors, steps = read_vectors(job.folder, config.component, config.checkpoint)
     binary = config.output.endswith(".bin") if config.binary == "auto" else config.binary

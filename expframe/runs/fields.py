@@ -34,7 +34,3 @@ def load_token_field(run: RunFolder, name: str) -> TokenField:
     if not isinstance(field, TokenField):
         raise UserError(f"field {name} of {run} is of kind {field.config.kind}, and has no vocabulary.")
     return replace(field, vocabulary=field.load_vocabulary(run.path / _FOLDER, run.manifest().fields[name]))
-
-
-def rows_by_word(run: RunFolder, name: str) -> dict[str, int]:
-    return load_token_field(run, name).rows_by_word()

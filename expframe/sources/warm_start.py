@@ -59,7 +59,9 @@ class WarmStart(WeightSource):
         ours = [variable.local_name for variable in variables]
         for pattern in (*self.init.rename, self.init.allow_missing):
             if isinstance(pattern, str) and not any(re.fullmatch(pattern, name) for name in ours):
-                raise UserError(f"{self.key}: the rule {pattern} matches the whole of none of: {listing(ours)}.")
+                raise UserError(
+                    f"{self.key}: the rule {pattern} does not match the full name of any variable: {listing(ours)}."
+                )
         weights, missing, notes = {}, {}, list[str]()
         for spec in variables:
             if (theirs := self._name_in_checkpoint(spec.local_name)) in self._names:

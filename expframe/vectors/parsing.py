@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from expframe.core.console import Report, progress
 from expframe.core.errors import UserError
 from expframe.files.cache import Origin, cache_root, cached
-from expframe.files.inputs import Content, locate, open_content, unreadable
+from expframe.files.inputs import Content, locate, open_content, unreadable_error
 from expframe.files.locations import display_name, parse
 from expframe.files.npy import is_npy
 from expframe.files.text import WordDecoder
@@ -118,7 +118,7 @@ def _fingerprint(location: str, path: Path) -> tuple[object, ...]:
                 file.seek(max(0, status.st_size - _SAMPLE_BYTES) * index // (_SAMPLES - 1))
                 content.update(file.read(_SAMPLE_BYTES))
     except OSError as error:
-        raise unreadable(location, error) from error
+        raise unreadable_error(location, error) from error
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, content.hexdigest()
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from expframe.core.console import warn
 from expframe.core.errors import UserError
-from expframe.files.inputs import locate, unreadable
+from expframe.files.inputs import locate, unreadable_error
 from expframe.files.locations import parse
 from expframe.files.npy import is_npy
 from expframe.files.text import canonical_encoding, read_word_list
@@ -118,7 +118,7 @@ def _first_bytes(location: str, path: Path | None) -> bytes:
         with path.open("rb") as file:
             return file.read(16)
     except OSError as error:
-        raise unreadable(location, error) from error
+        raise unreadable_error(location, error) from error
 
 
 def _select(matrix: Matrix, words: list[str], summary: Summary, selection: Selection) -> VectorStore:

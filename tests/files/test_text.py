@@ -5,14 +5,15 @@ import pytest
 
 from expframe import UserError
 from expframe.files import text as lines
-from expframe.files.text import ascii_compatible, read_lines, read_word_list
+from expframe.files.text import ascii_compatible, decode_lines, read_word_list
 
 TEXT = "één\n\ntwee drie\n"
 
 
 def read(content, encoding="utf-8"):
     Path("file").write_bytes(content)
-    return list(read_lines("file", encoding))
+    with Path("file").open("rb") as file:
+        return list(decode_lines(file, "file", encoding))
 
 
 @pytest.mark.parametrize("block", [4, 5, 1 << 16])

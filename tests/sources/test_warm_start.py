@@ -42,7 +42,7 @@ def test_scopes_and_renames_reach_any_variable_under_any_partitions(project, for
     [
         ("{checkpoint: theirs}", r"decoder/offset \(3\) has no source.*It has: net/top/shift \(3\), net/words"),
         ("{checkpoint: theirs, scope: nett}", "nothing in theirs lies in scope nett. It has: net"),
-        ("{checkpoint: theirs, rename: {off: x}}", "matches the whole of none of: offset"),
+        ("{checkpoint: theirs, rename: {off: x}}", "does not match the full name of any variable: offset"),
         ("{checkpoint: theirs, rename: {offset: net/words}}", "decoder/offset is 3, and net/words in theirs is 8 x 3"),
         ("{checkpoint: theirs, allow_missing: true}", "has no source"),
         ("{checkpoint: theirs, rename: {offset: net/top/shift}, arrays: {offset: a.npy}}", "two sources"),

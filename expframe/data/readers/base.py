@@ -17,7 +17,7 @@ from expframe.core import console
 from expframe.core.errors import UserError, listing
 from expframe.data.fields import declare_fields
 from expframe.files.inputs import open_input
-from expframe.files.pipes import Paced
+from expframe.files.pipes import PacedStream
 from expframe.files.text import decode_lines
 
 PREDICTION_SPLIT = "input"
@@ -120,8 +120,8 @@ class InputFile(ExitStack):
         """Its first lines."""
         stream, available = self.stream, None
         if self.request.on_idle:
-            paced = Paced(stream, self.request.on_idle)
-            stream, available = cast(BinaryIO, paced), paced.lines_at_hand(SAMPLE_LINES)
+            paced = PacedStream(stream, self.request.on_idle)
+            stream, available = cast(BinaryIO, paced), paced.available_lines(SAMPLE_LINES)
         self._rest = enumerate(decode_lines(stream, self.location, self.data.encoding), 1)
         self.is_slow, sample = available is not None, list(islice(self._rest, available or SAMPLE_LINES))
         return sample[1:] if sample and _EXCEL_HINT.fullmatch(sample[0][1]) else sample

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from expframe.data.readers.base import Line
-from expframe.files.text import LONGEST_LINE
+from expframe.files.text import MAX_LINE_CHARS
 
 SEPARATORS = {"\t": "tabs", " ||| ": "|||", ";": "semicolons", "|": "bars", ",": "commas"}
 """From the least likely to occur in text to the most."""
@@ -84,7 +84,7 @@ class Dialect:
                 match = _QUOTED.match(text, start)
                 while match is None:
                     if used == len(ahead):
-                        if len(text) > LONGEST_LINE or (line := next(rest, None)) is None:
+                        if len(text) > MAX_LINE_CHARS or (line := next(rest, None)) is None:
                             return None, 0
                         ahead.append(line)
                     more, used = ahead[used][1], used + 1

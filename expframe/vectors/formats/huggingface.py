@@ -15,7 +15,7 @@ import numpy as np
 
 from expframe.core.errors import UserError, listing, suggest
 from expframe.files.hub import HubModel
-from expframe.files.inputs import unreadable
+from expframe.files.inputs import unreadable_error
 from expframe.files.locations import parse
 from expframe.vectors.matrix import BFLOAT16, Layout, Matrix
 
@@ -74,7 +74,7 @@ def open_table(location: str, path: Path | None) -> tuple[list[str], Matrix]:
         lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
         return token_words(location, {"model": {"vocab": [[line, 0] for line in lines]}}, matrix.layout.count), matrix
     except OSError as error:
-        raise unreadable(str(error.filename or location), error) from error
+        raise unreadable_error(str(error.filename or location), error) from error
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UserError(
             f"{location}: the model's weights or tokenizer are damaged ({type(error).__name__}: {error}). "
