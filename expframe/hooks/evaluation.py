@@ -36,12 +36,12 @@ class EvaluationHook(v1.train.SessionRunHook):
     logging: LoggingHook
     score_dev_set: Callable[[v1.Session], dict[str, float]]
     steering: Steering = field(default_factory=Steering)
-    _latest: dict[int, dict[str, float]] = field(default_factory=dict)
+    _latest_step: int | None = None
 
     @property
     def current_metrics(self) -> Mapping[str, float] | None:
         """The dev metrics, if the last step was followed by a scheduled evaluation."""
-        return self._latest.get(self.context.progress.step)
+        return self._latest_metrics if self._latest_step == self.context.progress.step else None
 
     def learning_rate(self, step: int) -> float:
         """The rate for the step that follows `step` earlier ones, with the reductions so far."""
@@ -54,9 +54,8 @@ class EvaluationHook(v1.train.SessionRunHook):
     def after_run(self, run_context: Any, run_values: Any) -> None:
         step = self.context.progress.step
         if step % self.context.eval_every == 0:
-            metrics = self._evaluate(run_context.session)
-            self._latest = {step: metrics}
-            self._steer(step, metrics)
+            self._latest_step, self._latest_metrics = step, self._evaluate(run_context.session)
+            self._steer(step, self._latest_metrics)
 
     def evaluate_last_step(self, session: v1.Session) -> None:
         """Gives the last step its chance to be the best, if it falls between two scheduled evaluations.

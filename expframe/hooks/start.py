@@ -57,64 +57,58 @@ class StartHook(v1.train.SessionRunHook):
         folder.write_manifest(manifest)
 
 
-def initialising(
-    model: Model, optimizer_state: Sequence[Variable], pretrained: Mapping[str, Callable[[], Blocks]]
-) -> Loader:
+def initialise(
+    model: Model, optimizer_state: list[Variable], pretrained: Mapping[str, Callable[[], Blocks]], session: v1.Session
+) -> tuple[int, SavedState]:
     """A first run: pretrained weights where there are any, and each variable's initializer elsewhere."""
 
     def initial_weights(variable: Variable) -> Blocks:
         source = pretrained.get(variable.spec.name)
         return source() if source else variable.new_values(model.config.seed)
 
-    def load(session: v1.Session) -> tuple[int, SavedState]:
-        fill_all(session, ((variable, initial_weights(variable)) for variable in model.variables.values()))
-        session.run([shard.variable.initializer for variable in optimizer_state for shard in variable.shards])
-        return 0, SavedState()
-
-    return load
+    fill_all(session, ((variable, initial_weights(variable)) for variable in model.variables.values()))
+    session.run([shard.variable.initializer for variable in optimizer_state for shard in variable.shards])
+    return 0, SavedState()
 
 
-def forking(saver: Saver, optimizer_state: Sequence[Variable], prefix: Path, step: int) -> Loader:
+class Fork:
     """A first run from another run's checkpoint, without that run's best score, patience or hook state."""
-    optional = {variable.spec.name for variable in optimizer_state}
-    # Where the parent had another optimizer, all of a variable's optimizer state is reset. If its count of updates
-    # were kept, Adam would skip its bias correction.
-    to_reset = {name.rpartition("/")[0] for name in saver.check(prefix, optional)}
 
-    def load(session: v1.Session) -> tuple[int, SavedState]:
-        saver.restore(session, prefix, optional)
-        for variable in optimizer_state:
-            if variable.spec.name.rpartition("/")[0] in to_reset:
-                variable.allocate(session)
-        return step, SavedState()
+    def __init__(self, saver: Saver, optimizer_state: list[Variable], prefix: Path, step: int) -> None:
+        self._saver, self._prefix, self._step = saver, prefix, step
+        self._optional = {variable.spec.name for variable in optimizer_state}
+        # Where the parent had another optimizer, all of a variable's optimizer state is reset. If its count of updates
+        # were kept, Adam would skip its bias correction.
+        owners = {name.rpartition("/")[0] for name in saver.check(prefix, self._optional)}
+        self._to_reset = [variable for variable in optimizer_state if variable.spec.name.rpartition("/")[0] in owners]
 
-    return load
+    def __call__(self, session: v1.Session) -> tuple[int, SavedState]:
+        self._saver.restore(session, self._prefix, self._optional)
+        for variable in self._to_reset:
+            variable.allocate(session)
+        return self._step, SavedState()
 
 
-def restoring(saver: Saver, folder: RunFolder, recorded_step: int) -> Loader:
+def restore(saver: Saver, folder: RunFolder, recorded_step: int, session: v1.Session) -> tuple[int, SavedState]:
     """Continues from the newest checkpoint that can be read in full. `recorded_step` is the one in run.json."""
-
-    def load(session: v1.Session) -> tuple[int, SavedState]:
-        checkpoints, damaged = folder.checkpoints, dict[int, str]()
-        for step in reversed(checkpoints.steps()):
-            try:
-                state = saver.restore(session, checkpoints.prefix(step))
-            except DamagedCheckpoint as error:
-                damaged[step] = error.why
-                continue
-            # A checkpoint whose index is gone is no longer listed, but its other files may be there.
-            if recorded_step > step:
-                damaged.setdefault(recorded_step, "its index is missing")
-            for damaged_step, why in damaged.items():
-                moved_to = checkpoints.set_aside(damaged_step)
-                problem = f"is damaged ({why}). It is kept in {moved_to}" if moved_to else "is missing"
-                warn(f"the checkpoint of step {damaged_step:,} {problem}")
-            say(f"Restored step {step:,} in {folder}; pretrained sources not read")
-            return step, SavedState(state["steering"], state["hooks"], state["history"])
-        reasons = "".join(f"\n  step {step:,}: {why}" for step, why in damaged.items())
-        raise UserError(
-            f"{folder} has been trained, but no checkpoint in it can be read. Copy its checkpoints back from "
-            f"a backup, or add restart=true to begin anew.{reasons}"
-        )
-
-    return load
+    checkpoints, damaged = folder.checkpoints, dict[int, str]()
+    for step in reversed(checkpoints.steps()):
+        try:
+            state = saver.restore(session, checkpoints.prefix(step))
+        except DamagedCheckpoint as error:
+            damaged[step] = error.why
+            continue
+        # A checkpoint whose index is gone is no longer listed, but its other files may be there.
+        if recorded_step > step:
+            damaged.setdefault(recorded_step, "its index is missing")
+        for damaged_step, why in damaged.items():
+            moved_to = checkpoints.set_aside(damaged_step)
+            problem = f"is damaged ({why}). It is kept in {moved_to}" if moved_to else "is missing"
+            warn(f"the checkpoint of step {damaged_step:,} {problem}")
+        say(f"Restored step {step:,} in {folder}; pretrained sources not read")
+        return step, SavedState(state["steering"], state["hooks"], state["history"])
+    reasons = "".join(f"\n  step {step:,}: {why}" for step, why in damaged.items())
+    raise UserError(
+        f"{folder} has been trained, but no checkpoint in it can be read. Copy its checkpoints back from "
+        f"a backup, or add restart=true to begin anew.{reasons}"
+    )

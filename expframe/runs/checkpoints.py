@@ -1,4 +1,4 @@
-"""The files in a run's checkpoints/ folder. Their content is `graph.checkpoints`' concern."""
+"""The files in a run's checkpoints/ folder. What is inside them is written and read by `graph.checkpoints`."""
 
 import re
 import shutil

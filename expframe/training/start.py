@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,7 +15,7 @@ from expframe.data.reading import check_files
 from expframe.graph.builder import Model
 from expframe.graph.checkpoints import Saver
 from expframe.graph.optimizer import TrainStep
-from expframe.hooks.start import Loader, forking, initialising, restoring
+from expframe.hooks.start import Fork, Loader, initialise, restore
 from expframe.runs.fields import load_fields
 from expframe.runs.folder import RunFolder
 from expframe.runs.job import Job
@@ -57,7 +58,7 @@ def _plan_first_run(job: Job, staging: Path) -> StartPlan:
     def loader(model: Model, train_step: TrainStep, saver: Saver) -> Loader:
         sources.bind(variable.spec for variable in model.variables.values())
         manifest.record_sources(sources.records)
-        return initialising(model, train_step.state, sources.weights)
+        return partial(initialise, model, train_step.state, sources.weights)
 
     return StartPlan(True, corpus, manifest, fields, sources, loader)
 
@@ -76,7 +77,7 @@ def _plan_fork(job: Job, parent: RunFolder) -> StartPlan:
     )
 
     def loader(model: Model, train_step: TrainStep, saver: Saver) -> Loader:
-        return forking(saver, train_step.state, parent.checkpoints.prefix(steps[-1]), steps[-1])
+        return Fork(saver, train_step.state, parent.checkpoints.prefix(steps[-1]), steps[-1])
 
     return StartPlan(True, corpus, manifest, fields, resources.StoredResources(parent), loader)
 
@@ -90,6 +91,6 @@ def _plan_restore(job: Job) -> StartPlan:
     compatibility.warn_if_environment_changed(manifest)
 
     def loader(model: Model, train_step: TrainStep, saver: Saver) -> Loader:
-        return restoring(saver, job.folder, manifest.step or 0)
+        return partial(restore, saver, job.folder, manifest.step or 0)
 
     return StartPlan(False, corpus, manifest, fields, resources.StoredResources(job.folder), loader)

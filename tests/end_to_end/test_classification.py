@@ -34,6 +34,7 @@ def test_the_demo_learns_word_order_from_its_vectors(capsys):
     assert "data.train.path=FILE" in capsys.readouterr().out.splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_a_small_file_of_ones_own_needs_no_other_setting(capsys):
     write_lines("own.txt", map(" ".join, [*reviews(70, 0), ("bad", "dull " * 101)]))
     run = expframe.train([EXPERIMENT, "data.train.path=own.txt"])

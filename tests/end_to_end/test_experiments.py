@@ -43,6 +43,7 @@ def test_the_demo_ends_with_translations_a_score_and_the_command_for_ones_own_da
     assert "data.train.source=FILE data.train.target=FILE" in printed.splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_multi30k_is_read_under_its_published_names(project):
     Path("corpus").mkdir()
     for ours, published in (("train", "train"), ("dev", "val"), ("test", "test_2016_flickr")):

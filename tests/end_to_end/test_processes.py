@@ -4,6 +4,7 @@ import signal
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import expframe
 from tests.support import WORDS, changed, checkpoint, process, rows, wait_for, write_lines
@@ -29,6 +30,7 @@ def test_a_run_stopped_halfway_and_continued_in_a_new_process_is_bit_identical(p
     assert (whole.history, whole.metrics) == (halves.history, halves.metrics)
 
 
+@pytest.mark.slow
 def test_after_a_kill_while_vectors_load_the_same_command_loads_them_again(project):
     with process(*project.EMBEDDING, "run_dir=run", program=("-c", HANG_WHILE_FILLING)) as child:
         wait_for("filling", child)

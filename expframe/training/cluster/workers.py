@@ -65,9 +65,8 @@ class SyncSteps(_ClusterSteps):
 
     def precompute(self, step: int, batch: np.ndarray) -> Feed:
         micro_batches = self.inputs.train_step.micro_batches
-        feeds = self.inputs.micro_batch_feeds(
-            step, batch, max(self._worker_count, self._context.config.train.accumulate)
-        )
+        parts = max(self._worker_count, self._context.config.train.accumulate)
+        feeds = self.inputs.micro_batch_feeds(step, batch, parts)
         submitted = [self._pool.submit(micro_batches.fetches, feed) for feed in feeds]
         return micro_batches.combine(map(self._wait, submitted))
 
@@ -78,19 +77,19 @@ class AsyncSteps(_ClusterSteps):
     No worker runs past an evaluation or a checkpoint, so those see a model that stands still at exactly their step.
     """
 
-    def start(self, session: v1.Session, cleanup: ExitStack) -> None:
-        super().start(session, cleanup)
+    def __init__(self, inputs: StepInputs, context: TrainingContext, cluster: Cluster) -> None:
+        super().__init__(inputs, context, cluster)
         self._in_flight = deque[Future[Any]]()
+        # The workers run the training op, which leaves none for the loop.
         self._worker_fetches, self.train_op = (self.results, self.train_op), []
 
     def precompute(self, step: int, batch: np.ndarray) -> Feed:
         context, inputs = self._context, self.inputs
         pauses = ((step // every + 1) * every for every in (context.eval_every, context.config.train.checkpoint_every))
-        ahead = 1 if self._context.signals.received else _STEPS_AHEAD_PER_WORKER * self._worker_count
+        ahead = 1 if context.signals.received else _STEPS_AHEAD_PER_WORKER * self._worker_count
         for later in range(step + len(self._in_flight), min(*pauses, context.last_step, step + ahead)):
-            self._in_flight.append(
-                self._pool.submit(self._worker_fetches, inputs.feed(later, inputs.order.indices(later)))
-            )
+            feed = inputs.feed(later, inputs.order.indices(later))
+            self._in_flight.append(self._pool.submit(self._worker_fetches, feed))
         return dict(zip(self.results, self._next_results(), strict=True))
 
     @property
@@ -185,8 +184,9 @@ class WorkerPool:
             except queue.Empty:
                 continue
             try:
-                task.future.set_result(session.run(task.fetches, task.feed))
+                result = session.run(task.fetches, task.feed)
                 self.tasks_done[str(worker)] += 1
+                task.future.set_result(result)
             except connection_errors():
                 self._queue.put(task)
                 raise
