@@ -16,9 +16,9 @@ _SETUP = """
 import os, time
 import numpy as np
 from expframe.config.data import DataConfig, FieldConfig
-from expframe.data.batches import BatchOrder
+from expframe.data.batches import BatchEncoder, BatchOrder
 from expframe.data.corpus import Corpus
-from expframe.data.fields import Encoder, TokenField
+from expframe.data.fields import build_fields
 from expframe.data.vocabulary import Vocabulary
 
 if hasattr(os, "sched_setaffinity"):
@@ -32,21 +32,21 @@ corpus.digests()
 """
 # All that a first run does with its data before the graph is built.
 _PREPARE = """
-tokens = {name: Vocabulary.from_counts(name, corpus.counts(name), field).tokens for name, field in configs.items()}
+fields = build_fields(data, lambda field: field.fit_vocabulary(corpus.counts(field.name)), lambda field: field)
 result["cpu"] = time.process_time() - began
 for name in configs:
     with open(os.environ[name.upper()] + ".vocab", "w") as file:
-        file.write("\\n".join(tokens[name]))
+        file.write("\\n".join(fields[name].vocabulary.tokens))
 """
 # A restore reads its vocabularies from the run, and then encodes the last batch of the tenth epoch.
 _RESTORE = """
 from expframe.data.vocabulary import SPECIALS
-fields = {}
-for name, config in configs.items():
-    with open(os.environ[name.upper()] + ".vocab") as file:
-        fields[name] = TokenField(name, config, Vocabulary(name, file.read().split("\\n"), SPECIALS))
+def read_vocabulary(field):
+    with open(os.environ[field.name.upper()] + ".vocab") as file:
+        return Vocabulary(field.name, file.read().split("\\n"), SPECIALS)
+fields = build_fields(data, read_vocabulary, lambda field: field)
 order = BatchOrder(corpus.train, 64, seed=0)
-Encoder(corpus.train, fields).batch(order.indices(10 * order.steps_per_epoch - 1))
+BatchEncoder(corpus.train, fields).batch(order.indices(10 * order.steps_per_epoch - 1))
 result["cpu"] = time.process_time() - began
 """
 

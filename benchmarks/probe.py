@@ -5,12 +5,12 @@ from statistics import median
 
 from expframe.hooks import Hook
 
-FIGURES: dict[str, float] = {}
+MEASUREMENTS: dict[str, float] = {}
 
 
 class Probe(Hook):
     def after_create_session(self, session, coord):
-        FIGURES["graph_mb"] = session.graph.as_graph_def().ByteSize() / 1e6
+        MEASUREMENTS["graph_mb"] = session.graph.as_graph_def().ByteSize() / 1e6
         self._seconds = []
 
     def before_run(self, run_context):
@@ -18,4 +18,4 @@ class Probe(Hook):
 
     def after_run(self, run_context, run_values):
         self._seconds.append(time.perf_counter() - self._began)
-        FIGURES["step_ms"] = 1000 * median(self._seconds)
+        MEASUREMENTS["step_ms"] = 1000 * median(self._seconds)

@@ -65,8 +65,8 @@ import sys, expframe
 opened = []
 sys.addaudithook(lambda event, details: event == "open" and opened.append(str(details[0])))
 expframe.train([*arguments, "hooks.probe._target_=benchmarks.probe.Probe"])
-from benchmarks.probe import FIGURES
-result.update(FIGURES, sources_opened=sum(name.startswith(source) for name in opened))
+from benchmarks.probe import MEASUREMENTS
+result.update(MEASUREMENTS, sources_opened=sum(name.startswith(source) for name in opened))
 """
 _COMPARE = """
 table = tf.train.load_checkpoint(checkpoints).get_tensor("source_embedding/table")

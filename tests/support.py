@@ -189,6 +189,6 @@ def built(overrides):
         resources = FirstRunResources(config, corpus, Path(tempfile.mkdtemp(dir=".")))
         model = Model(config, fit_fields(corpus, resources), resources)
         resources.bind(variable.spec for variable in model.variables.values())
-        new = {name: partial(variable.new_values, config.seed) for name, variable in model.variables.items()}
+        new = {name: partial(variable.initial_weights, config.seed) for name, variable in model.variables.items()}
         fill_all(session, ((model.variables[name], values()) for name, values in (new | resources.weights).items()))
         yield model, session, BatchEncoder(corpus.dev, model.fields).batch(np.arange(len(corpus.dev)))

@@ -15,7 +15,7 @@ class Speedometer(Hook):
         self._tokens, self._since = 0.0, time.perf_counter()
 
     def after_run(self, run_context, run_values):
-        self._tokens += self._training.count
+        self._tokens += self._training.context.progress.count
         if self.step % self._every == 0:
             print(f"tokens per second: {self._tokens / (time.perf_counter() - self._since):.1f}")
             self._tokens, self._since = 0.0, time.perf_counter()

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from omegaconf import OmegaConf
 
-from expframe.config.compose import files_of
+from expframe.config.compose import config_files
 from expframe.config.files import EXPERIMENT
 from expframe.config.overrides import assignment, is_sweep, parse
 from expframe.core.console import warn
@@ -102,14 +102,14 @@ def _run(arguments: Sequence[str]) -> int:
         return 0 if run_sweep(overrides) else _FAILED
     else:
         job = resolve(overrides)
-        for key in (override.key for override in job.overrides if override.is_hydras):
+        for key in (override.key for override in job.overrides if override.configures_hydra):
             warn(f"{key} has no effect without -m.")
         execute(job)
     return 0
 
 
 def _help_text(arguments: Sequence[str]) -> str:
-    files = files_of(parse([argument for argument in arguments if not is_sweep(argument)]))
+    files = config_files(parse([argument for argument in arguments if not is_sweep(argument)]))
     names = files.options(EXPERIMENT)
     width = max(map(len, names))
     lines = (f"  {name:{width}}   {files.summary(EXPERIMENT, name)}".rstrip() for name in names)

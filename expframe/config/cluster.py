@@ -66,10 +66,10 @@ class Cluster:
     """All the processes that train one run together. `me` is this one."""
 
     members: tuple[Member, ...]
-    me: Member
+    this_process: Member
 
     @classmethod
-    def of(cls, config: ClusterConfig) -> "Cluster | None":
+    def from_config(cls, config: ClusterConfig) -> "Cluster | None":
         """None for a process that trains by itself."""
         if config.chief:
             workers, servers = (job if isinstance(job, tuple) else () for job in (config.workers, config.servers))

@@ -27,7 +27,7 @@ _SECTIONS = ("data", "model", "optimizer")
 _PLUGIN_SECTIONS = ("model", "metrics", "hooks")
 
 
-def files_of(overrides: Sequence[Override]) -> ConfigFiles:
+def config_files(overrides: Sequence[Override]) -> ConfigFiles:
     """The built-in files, and those in the `config_dir` that the overrides name."""
     folders = (str(override.value) for override in overrides if override.key == "config_dir" and override.value)
     return ConfigFiles(next(folders, None))
@@ -35,8 +35,8 @@ def files_of(overrides: Sequence[Override]) -> ConfigFiles:
 
 def compose(overrides: Sequence[Override], stored: Tree | None = None) -> Tree:
     """Applies the overrides to the YAML files, or to a run's stored config, and resolves interpolations."""
-    files = files_of(overrides)
-    given = {override.key: override.value for override in overrides if not override.is_hydras}
+    files = config_files(overrides)
+    given = {override.key: override.value for override in overrides if not override.configures_hydra}
     options = {key: value for key, value in given.items() if not isinstance(value, dict) and files.is_group(key)}
     tree = _merge_files(files, options, stored)
     keys = [key for key in given if key not in options]

@@ -36,11 +36,11 @@ _LONGEST_SLUG = 80
 _HASH_LENGTH = 8
 
 
-def distinguishing(overrides: Sequence[Override]) -> dict[str, Any]:
+def identifying_overrides(overrides: Sequence[Override]) -> dict[str, Any]:
     """The overrides that tell a run from others of its experiment, in canonical form."""
     settings = {}
     for override in overrides:
-        if override.key == "experiment" or override.is_hydras or within(override.key, NEUTRAL_KEYS):
+        if override.key == "experiment" or override.configures_hydra or within(override.key, NEUTRAL_KEYS):
             continue
         value = _canonical(override.value, override.key)
         held_only_neutral_keys = value == {} and bool(override.value)
@@ -51,7 +51,7 @@ def distinguishing(overrides: Sequence[Override]) -> dict[str, Any]:
 
 def slug(overrides: Sequence[Override]) -> str:
     """The name of a run's folder. It must never change for a given command, or that run is orphaned."""
-    settings = distinguishing(overrides)
+    settings = identifying_overrides(overrides)
     if not settings:
         return "default"
     digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:_HASH_LENGTH]

@@ -25,7 +25,7 @@ class Override:
     """As it was typed."""
 
     @property
-    def is_hydras(self) -> bool:
+    def configures_hydra(self) -> bool:
         """Whether it configures Hydra itself, as `hydra/launcher=slurm` does."""
         return self.key.startswith(("hydra.", "hydra/"))
 

@@ -9,7 +9,7 @@ from typing import Protocol
 _SECONDS_BETWEEN_LINES = 10.0
 
 
-class Report(Protocol):
+class ProgressCallback(Protocol):
     """The callback that `progress` yields. `done` is the amount so far, in the unit of its `total`."""
 
     def __call__(self, done: float, note: str = "") -> None: ...
@@ -31,13 +31,13 @@ def format_bytes(size: int) -> str:
     return f"{size} bytes"
 
 
-def progress(title: str, total: float | None) -> AbstractContextManager[Report]:
+def progress(title: str, total: float | None) -> AbstractContextManager[ProgressCallback]:
     """Shows a progress bar on a terminal. Elsewhere it prints a line every few seconds, so quick work is silent."""
     return _progress_bar(title, total) if sys.stderr.isatty() else _progress_lines(title, total)
 
 
 @contextmanager
-def _progress_bar(title: str, total: float | None) -> Iterator[Report]:
+def _progress_bar(title: str, total: float | None) -> Iterator[ProgressCallback]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
@@ -55,7 +55,7 @@ def _progress_bar(title: str, total: float | None) -> Iterator[Report]:
 
 
 @contextmanager
-def _progress_lines(title: str, total: float | None) -> Iterator[Report]:
+def _progress_lines(title: str, total: float | None) -> Iterator[ProgressCallback]:
     last = time.monotonic()
 
     def report(done: float, note: str = "") -> None:

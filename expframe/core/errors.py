@@ -24,7 +24,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 @contextmanager
-def full_disk_explained(place: object) -> Iterator[None]:
+def explaining_full_disk(place: object) -> Iterator[None]:
     """Turns a write to a full or read-only disk into a `UserError`, which names `place` if the OS names no file."""
     try:
         yield

@@ -14,7 +14,7 @@ class StopRequests:
     """The events on which training saves a checkpoint and stops."""
 
     signals: tuple[int, ...] = (signal.SIGINT, signal.SIGTERM)
-    flag: Path | None = None
+    stop_file: Path | None = None
     """A file whose appearance counts as SIGINT. It reaches jobs on other machines, which a signal does not."""
 
 

@@ -34,7 +34,7 @@ def check_pattern(component: str, freeze: bool | FreezeConfig, variables: Sequen
         )
 
 
-def describe(freeze: bool | FreezeConfig, variables: Sequence[str], pretrained: bool) -> str:
+def describe_training(freeze: bool | FreezeConfig, variables: Sequence[str], pretrained: bool) -> str:
     """How a component is trained, in words for the user, such as "fine-tuned" or "frozen until step 500"."""
     steps = [step for name in variables if (step := thaw_step(freeze, name))]
     if not steps:

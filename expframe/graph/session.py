@@ -41,7 +41,7 @@ def error_reason(error: Exception) -> str:
 
 
 @contextmanager
-def bad_data_explained() -> Iterator[None]:
+def explaining_bad_data() -> Iterator[None]:
     """Reports an op that refuses its values, such as an id beyond a table, as a user error in its component."""
     try:
         yield

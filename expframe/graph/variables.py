@@ -62,7 +62,7 @@ class Variable:
                 self._value = v1.placeholder(spec.dtype)
                 self._writes = [self.shards[0].assign(self._value)]
 
-    def new_values(self, seed: int) -> Blocks:
+    def initial_weights(self, seed: int) -> Blocks:
         """Its initial weights where no pretrained source has any, as its initializer draws them."""
         spec, random = self.spec, self.spec.random(seed)
         shapes = [(len(rows), *spec.shape[1:]) for rows in spec.row_ranges()] if spec.is_table else [spec.shape]

@@ -70,11 +70,6 @@ class TrainingView:
     evaluation: EvaluationHook
     logging: LoggingHook
 
-    @property
-    def count(self) -> float:
-        """The last step's tokens or examples, for benchmarks of speed."""
-        return self.context.progress.count
-
     def attach(self, hook: v1.train.SessionRunHook, name: str) -> v1.train.SessionRunHook:
         """Connects a `Hook` to this training, with the name that its state is saved under. Others need nothing."""
         if isinstance(hook, Hook):

@@ -12,7 +12,7 @@ from expframe.core.process import StopRequests, handling_signals
 from expframe.runs.folder import RunFolder
 from expframe.runs.manifest import Manifest
 
-_FLAG_POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 
 
 @dataclass
@@ -33,7 +33,7 @@ class StopSignals:
 
     requests: StopRequests
     received: int | None = None
-    """The signal that asked for a stop. The flag file counts as SIGINT."""
+    """The signal that asked for a stop. The stop file counts as SIGINT."""
     _last_handled: int | None = None
     _next_poll: float = 0.0
 
@@ -41,10 +41,10 @@ class StopSignals:
         return handling_signals(self.requests.signals, self._handle)
 
     def poll(self) -> bool:
-        """Whether a stop has been asked for, by a signal or by the flag file."""
-        if self.requests.flag and self.received is None and time.monotonic() >= self._next_poll:
-            self._next_poll = time.monotonic() + _FLAG_POLL_SECONDS
-            if self.requests.flag.exists():
+        """Whether a stop has been asked for, by a signal or by the stop file."""
+        if self.requests.stop_file and self.received is None and time.monotonic() >= self._next_poll:
+            self._next_poll = time.monotonic() + _POLL_SECONDS
+            if self.requests.stop_file.exists():
                 self.received = signal.SIGINT
         return self.received is not None
 

@@ -64,7 +64,7 @@ def initialise(
 
     def initial_weights(variable: Variable) -> Blocks:
         source = pretrained.get(variable.spec.name)
-        return source() if source else variable.new_values(model.config.seed)
+        return source() if source else variable.initial_weights(model.config.seed)
 
     fill_all(session, ((variable, initial_weights(variable)) for variable in model.variables.values()))
     session.run([shard.variable.initializer for variable in optimizer_state for shard in variable.shards])

@@ -13,7 +13,7 @@ from expframe.data.batches import BatchEncoder, by_length
 from expframe.data.columns import Examples
 from expframe.data.fields import FieldBatch
 from expframe.graph.builder import Model
-from expframe.graph.session import bad_data_explained
+from expframe.graph.session import explaining_bad_data
 
 Ranked = list[tuple[Any, float | None]]
 """One example's answers, best first, each with its score if the head gives any."""
@@ -86,7 +86,7 @@ class Predictor:
         def run(indices: np.ndarray) -> tuple[np.ndarray, Any]:
             return indices, session.run(fetches, self._model.feed(encoder.batch(indices)))
 
-        with bad_data_explained(), ThreadPoolExecutor(_CONCURRENT_BATCHES) as pool:
+        with explaining_bad_data(), ThreadPoolExecutor(_CONCURRENT_BATCHES) as pool:
             return list(pool.map(run, by_length(examples, np.arange(len(examples)), self._batch_size)))
 
 

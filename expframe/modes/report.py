@@ -12,7 +12,9 @@ _KEYS = ("mode", "input", "output", "config_dir")
 
 def run(job: Job) -> None:
     config = job.raw_config
-    if others := [override.key for override in job.overrides if override.key not in _KEYS and not override.is_hydras]:
+    if others := [
+        override.key for override in job.overrides if override.key not in _KEYS and not override.configures_hydra
+    ]:
         raise UserError(f"{others[0]} has no effect on mode=report, which takes input=FOLDER and output=FILE.")
     if not config.input:
         raise UserError("mode=report needs input=FOLDER: a run, or a folder with runs in it, such as outputs.")

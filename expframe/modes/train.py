@@ -7,7 +7,7 @@ from expframe.training.cluster import local
 
 
 def run(job: Job) -> None:
-    config, cluster = job.raw_config.cluster, Cluster.of(job.raw_config.cluster)
+    config, cluster = job.raw_config.cluster, Cluster.from_config(job.raw_config.cluster)
     if config.is_local:
         return local.run(job)
     # Imported only now, because a process that just supervises a local cluster needs no TensorFlow.
@@ -18,6 +18,6 @@ def run(job: Job) -> None:
         if config != ClusterConfig():
             warn("`cluster` has no effect without workers or servers.")
         return train(job)
-    if cluster.me == cluster.chief:
+    if cluster.this_process == cluster.chief:
         return runtime.lead(job, cluster, train)
     return runtime.serve(cluster, config.timeout)

@@ -21,7 +21,8 @@ from expframe.config.structure import TARGET, structure, unstructure
 from expframe.config.tree import Tree
 from expframe.core.errors import UserError
 from expframe.report.ranking import Entry
-from expframe.runs.folder import ASIDE_SUFFIX, CONFIG, MANIFEST, TRACEBACK, RunFolder
+from expframe.runs.folder import CONFIG, MANIFEST, TRACEBACK, RunFolder
+from expframe.runs.locking import ASIDE_SUFFIX
 from expframe.runs.manifest import Manifest
 
 _ASIDE = re.compile(rf".+{re.escape(ASIDE_SUFFIX)}(-\d+)?")

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +13,13 @@ from omegaconf import OmegaConf
 from expframe.config.tree import Tree
 from expframe.core.errors import UserError, listing
 from expframe.files.outputs import TEMPORARY_SUFFIX, sync, write_text
-from expframe.runs import locking
 from expframe.runs.checkpoints import CheckpointFolder
+from expframe.runs.locking import LOCK_FILES, locked
 from expframe.runs.manifest import Manifest
 
 MANIFEST = "run.json"
 CONFIG = "config.yaml"
 TRACEBACK = "traceback.txt"
-ASIDE_SUFFIX = locking.ASIDE_SUFFIX
 
 
 class RunFolder:
@@ -85,13 +83,10 @@ class RunFolder:
             raise UserError(f"the best checkpoint of {self} is missing from {self.checkpoints.path}.")
         return steps[-1] if best is None else best
 
-    def locked(self) -> AbstractContextManager[None]:
-        return locking.locked(self.path)
-
     def note_failure(self, traceback: str) -> Path:
         """Keeps a traceback until the next start, and returns where."""
         self.require_writable()
-        with self.locked():
+        with locked(self.path):
             write_text(self.path / TRACEBACK, traceback)
         return self.path / TRACEBACK
 
@@ -106,7 +101,7 @@ class RunFolder:
 
     def _has_other_files(self) -> bool:
         """Whether it holds more than a job that failed before its first write can leave."""
-        leftovers = (*locking.LOCK_FILES, TRACEBACK)
+        leftovers = (*LOCK_FILES, TRACEBACK)
         return any(path.name not in leftovers and path.suffix != TEMPORARY_SUFFIX for path in self.path.iterdir())
 
 

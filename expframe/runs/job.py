@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from expframe import demo
-from expframe.config.compose import compose, files_of
+from expframe.config.compose import compose, config_files
 from expframe.config.data import SPLITS
 from expframe.config.files import EXPERIMENT
 from expframe.config.identity import COMMAND_KEYS, DATA_LOCATIONS, NEUTRAL_KEYS, differences, slug
@@ -70,7 +70,11 @@ class Job:
     def command(self, *extra: str, without: Sequence[str] = ()) -> str:
         """This job as a shell command, with some overrides added or left out."""
         dropped = {*without, *(override.key for override in parse(extra))}
-        kept = [override.text for override in self.overrides if override.key not in dropped and not override.is_hydras]
+        kept = [
+            override.text
+            for override in self.overrides
+            if override.key not in dropped and not override.configures_hydra
+        ]
         return command(*kept, *extra)
 
 
@@ -107,7 +111,7 @@ def _training_job(overrides: Sequence[Override]) -> Job:
     folder = RunFolder(place.run_dir or Path(place.runs_root, place.name, slug(overrides)))
     config = validate(with_parts_of_runs(tree, None if place.restart else folder), overrides)
     if not config.model or not config.data.fields:
-        experiments = listing(files_of(overrides).options(EXPERIMENT))
+        experiments = listing(config_files(overrides).options(EXPERIMENT))
         raise UserError(f"there is no model or no data. Add +experiment=NAME, out of: {experiments}; or run_dir=RUN.")
     return Job(overrides, config, folder)
 

@@ -15,7 +15,7 @@ from typing import NoReturn
 
 from omegaconf import DictConfig, OmegaConf
 
-from expframe.config.compose import files_of
+from expframe.config.compose import config_files
 from expframe.config.files import EXPERIMENT, HYDRA
 from expframe.config.hydra_adapter import has_grid_sweeper, job_arguments
 from expframe.config.identity import COMMAND_KEYS, DATA_LOCATIONS, differences
@@ -42,15 +42,15 @@ class Launcher:
     """The Hydra launcher and sweeper that a command chooses, with Hydra's own logs and output folders turned off."""
 
     def __init__(self, overrides: Sequence[Override]) -> None:
-        self._files = files_of(overrides)
+        self._files = config_files(overrides)
         arguments = []
         for override in overrides:
             if override.key == EXPERIMENT:
                 self._files.check_option(EXPERIMENT, override.value)
                 arguments.append(f"+{EXPERIMENT}={override.value}")
-            elif override.is_hydras and not override.key[len(HYDRA) + 1 :].startswith(_PLUGIN_GROUPS):
+            elif override.configures_hydra and not override.key[len(HYDRA) + 1 :].startswith(_PLUGIN_GROUPS):
                 warn(f"{override.key} has no effect: of Hydra's settings, only the launcher's and the sweeper's do.")
-            elif override.is_hydras:
+            elif override.configures_hydra:
                 self._check_installed(override)
                 arguments.append(override.text)
         self._config = OmegaConf.masked_copy(self._files.load([*arguments, *_QUIET]), HYDRA)

@@ -27,7 +27,7 @@ def run_sweep(arguments: Sequence[str]) -> bool:
     fixed = parse([argument for argument in arguments if not is_sweep(argument)])
     launcher = Launcher(fixed)
     swept = launcher.swept_arguments([argument for argument in arguments if is_sweep(argument)], fixed)
-    common = [override.text for override in fixed if not override.is_hydras]
+    common = [override.text for override in fixed if not override.configures_hydra]
     choices = expand(swept, ends=launcher.is_adaptive)
     if not choices:
         raise UserError(f"there is no job, as one of these has no value: {' '.join(swept)}.")
@@ -68,7 +68,7 @@ def _checked_jobs(commands: Sequence[Sequence[str]], distinct: bool) -> list[Job
     for arguments in commands:
         with _checking(command(*arguments)):
             jobs.append(resolve(arguments))
-            if Cluster.of(jobs[-1].raw_config.cluster):
+            if Cluster.from_config(jobs[-1].raw_config.cluster):
                 raise UserError("a cluster's processes end with their one run, so they cannot serve a sweep.")
     if distinct:
         _reject_shared_outputs(jobs)

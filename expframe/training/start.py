@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from expframe.config.identity import distinguishing
+from expframe.config.identity import identifying_overrides
 from expframe.core.errors import UserError
 from expframe.data.corpus import Corpus
 from expframe.data.fields import Field
@@ -53,7 +53,7 @@ def _plan_first_run(job: Job, staging: Path) -> StartPlan:
     corpus = Corpus.read(job.config.data)
     sources = resources.FirstRunResources(job.config, corpus, staging)
     fields = resources.fit_fields(corpus, sources)
-    manifest = Manifest(overrides=distinguishing(job.overrides), data=corpus.digests())
+    manifest = Manifest(overrides=identifying_overrides(job.overrides), data=corpus.digests())
 
     def loader(model: Model, train_step: TrainStep, saver: Saver) -> Loader:
         sources.bind(variable.spec for variable in model.variables.values())
@@ -70,7 +70,7 @@ def _plan_fork(job: Job, parent: RunFolder) -> StartPlan:
     corpus = Corpus.read(job.config.data)
     fields = load_fields(parent, job.config.data)
     manifest = Manifest(
-        overrides=distinguishing(job.overrides),
+        overrides=identifying_overrides(job.overrides),
         data=corpus.digests(),
         sources=parent.manifest().sources,
         forked_from={"path": str(parent.path.absolute()), "step": steps[-1]},

@@ -34,7 +34,7 @@ def print_first_run(job: Job, plan: StartPlan, model: Model) -> None:
             sources = [] if fork else manifest.sources.get(name, [])
             summaries = "\n".join(source["summary"] for source in sources)
             origin, *notes = (summaries or ("forked" if fork else "new")).split("\n")
-            role = freezing.describe(job.config.model[name].freeze, model.local_names(name), bool(sources))
+            role = freezing.describe_training(job.config.model[name].freeze, model.local_names(name), bool(sources))
             say(f"\n  {'':{width}}  ".join([f"  {name:{width}}  {size}  {origin}  {role}", *notes]))
     _warn_of_frozen_components_with_new_inputs(model, manifest)
     if not fork and not job.config.run_dir:
@@ -113,7 +113,7 @@ def _describe_component(name: str, plan: StartPlan, model: Model, train_step: Tr
         origin = "; ".join(source["summary"].replace("\n", "; ") for source in sources) or "new"
         initialises = plan.first_run and not plan.manifest.forked_from
         yield "values", origin if initialises else f"from the checkpoint (at first {origin})"
-        role = freezing.describe(config.freeze, model.local_names(name), bool(sources))
+        role = freezing.describe_training(config.freeze, model.local_names(name), bool(sources))
         if any(variable not in train_step.frozen for variable in variables):
             role += f", learning rate {model.config.optimizer.lr * config.lr_scale:g}"
         yield "training", role

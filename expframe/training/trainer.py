@@ -6,7 +6,7 @@ from functools import partial
 from expframe.config.cluster import Cluster
 from expframe.config.schema import DecodeConfig
 from expframe.core.console import say, warn
-from expframe.core.errors import Interrupted, UserError, full_disk_explained
+from expframe.core.errors import Interrupted, UserError, explaining_full_disk
 from expframe.core.tensorflow import tf, v1
 from expframe.data.batches import BatchEncoder, training_order
 from expframe.data.reading import read_split
@@ -14,7 +14,7 @@ from expframe.files.outputs import copy_folder
 from expframe.graph.builder import Model
 from expframe.graph.checkpoints import Saver
 from expframe.graph.optimizer import TrainStep
-from expframe.graph.session import bad_data_explained, session_config
+from expframe.graph.session import explaining_bad_data, session_config
 from expframe.graph.wiring import wiring
 from expframe.hooks import TrainingView
 from expframe.hooks.checkpoint import CheckpointHook
@@ -37,7 +37,7 @@ def train(job: Job, cluster: Cluster | None = None) -> None:
     """Trains the job's run to its end, from wherever it stands, as the only process that writes to its folder."""
     folder = job.folder
     folder.require_writable()
-    with full_disk_explained(folder), ExitStack() as lock, ExitStack() as cleanup:
+    with explaining_full_disk(folder), ExitStack() as lock, ExitStack() as cleanup:
         # Locking would create a new run's folder, so that waits until everything has been checked.
         if is_locked := folder.is_run:
             lock.enter_context(locked(folder.path))
@@ -158,5 +158,5 @@ class Trainer:
         if cluster := self._cluster:
             master, config = runtime.target(cluster), runtime.config_for(cluster.servers)
             runtime.wait_for(cluster.servers, self._job.config.cluster.timeout)
-        with bad_data_explained(), self._graph.as_default():
+        with explaining_bad_data(), self._graph.as_default():
             self._loop.run(self._hooks, master, config)

@@ -15,7 +15,7 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from expframe.core.console import Report, progress
+from expframe.core.console import ProgressCallback, progress
 from expframe.core.errors import UserError
 from expframe.files.cache import Origin, cache_root, cached
 from expframe.files.inputs import Content, locate, open_content, unreadable_error
@@ -90,7 +90,7 @@ def _fraction_read(content: Content) -> float:
 
 
 @contextmanager
-def _random_access(content: Content, report: Report) -> Iterator[BinaryIO]:
+def _random_access(content: Content, report: ProgressCallback) -> Iterator[BinaryIO]:
     if not content.layers:
         yield content.stored
         return

@@ -51,7 +51,7 @@ def test_the_hand_written_gradients_equal_the_automatic_ones(project, cell):
         fetches = [list(map(tf.convert_to_tensor, path_gradients)) for path_gradients in gradients]
         # A gradient rewrites its loop, and a session keeps the graph that it has seen.
         with tf.compat.v1.Session() as later:
-            fill_all(later, [(variable, variable.new_values(0)) for variable in model.variables.values()])
+            fill_all(later, [(variable, variable.initial_weights(0)) for variable in model.variables.values()])
             plain, fast = later.run(fetches, model.feed(batch))
     for name, expected, found in zip(model.variables, plain, fast, strict=True):
         assert expected.any(), name

@@ -17,6 +17,7 @@ from expframe.report.comparison import Comparison
 from expframe.report.output import to_csv
 from expframe.report.page import to_html
 from expframe.runs.folder import RunFolder
+from expframe.runs.locking import locked
 from tests.report.folders import csv_rows, of_class, page_body, words, write_run
 from tests.support import process, snapshot
 
@@ -115,7 +116,7 @@ def test_no_value_in_any_file_breaks_the_report(file, value, data):
 
 def test_a_run_that_is_being_trained_is_read_and_left_alone(capsys):
     path = write_run("live", status="running")
-    with RunFolder(path).locked(), (path / "metrics.jsonl").open("a") as history:
+    with locked(path), (path / "metrics.jsonl").open("a") as history:
         history.write('{"step": 40, "spl')
         history.flush()
         before = snapshot("runs")

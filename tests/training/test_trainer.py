@@ -3,14 +3,14 @@ from pathlib import Path
 import pytest
 
 from expframe import UserError
-from expframe.runs.folder import RunFolder
+from expframe.runs.locking import locked
 from tests.hooks.support import SETTINGS
 from tests.support import snapshot
 
 
 def test_a_second_trainer_is_refused_and_told_of_the_first(project):
     project.count(*SETTINGS)
-    with RunFolder("run").locked(), pytest.raises(UserError, match=r"being trained by process \d+"):
+    with locked(Path("run")), pytest.raises(UserError, match=r"being trained by process \d+"):
         project.count(*SETTINGS)
 
 

@@ -34,7 +34,9 @@ def run(job: Job) -> None:
     def arguments() -> list[str]:
         # Once a restart has moved the old run aside, a chief that is started again must not move the new one too.
         dropped = None if _run_inode(job) == old_run else "restart"
-        return [override.text for override in job.overrides if not override.is_hydras and override.key != dropped]
+        return [
+            override.text for override in job.overrides if not override.configures_hydra and override.key != dropped
+        ]
 
     assert isinstance(config.workers, int) and isinstance(config.servers, int)
     members = _members_on_free_ports({"chief": 1, "worker": config.workers, "ps": config.servers})
@@ -49,7 +51,7 @@ def run(job: Job) -> None:
 
         stack.enter_context(handling_signals(stops.signals, forward))
         while (status := processes[chief].poll()) is None or (status < 0 and not signals):
-            if stops.flag and not signals and stops.flag.exists():
+            if stops.stop_file and not signals and stops.stop_file.exists():
                 forward(signal.SIGINT)
             for member, process in processes.items():
                 if (process.poll() or 0) < 0 and not signals:

@@ -32,9 +32,13 @@ def _server(cluster: Cluster) -> Tensor:
     # By default a call to a dead process waits for ever, and nobody could take over its work.
     os.environ["GRPC_FAIL_FAST"] = "true"
     try:
-        return tf.distribute.Server(cluster.jobs, cluster.me.job, cluster.me.index, config=session_config())
+        return tf.distribute.Server(
+            cluster.jobs, cluster.this_process.job, cluster.this_process.index, config=session_config()
+        )
     except tf.errors.OpError as error:
-        raise UserError(f"{cluster.me} cannot listen on {cluster.me.address}. Is that port in use?") from error
+        raise UserError(
+            f"{cluster.this_process} cannot listen on {cluster.this_process.address}. Is that port in use?"
+        ) from error
 
 
 def target(cluster: Cluster) -> str:
@@ -112,10 +116,10 @@ def lead(job: Job, cluster: Cluster, train: Callable[[Job, Cluster], None]) -> N
 
 def serve(cluster: Cluster, timeout: float) -> None:
     """Runs a worker or a parameter server, until the chief ends it or is absent for too long."""
-    with tf.Graph().as_default(), v1.Session(target(cluster), config=config_for([cluster.me])) as session:
-        outcome = _outcome_variable(cluster.me)
+    with tf.Graph().as_default(), v1.Session(target(cluster), config=config_for([cluster.this_process])) as session:
+        outcome = _outcome_variable(cluster.this_process)
         is_over = outcome.is_initialized()
-        say(f"Serving as {cluster.me} at {cluster.me.address}")
+        say(f"Serving as {cluster.this_process} at {cluster.this_process.address}")
         last_seen = time.monotonic()
         while not session.run(is_over):
             if is_listening(cluster.chief):
@@ -131,7 +135,7 @@ def _shut_down(cluster: Cluster, failed: bool) -> None:
     """Tells the others to end. One that cannot be reached ends when it misses the chief."""
     deadline = time.monotonic() + _SECONDS_FOR_LATECOMERS
     for member in cluster.members:
-        if member != cluster.me and _wait_until(partial(is_listening, member), deadline - time.monotonic()):
+        if member != cluster.this_process and _wait_until(partial(is_listening, member), deadline - time.monotonic()):
             with suppress(*connection_errors()), tf.Graph().as_default():
                 assignment = _outcome_variable(member).assign(_FAILED if failed else _FINISHED, read_value=False)
                 with v1.Session(target(cluster), config=config_for([member])) as session:

@@ -13,7 +13,7 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from expframe.core.console import Report
+from expframe.core.console import ProgressCallback
 from expframe.core.errors import UserError
 from expframe.files.text import WordDecoder
 from expframe.vectors.formats.base import MAX_WORD_BYTES, Sink, Summary
@@ -90,7 +90,9 @@ def recognise(start: bytes) -> bool:
     return bool(0 < width <= MAX_WIDTH and 1 <= loss <= 4 and 1 <= model <= _SUPERVISED)
 
 
-def read(location: str, file: BinaryIO, selection: Selection, encoding: str, sink: Sink, report: Report) -> Summary:
+def read(
+    location: str, file: BinaryIO, selection: Selection, encoding: str, sink: Sink, report: ProgressCallback
+) -> Summary:
     """Gives `sink` the selected words, and then wanted ones that the model lacks, made from their n-grams alone."""
     # N-grams are scattered over gigabytes, which only a mapping reaches fast enough. It ends with this call.
     data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
