@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from expframe.contract import Component, Features, Scope
+from expframe.core.errors import naming_key
 from expframe.core.tensorflow import tf
 
 
@@ -16,10 +17,8 @@ class Concat(Component):
         # Configs that differ only in the order of keys are the same run, so that order must not affect the model.
         parts = dict(sorted(inputs.items()))
         for port, part in parts.items():
-            try:
+            with naming_key(f"port {port}", ValueError, ValueError):
                 part.require_vectors()
-            except ValueError as error:
-                raise ValueError(f"port {port}: {error}") from error
         shape = tf.TensorShape(None)
         for part in parts.values():
             if not shape.is_compatible_with(part.values.shape[:-1]):

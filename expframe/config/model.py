@@ -1,9 +1,14 @@
 """The schema of `model`: the keys that the builder offers on every component."""
 
+import math
 import re
 from dataclasses import dataclass, field
 
 from expframe.config.structure import Natural, NonNegative, Plugin, Positive
+from expframe.core.errors import UserError, listing
+
+NEVER = math.inf
+"""The step at which a variable thaws, that is, begins to be trained, if it stays frozen."""
 
 
 def _check_regex(pattern: str) -> None:
@@ -75,6 +80,13 @@ class FreezeConfig:
     def pattern(self) -> str | None:
         return self.except_ if self.only is None else self.only
 
+    def check_matches(self, key: str, variables: list[str]) -> None:
+        """Refuses a pattern that matches none of the component's variables."""
+        if self.pattern is not None and not any(re.fullmatch(self.pattern, name) for name in variables):
+            raise UserError(
+                f"{key}: {self.pattern} does not match the full name of any variable. They are: {listing(variables)}."
+            )
+
     def covers(self, variable: str) -> bool:
         return self.pattern is None or bool(re.fullmatch(self.pattern, variable)) == (self.only is not None)
 
@@ -103,3 +115,14 @@ class ComponentConfig(Plugin):
             raise ValueError("init.scope, init.rename and init.allow_missing need init.checkpoint.")
         if init.word_list and not (init.vectors or init.arrays or init.checkpoint):
             raise ValueError("init.word_list needs init.vectors, init.arrays or init.checkpoint.")
+
+    def thaw_step(self, variable: str | None = None) -> float:
+        """How many steps pass before a variable's first update: 0 if it is not frozen, `NEVER` if it stays so.
+
+        Without a variable: for how long the component is frozen as a whole, and so runs without dropout.
+        """
+        if isinstance(freeze := self.freeze, bool):
+            return NEVER if freeze else 0
+        if not (freeze.pattern is None if variable is None else freeze.covers(variable)):
+            return 0
+        return NEVER if freeze.until_step is None else freeze.until_step

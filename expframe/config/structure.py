@@ -11,7 +11,7 @@ from importlib import import_module, invalidate_caches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from expframe.core.errors import UserError, suggest, wrong_value
+from expframe.core.errors import UserError, naming_key, suggest, wrong_value
 from expframe.core.tensorflow import importing_tensorflow
 
 TARGET = "_target_"
@@ -196,10 +196,8 @@ def _structure_arguments(cls: type, given: Mapping[str, Any], key: str) -> dict[
 
 
 def _construct(cls: type, arguments: Mapping[str, Any], key: str) -> Any:
-    try:
+    with naming_key(key, ValueError):
         return cls(**arguments)
-    except ValueError as error:
-        raise UserError(f"{key}: {error}" if key else str(error)) from error
 
 
 def _structure_plugin(kind: type[Plugin], given: Mapping[str, Any], key: str) -> Plugin:

@@ -24,6 +24,25 @@ class Interrupted(KeyboardInterrupt):
 
 
 @contextmanager
+def naming_key(key: str, caught: type[Exception] = UserError, raised: type[Exception] = UserError) -> Iterator[None]:
+    """Puts the config key that is at fault before the message of an error from the block."""
+    try:
+        yield
+    except caught as error:
+        raise raised(f"{key}: {error}" if key else str(error)) from error
+
+
+@contextmanager
+def explaining_unreadable(location: object = None) -> Iterator[None]:
+    """Turns a failure to read an input into a `UserError`, which names `location`, or else the file that failed."""
+    try:
+        yield
+    except OSError as error:
+        reason = (error.strerror or str(error)).lower()
+        raise UserError(f"{location or error.filename or 'the input'} cannot be read: {reason}.") from error
+
+
+@contextmanager
 def explaining_full_disk(place: object) -> Iterator[None]:
     """Turns a write to a full or read-only disk into a `UserError`, which names `place` if the OS names no file."""
     try:

@@ -70,3 +70,9 @@ def importing_tensorflow() -> Iterator[None]:
             os.close(original)
             captured.seek(0)
             os.write(2, b"".join(line for line in captured if not _BANNER.match(line)))
+
+
+def with_assertion(values: Tensor, condition: Tensor, message: str) -> Tensor:
+    """The values, behind a check that all of `condition` holds. A failure is reported as bad data."""
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.reduce_all(condition), data=[tf.constant(message)])]):
+        return tf.identity(values)

@@ -3,7 +3,7 @@
 import inspect
 import json
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -14,13 +14,15 @@ import regex
 import xxhash
 
 from expframe.config.data import DataConfig, VocabConfig
+from expframe.core.errors import explaining_unreadable
 from expframe.data.columns import ArrayColumn, Column, TokenColumn
 from expframe.data.fields import FIELD_KINDS
 from expframe.data.readers import READERS, choose_reader
 from expframe.data.readers.base import InputFile, ReadRequest
 from expframe.data.tokenizers import TOKENIZERS
 from expframe.files.cache import Origin, cached
-from expframe.files.inputs import locate, unreadable_error
+from expframe.files.digests import hash_stream
+from expframe.files.inputs import locate
 
 ParsedSplit = tuple[dict[str, Column], list[str]]
 """The columns, and the readers' warnings, which are repeated at each use."""
@@ -42,7 +44,7 @@ def cached_split(data: DataConfig, split: str, parse: Callable[[], ParsedSplit])
         return parse()
     # Columns know no vocabulary, so a sweep over its settings shares them.
     fields = {name: replace(field, vocab=VocabConfig()) for name, field in data.fields.items()}
-    origin = Origin(f"a file of data.{split}", tuple(sorted(files.items())), lambda: tuple(map(_hash_input, paths)))
+    origin = Origin(f"a file of data.{split}", tuple(sorted(files.items())), lambda: _fingerprint(paths))
     key = _code_version(), split, fields, data.encoding, data.format, data.header
     parse_once = cache(parse)  # A cache that turns out to be full must not cost a second parse.
     return cached("corpora", origin, key, lambda folder: _write(folder, parse_once()), _read, fallback=parse_once)
@@ -54,21 +56,18 @@ def _holds_arrays(data: DataConfig, split: str, location: str) -> bool:
         return choose_reader(file) is not None
 
 
-def _hash(paths: Iterable[Path]) -> str:
+def _hash(*paths: Path) -> str:
     digest = xxhash.xxh3_128()
     for path in paths:
         with path.open("rb") as file:
-            while block := file.read(1 << 20):
-                digest.update(block)
+            hash_stream(file, digest)
     return digest.hexdigest()
 
 
-def _hash_input(path: Path) -> str:
+def _fingerprint(paths: list[Path]) -> tuple[str, ...]:
     """Hashing every byte takes about a hundredth of the time of parsing, and no clock or copy can mislead it."""
-    try:
-        return _hash([path])
-    except OSError as error:
-        raise unreadable_error(str(path), error) from error
+    with explaining_unreadable():
+        return tuple(map(_hash, paths))
 
 
 def _code_version() -> tuple[str, ...]:
@@ -76,7 +75,7 @@ def _code_version() -> tuple[str, ...]:
     package = Path(__file__).parent.parent
     modules = {path for name in ("data", "files") for path in (package / name).rglob("*.py")}
     modules |= {Path(inspect.getfile(cls)) for cls in (*READERS, *FIELD_KINDS.values(), *TOKENIZERS.values())}
-    return _hash(sorted(modules)), unicodedata.unidata_version, regex.__version__
+    return _hash(*sorted(modules)), unicodedata.unidata_version, regex.__version__
 
 
 def _write(folder: Path, parsed: ParsedSplit) -> ParsedSplit:
@@ -114,4 +113,4 @@ def _read(folder: Path) -> ParsedSplit:
 
 
 def _checksum(folder: Path) -> str:
-    return _hash([folder / _SUMMARY, *sorted(folder.glob("*.npy"))])
+    return _hash(folder / _SUMMARY, *sorted(folder.glob("*.npy")))

@@ -9,7 +9,7 @@ import numpy as np
 
 from expframe.config.data import SPLITS, DataConfig
 from expframe.core.console import progress, warn
-from expframe.core.errors import UserError, listing, suggest
+from expframe.core.errors import UserError, listing, naming_key, suggest
 from expframe.data.cache import ParsedSplit, cached_split
 from expframe.data.columns import Examples, InvalidRow
 from expframe.data.fields import declare_fields
@@ -63,10 +63,8 @@ def check_files(data: DataConfig, splits: Sequence[str] = SPLITS) -> None:
             if field not in files:
                 raise UserError(f"{key}{field} is needed too. Add {key}{field}=FILE to the command.")
         for entry, location in files.items():
-            try:
+            with naming_key(key + entry):
                 check_exists(location, models=False)
-            except UserError as error:
-                raise UserError(f"{key}{entry}: {error}") from error
 
 
 def collect(records: Iterable[Mapping[str, Any]], data: DataConfig, names: Sequence[str], origin: str) -> Examples:

@@ -1,12 +1,9 @@
-"""Computes SHA-256 checksums, by which users pin their inputs."""
+"""Checksums of files: SHA-256, by which users pin their inputs, or any other hash."""
 
 import hashlib
 import time
 from pathlib import Path
-from typing import BinaryIO
-
-from expframe.core.errors import UserError
-from expframe.files.locations import Location
+from typing import Any, BinaryIO
 
 # A file that changed more recently than this could change again without its times showing it.
 _SETTLED_SECONDS = 2.0
@@ -21,21 +18,14 @@ def sha256_of(path: Path) -> str:
         return _known[state]
     settled = path.is_file() and time.time() - max(status.st_mtime, status.st_ctime) > _SETTLED_SECONDS
     with path.open("rb") as file:
-        digest = sha256_of_stream(file)
+        digest = hash_stream(file, hashlib.sha256())
     if settled:
         _known[state] = digest
     return digest
 
 
-def sha256_of_stream(stream: BinaryIO) -> str:
-    digest = hashlib.sha256()
+def hash_stream(stream: BinaryIO, digest: Any) -> str:
+    """Adds the rest of a stream to a hashlib or xxhash object, and returns its digest so far."""
     while block := stream.read(1 << 20):
         digest.update(block)
     return digest.hexdigest()
-
-
-def checksum_error(location: Location, found: str) -> UserError:
-    return UserError(
-        f"{location.source} has the sha256 {found}, and not {location.sha256}. "
-        "It is damaged or has been replaced: fetch it again, or correct the checksum."
-    )

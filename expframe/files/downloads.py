@@ -11,7 +11,7 @@ from urllib.parse import quote
 from expframe.core.console import progress
 from expframe.core.errors import UserError
 from expframe.files.cache import CACHE_ADVICE, cache_root, cached_folder
-from expframe.files.digests import checksum_error, sha256_of
+from expframe.files.digests import sha256_of
 from expframe.files.locations import Location
 
 _TIMEOUT_SECONDS = 60.0
@@ -61,8 +61,7 @@ def _fetch(location: Location, path: Path) -> None:
                 raise _download_error(location, "the server sent a web page, and not the file")
             digest.update(block)
             file.write(block)
-    if location.sha256 not in (None, digest.hexdigest()):
-        raise checksum_error(location, digest.hexdigest())
+    location.require_sha256(digest.hexdigest())
     status = path.stat()
     if not status.st_size and not location.sha256:
         raise _download_error(location, "the server sent nothing")

@@ -1,5 +1,6 @@
 """Opens the files that users name, wherever they are and whatever they are packed in."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -8,9 +9,9 @@ from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO
 
-from expframe.core.errors import UserError
+from expframe.core.errors import UserError, explaining_unreadable
 from expframe.files.containers import unpack
-from expframe.files.digests import checksum_error, sha256_of, sha256_of_stream
+from expframe.files.digests import hash_stream, sha256_of
 from expframe.files.downloads import download
 from expframe.files.locations import Location, parse
 
@@ -44,20 +45,19 @@ def locate(location: str) -> Path:
     if parsed.sha256:
         if not path.is_file():
             raise UserError(f"{parsed.source} is not a regular file, so its sha256 cannot be checked.")
-        if (found := _digest(location, path)) != parsed.sha256:
-            raise checksum_error(parsed, found)
+        with explaining_unreadable(location):
+            parsed.require_sha256(sha256_of(path))
     return path
 
 
 def _existing_path(location: Location) -> Path:
     if location.source.startswith("hf:"):
         raise UserError(f"{location.source} is a Hugging Face model, which can give word vectors and nothing else.")
-    try:
-        location.path.stat()
-    except (FileNotFoundError, NotADirectoryError, ValueError):
-        raise UserError(f"{location.source} does not exist.{_missing_file_hint(location.path)}") from None
-    except OSError as error:
-        raise unreadable_error(location.source, error) from error
+    with explaining_unreadable(location.source):
+        try:
+            location.path.stat()
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            raise UserError(f"{location.source} does not exist.{_missing_file_hint(location.path)}") from None
     return location.path
 
 
@@ -78,18 +78,12 @@ def _locate_file(location: str) -> Path:
     return path
 
 
-def unreadable_error(location: str, error: OSError) -> UserError:
-    return UserError(f"{location} cannot be read: {(error.strerror or str(error)).lower()}.")
-
-
 @contextmanager
 def open_content(location: str) -> Iterator[Content]:
     with ExitStack() as stack:
-        try:
+        with explaining_unreadable(location):
             stored = stack.enter_context(_locate_file(location).open("rb"))
             stream, layers = unpack(stored, parse(location), stack)
-        except OSError as error:
-            raise unreadable_error(location, error) from error
         yield Content(stream, stored, layers)
 
 
@@ -103,13 +97,7 @@ def open_input(location: str) -> Iterator[BinaryIO]:
 def checksum(location: str) -> str:
     """The SHA-256 of the file at a location, as it is stored; or of the member's content, if one is chosen."""
     if parse(location).member is None:
-        return _digest(location, _locate_file(location))
+        with explaining_unreadable(location):
+            return sha256_of(_locate_file(location))
     with open_input(location) as stream:
-        return sha256_of_stream(stream)
-
-
-def _digest(location: str, path: Path) -> str:
-    try:
-        return sha256_of(path)
-    except OSError as error:
-        raise unreadable_error(location, error) from error
+        return hash_stream(stream, hashlib.sha256())

@@ -48,6 +48,13 @@ class Location:
         is_name = slash and _MODEL.fullmatch(self.source) and not _EXTENSION.search(self.source)
         return self.source if is_name and not os.path.lexists(owner) else None
 
+    def require_sha256(self, found: str) -> None:
+        if self.sha256 not in (None, found):
+            raise UserError(
+                f"{self.source} has the sha256 {found}, and not {self.sha256}. "
+                "It is damaged or has been replaced: fetch it again, or correct the checksum."
+            )
+
 
 def parse(location: str) -> Location:
     # A known key is looked for first, because the path or the member may hold a # too.

@@ -1,14 +1,13 @@
 """Cuts from a foreign model the subgraph between some tensors, and checks that it can run safely and repeatably."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from expframe.core.console import warn
-from expframe.core.errors import listing, suggest
+from expframe.core.errors import listing, naming_key, suggest
 from expframe.core.tensorflow import tf, v1
 from expframe.graft import graph as graphs
 from expframe.graft import rewrites
@@ -86,7 +85,7 @@ class Cutter:
         return {port: self._find(f"input_tensors.{port}", named.get(port, only or port), "inputs") for port in ports}
 
     def _find(self, key: str, name: str, side: str) -> str:
-        with _errors_prefixed(key):
+        with naming_key(key, ValueError, ValueError):
             likely = self._guess(side)
             tensor = find_tensor(self._graph, name, self._signature[side], likely)
             if node_name(tensor) in self._in_loops and not key.startswith("constants"):
@@ -140,7 +139,7 @@ class Cutter:
         """Yields the scalars that must be repeated for each example, such as the zero state of a recurrent net."""
         for name, tensor in self._constants.items():
             tensor_type, node = self._types[tensor], self._graph[tensor]
-            with _errors_prefixed(f"constants.{name}"):
+            with naming_key(f"constants.{name}", ValueError, ValueError):
                 value = _convert_constant(self._request.constants[name], tensor_type)
                 if node.name in in_training - in_prediction and not np.isin(value, (0, 1)).all():
                     raise ValueError("a graft's dropout is always off. Remove this, and put a Dropout after the graft.")
@@ -247,11 +246,3 @@ def _convert_constant(value: Any, target: TensorType) -> np.ndarray:
     if array.ndim and not tf.TensorShape(target.shape).is_compatible_with(array.shape):
         raise ValueError(f"it is {target}, and the value is {list(array.shape)}.")
     return array
-
-
-@contextmanager
-def _errors_prefixed(key: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{key}: {error}") from error

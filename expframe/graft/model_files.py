@@ -9,10 +9,10 @@ from pathlib import Path
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
-from expframe.core.errors import UserError, listing, suggest
+from expframe.core.errors import UserError, explaining_unreadable, listing, suggest
 from expframe.core.tensorflow import v1
 from expframe.files.digests import sha256_of
-from expframe.files.inputs import locate, unreadable_error
+from expframe.files.inputs import locate
 from expframe.files.locations import parse
 from expframe.graft.graph import Graph, Proto
 from expframe.graft.rewrites import inline_calls
@@ -148,14 +148,13 @@ def _read_serving_graph(file: Path) -> Proto:
 
 
 def _read_proto(file: Path, message: Proto, required_field: str) -> Proto:
-    try:
+    with explaining_unreadable(file):
         content = file.read_bytes()
+    try:
         if file.suffix == ".pbtxt" or content.startswith((b"node {", b"meta_info_def {")):
             text_format.Parse(content.decode(), message)
         else:
             message.ParseFromString(content)
-    except OSError as error:
-        raise unreadable_error(str(file), error) from error
     except (DecodeError, text_format.ParseError, UnicodeDecodeError):
         message.Clear()
     if required_field not in (field.name for field, _ in message.ListFields()):

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from expframe.contract import Features
 from expframe.core.errors import suggest
-from expframe.core.tensorflow import Tensor, tf
+from expframe.core.tensorflow import Tensor, tf, with_assertion
 from expframe.data.vocabulary import Vocabulary
 from expframe.graft.graph import Shape, show_shape
-from expframe.graft.subgraph import Endpoint, Subgraph, with_assertion
+from expframe.graft.subgraph import Endpoint, Subgraph
 
 
 def adapt_inputs(subgraph: Subgraph, ports: Mapping[str, Features], markers: Sequence[str]) -> dict[str, Features]:
@@ -111,7 +111,7 @@ def _cast(values: Tensor, end: Endpoint) -> Tensor:
     cast = tf.cast(values, end.dtype)
     if cast.dtype.is_floating or cast.dtype == values.dtype:
         return cast
-    exact = tf.reduce_all(tf.equal(tf.cast(cast, values.dtype), values))
+    exact = tf.equal(tf.cast(cast, values.dtype), values)
     return with_assertion(cast, exact, f"{end.theirs} is {end.dtype}, which cannot hold these values.")
 
 

@@ -14,7 +14,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from expframe.core.errors import UserError
-from expframe.core.tensorflow import Tensor, tf, v1
+from expframe.core.tensorflow import Tensor, tf, v1, with_assertion
 from expframe.graft.gradients import mark_non_differentiable, v1_control_flow
 from expframe.graft.graph import Proto, Shape, rename_functions, show_shape
 from expframe.graft.weights import Weight
@@ -137,12 +137,6 @@ class Subgraph:
         }
 
 
-def with_assertion(values: Tensor, condition: Tensor, message: str) -> Tensor:
-    """The values, behind a check that fails the step in the way that bad data does."""
-    with tf.control_dependencies([tf.raw_ops.Assert(condition=condition, data=[tf.constant(message)])]):
-        return tf.identity(values)
-
-
 def _count_examples(inputs: Tensors) -> Tensor:
     first = next(iter(inputs.values()))
     return first.shape[0] or tf.shape(first)[0]
@@ -156,7 +150,7 @@ def _require_batch_first(values: Tensor, count: Tensor, name: str) -> Tensor:
     if rows is not None and rows != tf.get_static_value(count):
         advice = "If the graph takes only batches of one size, set batch_size."
         raise ValueError(f"{rule}, and is {show_shape(values.shape)}. {advice}")
-    return with_assertion(values, tf.reduce_all(tf.equal(tf.shape(values)[:1], count)), f"{rule}.")
+    return with_assertion(values, tf.equal(tf.shape(values)[:1], count), f"{rule}.")
 
 
 def _split_into_chunks(values: Tensor, size: int) -> Tensor:

@@ -7,10 +7,9 @@ from typing import Any
 from expframe.config.schema import Config, DecodeConfig
 from expframe.contract.component import GraphPath
 from expframe.contract.wires import Features, Loss, Prediction
-from expframe.core.errors import UserError, listing
+from expframe.core.errors import UserError, listing, naming_key
 from expframe.core.tensorflow import Tensor, tf, v1
 from expframe.data.fields import Batch, Field
-from expframe.graph.freezing import check_pattern, thaw_step
 from expframe.graph.scope import BuildContext, ComponentScope
 from expframe.graph.variables import Placement, Variable
 from expframe.graph.wiring import DATA, LENGTH, Wire, answer_field, wiring
@@ -59,7 +58,9 @@ class Model:
         if not (heads := self.evaluation.of_kind(Loss)):
             raise UserError("no component of the model gives a loss. Add a head, and wire an answer field to it.")
         for name, component in config.model.items():
-            check_pattern(name, component.freeze, self.local_names(name))
+            if not isinstance(component.freeze, bool):
+                names = [variable.spec.local_name for variable in self.variables_of(name)]
+                component.freeze.check_matches(f"model.{name}.freeze", names)
             if component.loss_weight != 1 and name not in heads:
                 raise UserError(
                     f"model.{name}.loss_weight would have no effect, as only these give a loss: {listing(heads)}."
@@ -70,13 +71,11 @@ class Model:
         lengths = {name: field.lengths for name, field in batch.items() if field.lengths is not None}
         return values | {self.inputs[name].lengths: lengths[name] for name in lengths}
 
-    def local_names(self, component: str) -> list[str]:
-        """The names of a component's variables, without the component's own."""
-        specs = (variable.spec for variable in self.variables.values())
-        return [spec.local_name for spec in specs if spec.component == component]
+    def variables_of(self, component: str) -> list[Variable]:
+        return [variable for variable in self.variables.values() if variable.spec.component == component]
 
     def thaw_step(self, variable: Variable) -> float:
-        return thaw_step(self.config.model[variable.spec.component].freeze, variable.spec.local_name)
+        return self.config.model[variable.spec.component].thaw_step(variable.spec.local_name)
 
     def answer_field(self, head: str) -> Field:
         return self.fields[answer_field(self.config, self.wires[head], head)]
@@ -107,10 +106,8 @@ class Model:
         return wire.source in outputs and (wire.output or self._main_outputs[wire.source]) in outputs[wire.source]
 
     def _build_component(self, name: str, scope: ComponentScope, ports: Mapping[str, Any]) -> Outputs:
-        try:
+        with naming_key(f"model.{name}", ValueError):
             result = self.config.model[name].create().build(scope, **ports)
-        except ValueError as error:
-            raise UserError(f"model.{name}: {error}") from error
         if isinstance(result, Features | Loss | Prediction):
             result = {"output": result}
         if not isinstance(result, Mapping) or not result:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from expframe.config.model import NEVER
 from expframe.config.optimizer import OptimizerConfig
 from expframe.config.schema import DecodeConfig
 from expframe.contract.initializers import zeros
@@ -15,7 +16,6 @@ from expframe.core.errors import UserError
 from expframe.core.tensorflow import Tensor, tf, v1
 from expframe.graft.gradients import checked_gradients
 from expframe.graph.builder import Model
-from expframe.graph.freezing import NEVER
 from expframe.graph.variables import Variable
 
 

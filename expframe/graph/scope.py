@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from expframe.config.model import NEVER
 from expframe.config.schema import Config, DecodeConfig
 from expframe.contract.component import Answer, GraphPath
 from expframe.contract.initializers import Initializer, glorot, normal
@@ -15,7 +16,6 @@ from expframe.core.errors import listing, suggest
 from expframe.core.tensorflow import Tensor, tf
 from expframe.data.fields import Field
 from expframe.data.vocabulary import Vocabulary
-from expframe.graph.freezing import NEVER, component_thaw_step, thaw_step
 from expframe.graph.variables import Placement, Variable, shard_count
 from expframe.sources.base import VariableSpec
 from expframe.sources.resources import BuildResources
@@ -48,7 +48,7 @@ class ComponentScope:
         self._context = context
         self._component = component
         self._config = context.config.model[component]
-        self._training_from = component_thaw_step(self._config.freeze) if path == "train" else NEVER
+        self._training_from = self._config.thaw_step() if path == "train" else NEVER
         self._dropouts = 0
 
     def vocabulary(self, field: str) -> Vocabulary:
@@ -86,7 +86,7 @@ class ComponentScope:
         return self._existing(name).shards[0].variable
 
     def learns(self, name: str) -> bool:
-        return thaw_step(self._config.freeze, name) != NEVER
+        return self._config.thaw_step(name) != NEVER
 
     def assign(self, name: str, value: Tensor) -> None:
         if (variable := self._existing(name)).spec.trainable:

@@ -13,7 +13,6 @@ from expframe.data.reading import read_files, read_records, read_stream
 from expframe.files.inputs import check_exists
 from expframe.files.pipes import PacedStream
 from expframe.files.text import decode_lines
-from expframe.runs.fields import load_token_field
 from expframe.runs.folder import RunFolder
 
 
@@ -29,7 +28,7 @@ def read_inputs(data: DataConfig, run: RunFolder, location: str | None, idle: Ca
         # Telling a file's format takes many lines, and someone who types wants an answer to each.
         return decode_lines(cast(BinaryIO, PacedStream(sys.stdin.buffer, idle)), "standard input", data.encoding)
     labels = [name for name, field in fields.items() if field.config.answer and field.holds_classes and field.is_scalar]
-    classes = {label for name in labels for label in load_token_field(run, name).vocabulary.tokens}
+    classes = {label for name in labels for label in run.load_token_field(name).vocabulary.tokens}
     request = ReadRequest(data, PREDICTION_SPLIT, data.inputs, classes=classes, on_idle=idle)
     if location is None:
         return read_stream(request, sys.stdin.buffer, "standard input")

@@ -7,7 +7,7 @@ import numpy as np
 
 from expframe.config.schema import LOSS, DecodeConfig
 from expframe.contract.wires import Loss, Prediction
-from expframe.core.errors import UserError, listing
+from expframe.core.errors import UserError, listing, naming_key
 from expframe.core.tensorflow import v1
 from expframe.data.batches import BatchEncoder, by_length
 from expframe.data.columns import Examples
@@ -72,10 +72,8 @@ class Predictor:
             metrics |= {f"{head}.{LOSS}": loss for head, loss in losses.items()}
         predictions = {head: self.predict(session, examples, head) for head in set(self._metric_heads.values())}
         for name, head in self._metric_heads.items():
-            try:
+            with naming_key(f"metrics.{name}", ValueError):
                 score = config.metrics[name].create()(predictions[head], self._fields[head].references(examples))
-            except ValueError as error:
-                raise UserError(f"metrics.{name}: {error}") from error
             metrics[name] = float(score)
         return metrics
 

@@ -9,7 +9,6 @@ from expframe.core.tensorflow import tf
 from expframe.graph.checkpoints import Saver
 from expframe.graph.variables import CPU, Variable, shard_count
 from expframe.inference.trained import open_session, read_chosen
-from expframe.runs.fields import load_token_field
 from expframe.runs.folder import RunFolder
 from expframe.sources.base import VariableSpec
 from expframe.sources.checkpoint_reader import CheckpointReader
@@ -26,7 +25,7 @@ def read_vectors(folder: RunFolder, component: str, choice: CheckpointChoice) ->
     matrix = np.require(matrix, np.float32, "W")
     if not (field := variables[f"{component}/table"]["rows"]):
         return Vectors([str(row) for row in range(len(matrix))], matrix), steps
-    rows = load_token_field(folder, field).rows_by_word()
+    rows = folder.load_token_field(field).rows_by_word()
     return Vectors(list(rows), matrix[list(rows.values())]), steps
 
 

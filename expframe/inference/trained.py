@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from expframe.config.model import NEVER
 from expframe.config.schema import Average, CheckpointChoice, Config
 from expframe.core.console import warn
 from expframe.core.errors import UserError, listing
@@ -12,11 +13,9 @@ from expframe.data.columns import Examples
 from expframe.data.reading import collect
 from expframe.graph.builder import Model
 from expframe.graph.checkpoints import Saver
-from expframe.graph.freezing import NEVER
 from expframe.graph.session import session_config
 from expframe.graph.variables import Variable
 from expframe.inference.predictor import Predictor, Ranked
-from expframe.runs.fields import load_fields
 from expframe.runs.folder import RunFolder
 from expframe.sources.resources import StoredResources
 
@@ -58,7 +57,7 @@ class TrainedModel:
 
 def build_stored_model(config: Config, folder: RunFolder) -> Model:
     """Builds a run's model in the default graph, without weights."""
-    return Model(config, load_fields(folder, config.data), StoredResources(folder))
+    return Model(config, folder.load_fields(config.data), StoredResources(folder))
 
 
 def restore_model(model: Model, folder: RunFolder) -> tuple[v1.Session, list[int]]:

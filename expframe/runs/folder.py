@@ -4,14 +4,18 @@ import json
 import os
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import yaml
 from omegaconf import OmegaConf
 
-from expframe.config.tree import Tree
+from expframe.config.data import DataConfig, FieldConfig
+from expframe.config.structure import structure
+from expframe.config.tree import Tree, lookup
 from expframe.core.errors import UserError, listing
+from expframe.data.fields import Field, TokenField, build_fields, declare_field
 from expframe.files.outputs import TEMPORARY_SUFFIX, sync, write_text
 from expframe.runs.checkpoints import CheckpointFolder
 from expframe.runs.locking import LOCK_FILES, locked
@@ -29,6 +33,7 @@ class RunFolder:
         self.path = Path(path).expanduser()
         self.checkpoints = CheckpointFolder(self.path / "checkpoints")
         self.components = self.path / "components"
+        self.vocab = self.path / "vocab"
         self.tensorboard = self.path / "tensorboard"
         self.profile = self.path / "profile"
         self.history = History(self.path / "metrics.jsonl")
@@ -68,13 +73,33 @@ class RunFolder:
     def config(self) -> Tree:
         path = self.path / CONFIG
         try:
-            tree: Any = OmegaConf.to_container(OmegaConf.load(path))
+            return cast(Tree, OmegaConf.to_container(OmegaConf.load(path)))
         except (OSError, ValueError, yaml.YAMLError) as error:
             raise UserError(f"{path} cannot be read: {error}") from error
-        return tree
 
     def write_config(self, tree: Tree) -> None:
         write_text(self.path / CONFIG, OmegaConf.to_yaml(tree))
+
+    def save_fields(self, fields: Mapping[str, Field]) -> None:
+        """Writes the files of the fitted fields. Their facts are in the manifest."""
+        for field in fields.values():
+            field.save(self.vocab)
+
+    def load_fields(self, data: DataConfig) -> dict[str, Field]:
+        facts = self.manifest().fields
+        return build_fields(
+            data,
+            lambda field: field.load_vocabulary(self.vocab, facts[field.name]),
+            lambda field: field.restore(facts[field.name]),
+        )
+
+    def load_token_field(self, name: str) -> TokenField:
+        """One field with its vocabulary, as the run's own config declares it."""
+        key = f"data.fields.{name}"
+        field = declare_field(name, structure(FieldConfig, lookup(self.config(), key), key))
+        if not isinstance(field, TokenField):
+            raise UserError(f"field {name} of {self} is of kind {field.config.kind}, and has no vocabulary.")
+        return replace(field, vocabulary=field.load_vocabulary(self.vocab, self.manifest().fields[name]))
 
     def best_step(self) -> int:
         """The step of the best checkpoint. The newest counts as the best until there has been an evaluation."""

@@ -6,7 +6,7 @@ from typing import Any
 from expframe.config.model import RunPart
 from expframe.config.structure import TARGET, structure, unstructure
 from expframe.config.tree import Tree, lookup
-from expframe.core.errors import UserError, suggest
+from expframe.core.errors import UserError, naming_key, suggest
 from expframe.data.fields import FIELD_KINDS
 from expframe.runs.folder import RunFolder
 
@@ -49,10 +49,8 @@ def _is_taken_from(settings: Any, part: RunPart) -> bool:
 
 def _read_settings(key: str, section: str, name: str, part: RunPart) -> tuple[RunPart, Tree]:
     run = RunFolder(part.path)
-    try:
+    with naming_key(f"{key}.from_run"):
         run.require_trained()
-    except UserError as error:
-        raise UserError(f"{key}.from_run: {error}") from error
     theirs = lookup(run.config(), section)
     texts = [other for other, settings in theirs.items() if section == "data.fields" and _is_text_input(settings)]
     chosen = part.name or (texts[0] if name not in theirs and len(texts) == 1 else name)

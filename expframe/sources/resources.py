@@ -7,14 +7,13 @@ from typing import Any, Literal, Protocol
 
 from expframe.config.model import RunPart
 from expframe.config.schema import Config
-from expframe.core.errors import UserError
+from expframe.core.errors import UserError, naming_key
 from expframe.data.corpus import Corpus
 from expframe.data.fields import Field, TokenField, build_fields
 from expframe.data.vocabulary import Vocabulary
 from expframe.files.inputs import check_exists
 from expframe.files.outputs import copy_folder
 from expframe.files.text import read_word_list
-from expframe.runs.fields import load_token_field
 from expframe.runs.folder import RunFolder
 from expframe.sources import sources_of
 from expframe.sources.base import Blocks, VariableSpec
@@ -115,18 +114,13 @@ def check_sources_exist(config: Config) -> None:
     """Refuses a missing file at once, and not after a large corpus has been read."""
     for name, field in config.data.fields.items():
         if field.vocab.path:
-            _check_exists(f"data.fields.{name}.vocab.path", field.vocab.path, False)
+            with naming_key(f"data.fields.{name}.vocab.path"):
+                check_exists(field.vocab.path, models=False)
     for name, component in config.model.items():
         for source in sources_of(component):
             for key, location in source.locations(component.init).items():
-                _check_exists(f"model.{name}.init.{key}", location, source.takes_hub_models and key == source.setting)
-
-
-def _check_exists(key: str, location: str, may_be_model: bool) -> None:
-    try:
-        check_exists(location, models=may_be_model)
-    except UserError as error:
-        raise UserError(f"{key}: {error}") from error
+                with naming_key(f"model.{name}.init.{key}"):
+                    check_exists(location, models=source.takes_hub_models and key == source.setting)
 
 
 def fit_fields(corpus: Corpus, resources: FirstRunResources) -> dict[str, Field]:
@@ -152,7 +146,7 @@ def fit_fields(corpus: Corpus, resources: FirstRunResources) -> dict[str, Field]
 
 
 def _vocabulary_from_run(field: TokenField, part: RunPart) -> Vocabulary:
-    theirs = load_token_field(RunFolder(part.path), part.name or field.name)
+    theirs = RunFolder(part.path).load_token_field(part.name or field.name)
     if not field.tokenizer.can_share_vocabulary(theirs.tokenizer):
         raise UserError(
             f"{field.key}.tokenizer is {field.config.tokenizer}, and the vocabulary of {part.path} has "

@@ -8,11 +8,10 @@ import numpy as np
 
 from expframe.config.model import ComponentConfig, RunPart
 from expframe.core.console import format_shape
-from expframe.core.errors import UserError, listing
+from expframe.core.errors import UserError, listing, naming_key
 from expframe.data.corpus import Corpus
 from expframe.data.vocabulary import Vocabulary
 from expframe.files.text import read_word_list
-from expframe.runs.fields import load_token_field
 from expframe.runs.folder import RunFolder
 from expframe.sources.base import Blocks, VariableSpec, WeightAssignment, WeightSource
 from expframe.sources.checkpoint_reader import CheckpointReader
@@ -33,10 +32,8 @@ class WarmStart(WeightSource):
         part = RunPart.of(component.from_run) if component.from_run else None
         self.key = f"model.{name}.from_run" if part else self.key
         self._location = part.path if part else str(self.init.checkpoint)
-        try:
+        with naming_key(self.key):
             self._checkpoint, self._run = _open(self._location)
-        except UserError as error:
-            raise UserError(f"{self.key}: {error}") from error
         self._names = {stored.removesuffix(_OBJECT_SUFFIX): stored for stored in self._checkpoint.shapes}
         scope = (part.name or name) if part else self.init.scope
         if scope is None:
@@ -120,7 +117,7 @@ class WarmStart(WeightSource):
             return read_word_list(self.init.word_list, self.init.encoding)
         if not self._run or not (field := self._run.manifest().variables.get(theirs, {}).get("rows")):
             return None
-        vocabulary = load_token_field(self._run, field).vocabulary
+        vocabulary = self._run.load_token_field(field).vocabulary
         tokens = list(vocabulary.tokens)
         # Special tokens are matched by role, whatever each side calls them.
         for role, token in spec.vocabulary.specials.items() if spec.vocabulary else ():

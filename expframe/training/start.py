@@ -16,7 +16,6 @@ from expframe.graph.builder import Model
 from expframe.graph.checkpoints import Saver
 from expframe.graph.optimizer import TrainStep
 from expframe.hooks.start import Fork, Loader, initialise, restore
-from expframe.runs.fields import load_fields
 from expframe.runs.folder import RunFolder
 from expframe.runs.job import Job
 from expframe.runs.manifest import Manifest
@@ -68,7 +67,7 @@ def _plan_fork(job: Job, parent: RunFolder) -> StartPlan:
     if not (steps := parent.checkpoints.steps()):
         raise UserError(f"fork_from: the checkpoints of {parent} are missing.")
     corpus = Corpus.read(job.config.data)
-    fields = load_fields(parent, job.config.data)
+    fields = parent.load_fields(job.config.data)
     manifest = Manifest(
         overrides=identifying_overrides(job.overrides),
         data=corpus.digests(),
@@ -87,7 +86,7 @@ def _plan_restore(job: Job) -> StartPlan:
     compatibility.require_same_config(job)
     corpus = Corpus.read(job.config.data)
     compatibility.require_same_examples(job, manifest, corpus)
-    fields = load_fields(job.folder, job.config.data)
+    fields = job.folder.load_fields(job.config.data)
     compatibility.warn_if_environment_changed(manifest)
 
     def loader(model: Model, train_step: TrainStep, saver: Saver) -> Loader:

@@ -6,10 +6,10 @@ from contextlib import suppress
 from typing import Any
 
 from expframe.config.identity import differences
+from expframe.config.model import NEVER
 from expframe.contract.wires import Features, Table
 from expframe.core.console import format_bytes, format_shape, say, warn
 from expframe.core.errors import UserError
-from expframe.graph import freezing
 from expframe.graph.builder import Model
 from expframe.graph.checkpoints import stored_once
 from expframe.graph.optimizer import TrainStep
@@ -29,12 +29,12 @@ def print_first_run(job: Job, plan: StartPlan, model: Model) -> None:
     say(f"  {len(corpus.train):,} training examples; {len(corpus.dev):,} dev examples{dev_origin}")
     width = max(map(len, model.wires))
     for name in model.wires:
-        if variables := _variables_of(model, name):
+        if variables := model.variables_of(name):
             size = f"{_count(variables):,} parameters" if variables[1:] else format_shape(variables[0].spec.shape)
             sources = [] if fork else manifest.sources.get(name, [])
             summaries = "\n".join(source["summary"] for source in sources)
             origin, *notes = (summaries or ("forked" if fork else "new")).split("\n")
-            role = freezing.describe_training(job.config.model[name].freeze, model.local_names(name), bool(sources))
+            role = _describe_training(model, name, pretrained=bool(sources))
             say(f"\n  {'':{width}}  ".join([f"  {name:{width}}  {size}  {origin}  {role}", *notes]))
     _warn_of_frozen_components_with_new_inputs(model, manifest)
     if not fork and not job.config.run_dir:
@@ -59,8 +59,8 @@ def _warn_of_frozen_components_with_new_inputs(model: Model, manifest: Manifest)
         feeders = list(dict.fromkeys(new for wire in wires.values() for new in new_origins.get(wire.source, [])))
         if name not in manifest.sources:
             # A component without variables passes on whatever feeds it.
-            new_origins[name] = [name] if model.local_names(name) else feeders
-        elif freezing.component_thaw_step(model.config.model[name].freeze):
+            new_origins[name] = [name] if model.variables_of(name) else feeders
+        elif model.config.model[name].thaw_step():
             for feeder in feeders:
                 warn(
                     f"model.{name} is pretrained and frozen, but is fed by model.{feeder}, which is new: its inputs "
@@ -100,7 +100,7 @@ def _describe_start(context: TrainingContext, plan: StartPlan) -> Iterator[str]:
 
 
 def _describe_component(name: str, plan: StartPlan, model: Model, train_step: TrainStep) -> Iterator[tuple[str, str]]:
-    config, variables = model.config.model[name], _variables_of(model, name)
+    config, variables = model.config.model[name], model.variables_of(name)
     yield "inputs", ", ".join(f"{port} <- {wire}" for port, wire in config.inputs.items()) or "none"
     yield "outputs", ", ".join(f"{key} {_shape(output)}" for key, output in model.evaluation.outputs[name].items())
     yield "parameters", f"{_count(variables):,}"
@@ -113,10 +113,18 @@ def _describe_component(name: str, plan: StartPlan, model: Model, train_step: Tr
         origin = "; ".join(source["summary"].replace("\n", "; ") for source in sources) or "new"
         initialises = plan.first_run and not plan.manifest.forked_from
         yield "values", origin if initialises else f"from the checkpoint (at first {origin})"
-        role = freezing.describe_training(config.freeze, model.local_names(name), bool(sources))
+        role = _describe_training(model, name, pretrained=bool(sources))
         if any(variable not in train_step.frozen for variable in variables):
             role += f", learning rate {model.config.optimizer.lr * config.lr_scale:g}"
         yield "training", role
+
+
+def _describe_training(model: Model, component: str, pretrained: bool) -> str:
+    variables = model.variables_of(component)
+    if not (steps := list(filter(None, map(model.thaw_step, variables)))):
+        return "fine-tuned" if pretrained else "trained"
+    part = "frozen" if len(steps) == len(variables) else f"{len(steps)} of {len(variables)} variables frozen"
+    return part if steps[0] == NEVER else f"{part} until step {steps[0]:,}"
 
 
 def _shape(output: Any) -> str:
@@ -143,10 +151,6 @@ def _describe_sizes(model: Model, train_step: TrainStep) -> Iterator[str]:
     )
     frozen = f", and {format_bytes(shared)} of frozen variables once for all" if shared else ""
     yield f"Checkpoint  {format_bytes(weights + state - shared)} each{frozen}"
-
-
-def _variables_of(model: Model, component: str) -> list[Variable]:
-    return [variable for variable in model.variables.values() if variable.spec.component == component]
 
 
 def _count(variables: Iterable[Variable]) -> int:

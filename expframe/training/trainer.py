@@ -23,7 +23,6 @@ from expframe.hooks.evaluation import EvaluationHook
 from expframe.hooks.logging import LoggingHook, ProfilerHook
 from expframe.hooks.start import StartHook
 from expframe.inference.predictor import Predictor
-from expframe.runs.fields import save_fields
 from expframe.runs.job import Job
 from expframe.runs.locking import locked, move_aside
 from expframe.training import results, summary
@@ -149,7 +148,7 @@ class Trainer:
         folder.write_manifest(manifest)
         folder.write_config(self._job.stored)
         if self.plan.first_run:
-            save_fields(folder, self.model.fields)
+            folder.save_fields(self.model.fields)
             copy_folder(self.plan.build_resources.folder, folder.components)
             summary.print_first_run(self._job, self.plan, self.model)
 

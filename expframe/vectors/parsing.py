@@ -16,9 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from expframe.core.console import ProgressCallback, progress
-from expframe.core.errors import UserError
+from expframe.core.errors import UserError, explaining_unreadable
 from expframe.files.cache import Origin, cache_root, cached
-from expframe.files.inputs import Content, locate, open_content, unreadable_error
+from expframe.files.inputs import Content, locate, open_content
 from expframe.files.locations import display_name, parse
 from expframe.files.npy import is_npy
 from expframe.files.text import WordDecoder
@@ -111,14 +111,11 @@ def _fingerprint(location: str, path: Path) -> tuple[object, ...]:
     for clocks that are too coarse to show one, and take in the whole of a file of up to 1 MiB.
     """
     content = hashlib.sha256()
-    try:
+    with explaining_unreadable(location), path.open("rb") as file:
         status = path.stat()
-        with path.open("rb") as file:
-            for index in range(_SAMPLES):
-                file.seek(max(0, status.st_size - _SAMPLE_BYTES) * index // (_SAMPLES - 1))
-                content.update(file.read(_SAMPLE_BYTES))
-    except OSError as error:
-        raise unreadable_error(location, error) from error
+        for index in range(_SAMPLES):
+            file.seek(max(0, status.st_size - _SAMPLE_BYTES) * index // (_SAMPLES - 1))
+            content.update(file.read(_SAMPLE_BYTES))
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, content.hexdigest()
 
 

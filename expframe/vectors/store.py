@@ -10,8 +10,8 @@ import xxhash
 from numpy.typing import NDArray
 
 from expframe.core.console import warn
-from expframe.core.errors import UserError
-from expframe.files.inputs import locate, unreadable_error
+from expframe.core.errors import UserError, explaining_unreadable
+from expframe.files.inputs import locate
 from expframe.files.locations import parse
 from expframe.files.npy import is_npy
 from expframe.files.text import canonical_encoding, read_word_list
@@ -114,11 +114,8 @@ def _first_bytes(location: str, path: Path | None) -> bytes:
         return b""
     if not path.is_file():
         raise UserError(f"{location} is a pipe or a device, where a file of vectors is needed.")
-    try:
-        with path.open("rb") as file:
-            return file.read(16)
-    except OSError as error:
-        raise unreadable_error(location, error) from error
+    with explaining_unreadable(location), path.open("rb") as file:
+        return file.read(16)
 
 
 def _select(matrix: Matrix, words: list[str], summary: Summary, selection: Selection) -> VectorStore:

@@ -20,7 +20,6 @@ from expframe.data.batches import BatchEncoder
 from expframe.data.fields import FIELD_KINDS
 from expframe.data.reading import collect
 from expframe.data.tokenizers import TOKENIZERS
-from expframe.runs.fields import load_fields
 from expframe.runs.job import resolve
 from tests.conformance.byte_tokenizer import BytePairsTokenizer, ByteTokenizer
 from tests.conformance.time_field import TimeField
@@ -94,7 +93,7 @@ def served(runs):
     """The outputs of each head's signature. Where TensorFlow cannot tokenise, the caller sends tokens."""
     job = resolve([f"run_dir={runs[1].path}", "mode=predict"])
     data, inputs = job.config.data, dict(INPUTS)
-    fields = load_fields(job.folder, data)
+    fields = job.folder.load_fields(data)
     for name, (ids, lengths) in (
         BatchEncoder(collect(RECORDS, data, data.inputs, ""), fields).batch(np.arange(3)).items()
     ):

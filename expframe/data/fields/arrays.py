@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from expframe.core.errors import UserError, suggest
-from expframe.core.tensorflow import Tensor, tf
+from expframe.core.tensorflow import Tensor, tf, with_assertion
 from expframe.data.columns import ArrayColumn, Column, ColumnBuilder, Examples, InvalidRow, blocks
 from expframe.data.fields.base import Encode, Field, FieldBatch, short_repr
 from expframe.data.vocabulary import LookupTables
@@ -75,11 +75,11 @@ class ArrayField(Field):
     def serving_input(self, given: Mapping[str, Tensor], tables: LookupTables) -> tuple[Tensor, Tensor | None]:
         values = tf.cast(given[self.name], self.dtype)
         if values.dtype.is_floating:
-            values = _asserting(values, tf.math.is_finite(values), f"{self.name} holds a value that is not finite")
+            values = with_assertion(values, tf.math.is_finite(values), f"{self.name} holds a value that is not finite")
         if (name := self.config.length) is None:
             return values, None
-        lengths, longest = given[name], self.shape[0]
-        return values, _asserting(lengths, (lengths >= 0) & (lengths <= longest), f"{name} must be from 0 to {longest}")
+        lengths, most = given[name], self.shape[0]
+        return values, with_assertion(lengths, (lengths >= 0) & (lengths <= most), f"{name} must be from 0 to {most}")
 
     def serving_output(self, values: Tensor, lengths: Tensor | None, tables: LookupTables) -> Tensor:
         return values
@@ -178,8 +178,3 @@ def _is_finite(values: np.ndarray) -> np.ndarray:
 def _fits_int32(values: np.ndarray) -> bool:
     with np.errstate(invalid="ignore"):
         return all((values[rows] == values[rows].astype(np.int32)).all() for rows in blocks(len(values), values.size))
-
-
-def _asserting(values: Tensor, condition: Tensor, message: str) -> Tensor:
-    with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.reduce_all(condition), data=[message])]):
-        return tf.identity(values)

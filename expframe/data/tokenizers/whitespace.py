@@ -5,7 +5,7 @@ No op brings text into Unicode's normal form C, so for a SavedModel that step is
 
 from collections.abc import Sequence
 
-from expframe.core.tensorflow import Tensor, tf
+from expframe.core.tensorflow import Tensor, tf, with_assertion
 from expframe.data.tokenizers.base import Tokenizer
 
 # What `str.split` splits at. RE2's \s is ASCII alone.
@@ -31,9 +31,8 @@ class WhitespaceTokenizer(Tokenizer):
     def normalise_tensor(self, texts: Tensor) -> Tensor:
         """The texts in the field's letter case, with single spaces between words and no other white space."""
         # Lower-casing would stop at a NUL, and patterns would pass over bytes that are not UTF-8.
-        valid = tf.reduce_all(tf.strings.regex_full_match(texts, r"[^\x00]*"))
-        with tf.control_dependencies([tf.raw_ops.Assert(condition=valid, data=["text must be UTF-8, without NUL"])]):
-            texts = tf.identity(texts)
+        valid = tf.strings.regex_full_match(texts, r"[^\x00]*")
+        texts = with_assertion(texts, valid, "text must be UTF-8, without NUL")
         if self.config.lowercase:
             # The op follows the locale of the process, so the letters that Turkish and Lithuanian treat apart go first.
             texts = replace_all(tf.strings.lower(texts), *((letter, letter.lower()) for letter in "İÌÍĨĮ"))

@@ -13,9 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from expframe.core.errors import UserError, listing, suggest
+from expframe.core.errors import UserError, explaining_unreadable, listing, suggest
 from expframe.files.hub import HubModel
-from expframe.files.inputs import unreadable_error
 from expframe.files.locations import parse
 from expframe.vectors.matrix import BFLOAT16, Layout, Matrix
 
@@ -49,6 +48,7 @@ def is_safetensors(start: bytes) -> bool:
     return start[4:10] == b'\0\0\0\0{"'
 
 
+@explaining_unreadable()
 def open_table(location: str, path: Path | None) -> tuple[list[str], Matrix]:
     """The model in a folder, in a safetensors file with its tokenizer beside it, or on the hub if `path` is None."""
     parsed = parse(location)
@@ -73,8 +73,6 @@ def open_table(location: str, path: Path | None) -> tuple[list[str], Matrix]:
             return token_words(location, json.loads(text), matrix.layout.count), matrix
         lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
         return token_words(location, {"model": {"vocab": [[line, 0] for line in lines]}}, matrix.layout.count), matrix
-    except OSError as error:
-        raise unreadable_error(str(error.filename or location), error) from error
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UserError(
             f"{location}: the model's weights or tokenizer are damaged ({type(error).__name__}: {error}). "
