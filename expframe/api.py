@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from expframe.config.overrides import assignment
 from expframe.config.schema import Config
-from expframe.core.errors import UserError
-from expframe.runs.folder import RunFolder
-from expframe.runs.job import resolve
+from expframe.core import UserError
+from expframe.runs import RunFolder, resolve
 
 if TYPE_CHECKING:
     from expframe.inference.trained import TrainedModel
@@ -81,7 +80,7 @@ class Run:
 
     def vectors(self, component: str) -> "Vectors":
         """An embedding as word vectors, without special tokens, as in `run.vectors("source_embedding")`."""
-        from expframe.inference.tables import read_vectors
+        from expframe.inference.trained import read_vectors
 
         return read_vectors(self._folder, component, self._config.checkpoint)[0]
 

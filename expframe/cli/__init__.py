@@ -12,10 +12,9 @@ from omegaconf import OmegaConf
 from expframe.config.compose import config_files
 from expframe.config.files import EXPERIMENT
 from expframe.config.overrides import assignment, is_sweep, parse
-from expframe.core.console import warn
-from expframe.core.errors import UserError
+from expframe.core import UserError, warn
 from expframe.modes import execute
-from expframe.runs.job import resolve
+from expframe.runs import resolve
 from expframe.sweep.runner import run_sweep
 
 __all__ = ["main"]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from expframe.config.structure import Count, Fraction
 from expframe.contract import Component, Features, Loss, Prediction, Scope, Table
-from expframe.core.tensorflow import Tensor, tf
+from expframe.core import Tensor, tf
 from expframe.layers.recurrent import CELLS, AttentionMemory, AttentionRNN, AttentionState, CellKind
 from expframe.layers.search import BeamSearch, length_limits
 from expframe.layers.token_output import TokenOutput, target_vocabulary, teacher_forcing

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from expframe.config.structure import Fraction
-from expframe.contract import Component, Features, Loss, Prediction, Scope
-from expframe.contract.initializers import zeros
-from expframe.core.tensorflow import Tensor, tf
+from expframe.contract import Component, Features, Loss, Prediction, Scope, zeros
+from expframe.core import Tensor, tf
 from expframe.data.fields import FIELD_KINDS
 from expframe.data.vocabulary import NO_CLASS
 from expframe.layers.feed_forward import matmul

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from expframe.contract import Component, Features, Scope
-from expframe.core.errors import naming_key
-from expframe.core.tensorflow import tf
+from expframe.core import naming_key, tf
 
 
 @dataclass(frozen=True)

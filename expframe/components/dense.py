@@ -5,7 +5,7 @@ from typing import Literal
 
 from expframe.config.structure import Count
 from expframe.contract import Component, Features, Scope
-from expframe.core.tensorflow import tf
+from expframe.core import tf
 from expframe.layers.feed_forward import dense
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from expframe.contract import Component, Features, Scope
-from expframe.core.tensorflow import tf
+from expframe.core import tf
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from expframe.config.structure import Count
 from expframe.contract import Component, Features, Scope
-from expframe.core.tensorflow import Tensor
+from expframe.core import Tensor
 from expframe.files.locations import display_name
 from expframe.graft.cutter import Cutter, WeightReaders
 from expframe.graft.model_files import load_model

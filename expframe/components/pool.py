@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from expframe.contract import Component, Features, Scope
-from expframe.core.tensorflow import tf
+from expframe.core import tf
 from expframe.layers.feed_forward import PoolKind, pool_over_time
 
 

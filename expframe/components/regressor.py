@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from expframe.contract import Component, Features, Loss, Prediction, Scope
-from expframe.core.tensorflow import tf
+from expframe.core import tf
 from expframe.layers.feed_forward import dense
 
 

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from expframe.config.structure import Count, Fraction
-from expframe.contract import Component, Features, Scope
-from expframe.contract.initializers import zeros
-from expframe.core.tensorflow import Tensor, tf
+from expframe.contract import Component, Features, Scope, zeros
+from expframe.core import Tensor, tf
 from expframe.layers.recurrent import CELLS, CellKind, swap_batch_and_time, unroll
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from expframe.config.structure import Fraction
 from expframe.contract import Features, Loss, Prediction, Scope, Table
-from expframe.core.tensorflow import Tensor, tf
+from expframe.core import Tensor, tf
 from expframe.layers.search import BeamSearch, length_limits
 from expframe.layers.token_output import TokenOutput, target_vocabulary, teacher_forcing
 from expframe.layers.transformer import MASKED, KeyValues, TransformerBlocks, TransformerSettings, padding_mask

@@ -8,10 +8,7 @@ from expframe.layers.transformer import TransformerBlocks, TransformerSettings, 
 
 @dataclass(frozen=True)
 class TransformerEncoder(TransformerSettings):
-    """Self-attention layers with sinusoidal positions: [batch, time, n] -> [batch, time, units], zero past each length.
-
-    Each block normalises its input (pre-norm).
-    """
+    """Pre-norm self-attention with sinusoidal positions: [batch, time, n] -> [batch, time, units], zero at padding."""
 
     def build(self, scope: Scope, x: Features) -> Features:
         x = x.as_vectors_over_time()

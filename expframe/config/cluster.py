@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from expframe.config.structure import Natural, Positive
-from expframe.core.errors import UserError, listing
+from expframe.core import UserError, listing
 
 TF_CONFIG = "TF_CONFIG"
 
@@ -66,7 +66,7 @@ class Cluster:
     """All the processes that train one run together. `me` is this one."""
 
     members: tuple[Member, ...]
-    this_process: Member
+    me: Member
 
     @classmethod
     def from_config(cls, config: ClusterConfig) -> "Cluster | None":

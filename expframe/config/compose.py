@@ -15,9 +15,8 @@ from expframe.config.files import EXPERIMENT, HYDRA, ConfigFiles, as_user_errors
 from expframe.config.model import ComponentConfig
 from expframe.config.overrides import Override
 from expframe.config.structure import TARGET, settings_of
-from expframe.config.tree import Tree, flatten, lookup, put, within
-from expframe.core.console import say
-from expframe.core.errors import UserError, suggest
+from expframe.config.tree import Tree, flatten, lookup, merged, put, within
+from expframe.core import UserError, say, suggest
 
 DEMO = "demo:"
 
@@ -58,7 +57,7 @@ def _merge_files(files: ConfigFiles, chosen: Mapping[str, Any], stored: Tree | N
     sections = {group: others.pop(group) for group in _SECTIONS if group in others}
     experiment, defaults = others.get(EXPERIMENT), dict[str, str]()
     if stored:
-        tree = _merged(deepcopy(stored), _load(files, others, primary=None)[0])
+        tree = merged(deepcopy(stored), _load(files, others, primary=None)[0])
     else:
         tree, defaults = _load(files, others)
     if experiment:
@@ -81,12 +80,6 @@ def _load(files: ConfigFiles, choices: Mapping[str, str], primary: str | None = 
             config = files.load(arguments, primary)
     tree = cast(Tree, OmegaConf.to_container(config))
     return tree, tree.pop(HYDRA)["runtime"]["choices"]
-
-
-def _merged(tree: Any, other: Any) -> Any:
-    if not (isinstance(tree, dict) and isinstance(other, dict)):
-        return other
-    return tree | {key: _merged(tree.get(key), value) for key, value in other.items()}
 
 
 def _shallow_first(key: str) -> tuple[int, bool]:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from expframe.config.model import RunPart
 from expframe.config.structure import Count, Natural, Plugin
-from expframe.files.locations import Location, is_local, parse
+from expframe.files.locations import Location, is_local, parse_location
 
 SPLITS = ("train", "dev", "test")
 
@@ -130,7 +130,7 @@ class DataConfig:
             return f"{self.root.rstrip('/')}/{location}{checksum}"
         resolved = str((Location(self.root or "").path / path).absolute())
         # The entries that a user's reader takes need not be paths at all.
-        return resolved if self.reader is None or parse(resolved).path.exists() else location
+        return resolved if self.reader is None or parse_location(resolved).path.exists() else location
 
     @property
     def inputs(self) -> list[str]:

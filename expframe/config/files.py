@@ -16,8 +16,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from expframe.config.hydra_adapter import Hydra, UserFolder
 from expframe.config.schema import Config
 from expframe.config.structure import settings_of
-from expframe.core.console import warn
-from expframe.core.errors import UserError, suggest
+from expframe.core import UserError, suggest, warn
 
 EXPERIMENT = "experiment"
 HYDRA = "hydra"
@@ -39,9 +38,7 @@ class ConfigFiles:
             _warn_of_unread_files(folder)
             user = UserFolder(folder, (*settings_of(Config), HYDRA), _correct_user_file)
         self.hydra = Hydra(BUILT_IN, user)
-
-    def options(self, group: str) -> list[str]:
-        return self.hydra.options(group)
+        self.options = self.hydra.options
 
     def is_group(self, key: str) -> bool:
         return "." not in key and bool(self.options(key))

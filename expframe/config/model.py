@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from expframe.config.structure import Natural, NonNegative, Plugin, Positive
-from expframe.core.errors import UserError, listing
+from expframe.core import UserError, listing
 
 NEVER = math.inf
 """The step at which a variable thaws, that is, begins to be trained, if it stays frozen."""

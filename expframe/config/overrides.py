@@ -12,7 +12,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from expframe.config.hydra_adapter import parse_argument, quoted
-from expframe.core.errors import UserError
+from expframe.core import UserError
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from expframe.config.data import DataConfig
 from expframe.config.model import ComponentConfig
 from expframe.config.optimizer import OptimizerConfig
 from expframe.config.structure import Bounds, Count, Natural, NonNegative, Plugin
-from expframe.core.errors import suggest
+from expframe.core import suggest
 
 LOSS = "loss"
 
@@ -168,18 +168,13 @@ class Config:
                 )
         for key, modes in MODE_ARGUMENTS.items():
             if self.mode not in modes and getattr(self, key) != getattr(Config, key):
-                hint = (
-                    " To score other files, name them in data.test."
-                    if (self.mode, key) == ("evaluate", "input")
-                    else ""
-                )
+                scores_input = (self.mode, key) == ("evaluate", "input")
+                hint = " To score other files, name them in data.test." if scores_input else ""
                 raise ValueError(f"{key} has no effect in mode={self.mode}. It is for: {', '.join(modes)}.{hint}")
         if taken := self.metrics.keys() & {LOSS, "step", "split"}:
             raise ValueError(f"metrics.{min(taken)}: that name is taken. Choose another.")
-        if self.train.monitor not in (known := [LOSS, *self.metrics]):
-            raise ValueError(
-                f"train.monitor: there is no metric {self.train.monitor}. {suggest(self.train.monitor, known)}"
-            )
+        if (monitor := self.train.monitor) not in (known := [LOSS, *self.metrics]):
+            raise ValueError(f"train.monitor: there is no metric {monitor}. {suggest(monitor, known)}")
         heads = {"head": self.head} | {f"metrics.{name}.head": metric.head for name, metric in self.metrics.items()}
         for key, head in heads.items():
             if head not in (None, *self.model):

@@ -11,8 +11,7 @@ from importlib import import_module, invalidate_caches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from expframe.core.errors import UserError, naming_key, suggest, wrong_value
-from expframe.core.tensorflow import importing_tensorflow
+from expframe.core import UserError, importing_tensorflow, naming_key, suggest, wrong_value
 
 TARGET = "_target_"
 
@@ -72,11 +71,10 @@ def settings_of(cls: type) -> dict[str, Setting]:
     except NameError:  # An annotation that only type checkers can resolve.
         hints = {}
     factories = {f.name: f.default_factory for f in fields(cls)} if is_dataclass(cls) else {}
+    made = {name: factory() for name, factory in factories.items() if callable(factory)}
     own = {f.name for f in fields(Plugin)} if issubclass(cls, Plugin) else set()
     return {
-        name.removesuffix("_"): Setting(
-            name, hints.get(name, Any), make() if callable(make := factories.get(name)) else parameter.default
-        )
+        name.removesuffix("_"): Setting(name, hints.get(name, Any), made.get(name, parameter.default))
         for name, parameter in inspect.signature(cls).parameters.items()
         if name not in own and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
     }

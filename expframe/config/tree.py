@@ -31,6 +31,13 @@ def put(tree: Tree, key: str, value: Any) -> None:
     tree[last] = value
 
 
+def merged(tree: Any, other: Any) -> Any:
+    """The keys of both, at every depth. Where both have a leaf, it is that of `other`."""
+    if not (isinstance(tree, dict) and isinstance(other, dict)):
+        return other
+    return tree | {key: merged(tree.get(key), value) for key, value in other.items()}
+
+
 def map_leaves(tree: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(tree, Mapping):
         return {name: map_leaves(value, change) for name, value in tree.items()}

@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol
 from expframe.config.schema import DecodeConfig
 from expframe.contract.initializers import Initializer, glorot
 from expframe.contract.wires import Table
-from expframe.core.tensorflow import Tensor
+from expframe.core import Tensor
 from expframe.data.vocabulary import Vocabulary
 
 GraphPath = Literal["train", "evaluate", "predict"]

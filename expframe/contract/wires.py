@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from expframe.core.tensorflow import Tensor, tf
+from expframe.core import Tensor, tf
 from expframe.data.vocabulary import Vocabulary
 
 

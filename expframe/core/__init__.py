@@ -1,1 +1,16 @@
 """What every package needs: errors, console output, signals, and the lazy import of TensorFlow."""
+
+from expframe.core.console import ProgressCallback, format_bytes, format_metrics, format_shape, progress, say, warn
+from expframe.core.errors import (
+    Interrupted,
+    UserError,
+    choose,
+    explaining_full_disk,
+    explaining_unreadable,
+    listing,
+    naming_key,
+    suggest,
+    wrong_value,
+)
+from expframe.core.process import StopRequests, cores, handling_signals
+from expframe.core.tensorflow import Tensor, importing_tensorflow, tf, v1, with_assertion

@@ -23,9 +23,7 @@ class BatchOrder:
     """The examples of each training step, for batches of a fixed number of examples."""
 
     def __init__(self, examples: Examples, batch_size: int, seed: int) -> None:
-        self._examples = examples
-        self._batch_size = batch_size
-        self._seed = seed
+        self._examples, self._batch_size, self._seed = examples, batch_size, seed
         self._epoch: int | None = None
         self.steps_per_epoch = -(-len(examples) // batch_size)
 
@@ -58,9 +56,8 @@ class TokenBatchOrder:
 
     def __init__(self, lengths: Sequence[np.ndarray], tokens: int, seed: int) -> None:
         """`lengths` has an array for each field, with the length of each example."""
-        self._lengths = lengths
+        self._lengths, self._seed = lengths, seed
         self._longest = np.maximum.reduce(lengths)
-        self._seed = seed
         self._epoch: int | None = None
         descending, self._cuts = np.sort(self._longest)[::-1], [0]
         while self._cuts[-1] < len(descending):

@@ -14,7 +14,7 @@ import regex
 import xxhash
 
 from expframe.config.data import DataConfig, VocabConfig
-from expframe.core.errors import explaining_unreadable
+from expframe.core import explaining_unreadable
 from expframe.data.columns import ArrayColumn, Column, TokenColumn
 from expframe.data.fields import FIELD_KINDS
 from expframe.data.readers import READERS, choose_reader

@@ -165,9 +165,8 @@ class Examples:
     @cached_property
     def lengths(self) -> dict[str, np.ndarray]:
         """The number of tokens in each example, by field."""
-        return {
-            name: column.lengths[self.rows] for name, column in self.columns.items() if isinstance(column, TokenColumn)
-        }
+        columns = self.columns.items()
+        return {name: column.lengths[self.rows] for name, column in columns if isinstance(column, TokenColumn)}
 
     def digest(self) -> str:
         """Identifies the content, whatever the files' names, compression and line ends. Runs store it."""

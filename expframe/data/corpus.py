@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from expframe.config.data import DataConfig
-from expframe.core.console import say, warn
-from expframe.core.errors import UserError
+from expframe.core import UserError, say, warn
 from expframe.data.columns import Examples
 from expframe.data.fields import declare_fields, token_fields
 from expframe.data.reading import read_split

@@ -8,23 +8,12 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from expframe.config.data import SPLITS, DataConfig
-from expframe.core.console import progress, warn
-from expframe.core.errors import UserError, listing, naming_key, suggest
+from expframe.core import UserError, listing, naming_key, progress, suggest, warn
 from expframe.data.cache import ParsedSplit, cached_split
 from expframe.data.columns import Examples, InvalidRow
 from expframe.data.fields import declare_fields
 from expframe.data.readers import choose_reader
-from expframe.data.readers.base import (
-    ArrayReader,
-    InputFile,
-    ReadRequest,
-    Record,
-    Split,
-    StoredArray,
-    count_rows,
-    describe_rows,
-    rows_of,
-)
+from expframe.data.readers.base import ArrayReader, InputFile, ReadRequest, Record, Split, StoredArrays
 from expframe.files.inputs import check_exists
 from expframe.files.text import decode_lines
 
@@ -100,7 +89,7 @@ def read_records(data: DataConfig, split: str, files: Mapping[str, str], fields:
 def read_files(request: ReadRequest, files: Mapping[str, str]) -> Records:
     """The raw values of each example, from the built-in readers."""
     with _opened(request, files) as (arrays, records):
-        for row in rows_of(arrays, request.split):
+        for row in arrays.rows(request.split):
             yield {**next(records, {}), **row}
         # All records if there are no arrays. Beside arrays, text that outlasts them is refused here.
         yield from records
@@ -108,8 +97,7 @@ def read_files(request: ReadRequest, files: Mapping[str, str]) -> Records:
 
 def read_stream(request: ReadRequest, stream: BinaryIO, name: str) -> Records:
     """The same for text that is open already, such as standard input."""
-    file = InputFile(request, name, stream=stream)
-    if reader := choose_reader(file):
+    if reader := choose_reader(file := InputFile(request, name, stream=stream)):
         yield from reader.records(file)
 
 
@@ -128,15 +116,15 @@ def _parse(data: DataConfig, split: str) -> ParsedSplit:
 
 
 @contextmanager
-def _opened(request: ReadRequest, files: Mapping[str, str]) -> Iterator[tuple[dict[str, StoredArray], Records]]:
+def _opened(request: ReadRequest, files: Mapping[str, str]) -> Iterator[tuple[StoredArrays, Records]]:
     """The fields that are stored as arrays, whole, and the records of the others."""
-    arrays: dict[str, StoredArray] = {}
+    arrays = StoredArrays()
     lines: dict[str, Iterator[str]] = {}
     records = None
     with ExitStack() as stack:
         for file in map(stack.enter_context, _input_files(request, files)):
             if isinstance(reader := choose_reader(file), ArrayReader):
-                arrays |= reader.arrays(file)
+                arrays.update(reader.arrays(file))
             elif reader:
                 records = reader.records(file)
             elif file.is_parallel:
@@ -153,13 +141,10 @@ def _input_files(request: ReadRequest, files: Mapping[str, str]) -> list[InputFi
 
 
 def _zip_lines(
-    lines: Mapping[str, Iterator[str]],
-    arrays: Mapping[str, StoredArray],
-    files: Mapping[str, str],
-    request: ReadRequest,
+    lines: Mapping[str, Iterator[str]], arrays: StoredArrays, files: Mapping[str, str], request: ReadRequest
 ) -> Iterator[Record]:
     """The records of parallel text files, which must match one another and the arrays line for line."""
-    rows, blank = count_rows(arrays, request.split), 0
+    rows, blank = arrays.count_rows(request.split), 0
     # The arrays take part as one more file, with no blank line.
     streams = [*lines.values(), *([repeat("row", rows)] if arrays and lines else [])]
     for number, values in enumerate(zip_longest(*streams), 1):
@@ -168,7 +153,7 @@ def _zip_lines(
             if any(has_text for _, has_text in rests):
                 counts = (number - 1 + rest for rest, _ in rests)
                 sizes = [f"{files[name]} has {count:,} lines" for name, count in zip(lines, counts, strict=False)]
-                sizes += describe_rows(arrays)
+                sizes += arrays.sizes()
                 raise UserError(f"data.{request.split}: {' and '.join(sizes)}. They must match line for line.")
         elif any(map(str.strip, values)):
             yield Record(zip(lines, values, strict=False), files, number)

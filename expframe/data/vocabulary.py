@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from expframe.core.tensorflow import Tensor, tf, v1
+from expframe.core import Tensor, tf, v1
 
 SPECIALS = {"pad": "<pad>", "unk": "<unk>", "bos": "<s>", "eos": "</s>"}
 NO_CLASS = -1

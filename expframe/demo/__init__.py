@@ -4,7 +4,7 @@ from pathlib import Path
 
 from expframe.config.compose import DEMO, is_demo
 from expframe.config.tree import Tree, map_leaves
-from expframe.core.errors import UserError, suggest
+from expframe.core import UserError, suggest
 from expframe.demo.corpora import classification, translation
 from expframe.demo.models import graft, walks
 from expframe.files.cache import cached_folder

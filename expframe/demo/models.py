@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from expframe.core.tensorflow import Tensor, tf, v1
+from expframe.core import Tensor, tf, v1
 from expframe.demo.corpora import write_splits
 
 _MOVES = {"north": (0, 1), "south": (0, -1), "east": (1, 0), "west": (-1, 0), "wait": (0, 0)}

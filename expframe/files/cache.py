@@ -12,8 +12,7 @@ from typing import TypeVar
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from expframe.core.console import warn
-from expframe.core.errors import UserError
+from expframe.core import UserError, warn
 from expframe.files.outputs import TEMPORARY_SUFFIX, sync
 
 T = TypeVar("T")

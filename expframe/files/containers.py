@@ -18,7 +18,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
-from expframe.core.errors import UserError, listing, suggest
+from expframe.core import UserError, listing, suggest
 from expframe.files.locations import Location
 
 _MAX_LAYERS = 8
@@ -125,9 +125,7 @@ class _UnpackedStream(io.RawIOBase):
     """An unpacked stream that translates errors as it is read, so that the caller's own are never taken for damage."""
 
     def __init__(self, inner: Any, location: Location, seekable: bool) -> None:
-        self._inner = inner
-        self._location = location
-        self._seekable = seekable
+        self._inner, self._location, self._seekable = inner, location, seekable
 
     def readable(self) -> bool:
         return True

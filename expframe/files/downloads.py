@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
-from expframe.core.console import progress
-from expframe.core.errors import UserError
+from expframe.core import UserError, progress
 from expframe.files.cache import CACHE_ADVICE, cache_root, cached_folder
 from expframe.files.digests import sha256_of
 from expframe.files.locations import Location

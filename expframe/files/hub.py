@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from expframe.core.errors import UserError
+from expframe.core import UserError
 from expframe.files.locations import Location
 
 

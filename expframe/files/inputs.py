@@ -9,11 +9,11 @@ from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO
 
-from expframe.core.errors import UserError, explaining_unreadable
+from expframe.core import UserError, explaining_unreadable
 from expframe.files.containers import unpack
 from expframe.files.digests import hash_stream, sha256_of
 from expframe.files.downloads import download
-from expframe.files.locations import Location, parse
+from expframe.files.locations import Location, parse_location
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,7 @@ class Content:
 
     stream: BufferedReader
     stored: BufferedReader
-    # Such as ["gzip", "tar"], outermost first.
-    layers: list[str]
+    layers: list[str]  # Such as ["gzip", "tar"], outermost first.
 
 
 def check_exists(location: str, *, models: bool = True) -> None:
@@ -31,14 +30,14 @@ def check_exists(location: str, *, models: bool = True) -> None:
 
     Without `models`, ORG/NAME is a path like any other, and an `hf:` name is refused.
     """
-    parsed = parse(location)
+    parsed = parse_location(location)
     if not parsed.is_url and not (models and parsed.model):
         _existing_path(parsed)
 
 
 def locate(location: str) -> Path:
     """The file or folder on this machine that a location names, downloaded if need be. For a member, its archive."""
-    parsed = parse(location)
+    parsed = parse_location(location)
     if parsed.is_url:
         return download(parsed)
     path = _existing_path(parsed)
@@ -83,7 +82,7 @@ def open_content(location: str) -> Iterator[Content]:
     with ExitStack() as stack:
         with explaining_unreadable(location):
             stored = stack.enter_context(_locate_file(location).open("rb"))
-            stream, layers = unpack(stored, parse(location), stack)
+            stream, layers = unpack(stored, parse_location(location), stack)
         yield Content(stream, stored, layers)
 
 
@@ -96,7 +95,7 @@ def open_input(location: str) -> Iterator[BinaryIO]:
 
 def checksum(location: str) -> str:
     """The SHA-256 of the file at a location, as it is stored; or of the member's content, if one is chosen."""
-    if parse(location).member is None:
+    if parse_location(location).member is None:
         with explaining_unreadable(location):
             return sha256_of(_locate_file(location))
     with open_input(location) as stream:

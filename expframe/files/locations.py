@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from urllib.parse import unquote, urlsplit
 
-from expframe.core.errors import UserError
+from expframe.core import UserError
 
 _SYNTAX = "A location is PATH_OR_URL, and then perhaps #member=NAME, #sha256=HEX, or both joined by &."
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
@@ -56,7 +56,7 @@ class Location:
             )
 
 
-def parse(location: str) -> Location:
+def parse_location(location: str) -> Location:
     # A known key is looked for first, because the path or the member may hold a # too.
     mark = re.search(r"#(member|sha256)=", location) or re.search(r"#\w+=[^/]*\Z", location)
     if mark is None or os.path.lexists(Location(location).path):
@@ -108,5 +108,5 @@ def is_local(location: str) -> bool:
 
 def display_name(location: str) -> str:
     """A short name for messages: that of the member, the model or the file."""
-    parsed = parse(location)
+    parsed = parse_location(location)
     return parsed.model or (parsed.member.rpartition("/")[2] if parsed.member else parsed.file_name)

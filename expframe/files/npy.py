@@ -3,26 +3,17 @@
 from io import BytesIO
 from tokenize import TokenError
 from types import SimpleNamespace
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
 
-from expframe.core.errors import UserError
+from expframe.core import UserError
 
 # NumPy reads a whole header before it checks its length.
 _MAX_HEADER_BYTES = 10_000
 # A header is parsed as a Python literal.
 _PARSE_ERRORS = (ValueError, SyntaxError, TypeError, TokenError)
-
-
-class ArrayHeader(NamedTuple):
-    """How an array is stored, for callers that read parts of it themselves. Its values start at byte `offset`."""
-
-    shape: tuple[int, ...]
-    fortran_order: bool
-    dtype: np.dtype[Any]
-    offset: int
 
 
 def is_npy(start: bytes) -> bool:
@@ -49,7 +40,8 @@ def read_array(stream: IO[bytes], origin: str) -> np.ndarray:
     return array
 
 
-def read_header(file: IO[bytes], origin: str) -> ArrayHeader:
+def read_header(file: IO[bytes], origin: str) -> tuple[tuple[int, ...], bool, np.dtype[Any], int]:
+    """For reading parts of an array: its shape, whether it is in Fortran order, its type and its first byte."""
     file.seek(0)
     head = BytesIO(file.read(_MAX_HEADER_BYTES))
     try:
@@ -59,7 +51,7 @@ def read_header(file: IO[bytes], origin: str) -> ArrayHeader:
         raise UserError(f"{origin} has a damaged .npy header. Save or fetch it again.") from error
     if dtype.hasobject:
         raise _pickle_error(origin)
-    return ArrayHeader(shape, fortran_order, dtype, head.tell())
+    return shape, fortran_order, dtype, head.tell()
 
 
 def _pickle_error(origin: str) -> UserError:

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from expframe.core.errors import UserError
+from expframe.core import UserError
 
 TEMPORARY_SUFFIX = ".partial"
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import chain
 from typing import BinaryIO
 
-from expframe.core.errors import UserError
+from expframe.core import UserError
 from expframe.files.inputs import open_input
 
 MAX_LINE_CHARS = 1_000_000

@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from expframe.core.console import warn
-from expframe.core.errors import listing, naming_key, suggest
-from expframe.core.tensorflow import tf, v1
+from expframe.core import listing, naming_key, suggest, tf, v1, warn
 from expframe.graft import graph as graphs
 from expframe.graft import rewrites
 from expframe.graft.endpoints import EndpointGuesser, fed_tensors, find_tensor, inputs_that_bypass, needed_nodes
@@ -179,9 +177,7 @@ class Cutter:
                 elif graphs.holds_state(op):
                     problem = "only its author's program could fill."
                 elif graphs.is_unsafe(op) and op not in allowed:
-                    problem = (
-                        f"can read or write files or run other code. If you trust the model, set allow_ops: [{op}]."
-                    )
+                    problem = f"can use files or run other code. If you trust the model, set allow_ops: [{op}]."
                 else:
                     continue
                 raise ValueError(f"{node.name} is a {op} op, which {problem} {self._workaround(node, outputs)}")
@@ -208,10 +204,8 @@ class Cutter:
 
     def _check_repeatable(self, node: Node) -> None:
         graph, running = self._graph, node
-        if (
-            node.op in ("If", "StatelessIf")
-            and (taken := rewrites.constant_condition(graph, node.input[0])) is not None
-        ):
+        taken = rewrites.constant_condition(graph, node.input[0]) if node.op in ("If", "StatelessIf") else None
+        if taken is not None:
             running = v1.NodeDef(op=node.attr["then_branch" if taken else "else_branch"].func.name)
         for op in graph.ops_run_by(running):
             if graphs.is_random(op) and op not in self._request.allow_ops:
@@ -221,9 +215,7 @@ class Cutter:
                     f"{advice if op == node.op else ''}To keep it, and give up exact resumption, set allow_ops: [{op}]."
                 )
         if node.op.startswith("FusedBatchNorm") and ("is_training" not in node.attr or node.attr["is_training"].b):
-            warn(
-                f"{node.name} normalises by the statistics of each batch, so an example's result depends on the others."
-            )
+            warn(f"{node.name} normalises by the statistics of each batch, so each result depends on the others.")
 
     def _workaround(self, node: Node, outputs: list[str]) -> str:
         if later := inputs_that_bypass(self._graph, node.name, outputs):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from expframe.core.errors import listing, suggest
+from expframe.core import listing, suggest
 from expframe.graft import graph as graphs
 from expframe.graft.graph import Graph, Node, TensorType, data_inputs, node_name
 from expframe.graft.weights import weight_nodes
@@ -14,6 +14,7 @@ _GRADIENT_NAME = re.compile(r"(^|/)gradient(s(_\d+)?|_tape)/")
 _TRAINING_OPS = re.compile(r"Assign.*|.*Apply[A-Z].*|.*Summary|Save.*|Restore.*|L2Loss")
 _DEQUEUE_OPS = re.compile(r"QueueDequeue.*|IteratorGetNext.*")
 _LOSS_OPS = re.compile(r"Reshape|Log|Log1p|LogSoftmax|Neg|Exp|Abs|M..imum|Select.*|ZerosLike|Clip.*|Mean|Sum")
+_STACKING_OPS = re.compile(r"TensorArrayGather|TensorListStack")
 _NEVER_OUTPUT_OPS = ("Mean", "Switch", "Exit", "Slice")
 _LAYER_OPS = ("MatMul", "Conv2D")
 
@@ -77,9 +78,7 @@ class EndpointGuesser:
         nodes = graph.nodes.values()
         training = (node.name for node in nodes if _GRADIENT_NAME.search(node.name) or _TRAINING_OPS.fullmatch(node.op))
         self._forward = graph.nodes.keys() - graph.descendants(training)
-        self._layers = {
-            node.name for node in graph.select(self._forward) if any(map(self._is_weight, data_inputs(node)))
-        }
+        self._layers = {name for name in self._forward if any(map(self._is_weight, data_inputs(graph[name])))}
         self._downstream = {tensor: self._forward_from(tensor) for tensor in fed_tensors(graph, self._forward)}
 
     def inputs(self) -> list[str]:
@@ -97,11 +96,8 @@ class EndpointGuesser:
         last = [node for node in last if not any(weights[node.name] < other for other in weights.values())]
         last.sort(key=lambda node: -len(weights[node.name]))
         found = [name for node in last for name in self._with_logits_and_features(node, activations)]
-        sequences = [
-            node.name
-            for node in nodes
-            if node.op == "Transpose" and re.match("TensorArrayGather|TensorListStack", graph[node.input[0]].op)
-        ]
+        transposes = (node for node in nodes if node.op == "Transpose")
+        sequences = [node.name for node in transposes if _STACKING_OPS.match(graph[node.input[0]].op)]
         return [f"{name}:0" for name in dict.fromkeys(found[: _MAX_OUTPUTS // 2] + sequences)][:_MAX_OUTPUTS]
 
     def _activations(self) -> set[str]:
@@ -121,22 +117,19 @@ class EndpointGuesser:
         before_loss = graph.ancestors(after_labels, data_inputs)
         for node in reversed(graph.select(found)):
             is_last = found.isdisjoint(reader.name for reader in self._consumers[node.name])
-            if is_last and (
-                node.op in _NEVER_OUTPUT_OPS or (node.name in before_loss and _LOSS_OPS.fullmatch(node.op))
-            ):
+            is_in_loss = node.name in before_loss and _LOSS_OPS.fullmatch(node.op)
+            if is_last and (is_in_loss or node.op in _NEVER_OUTPUT_OPS):
                 found.remove(node.name)
         return found - graph.in_loops()
 
     def _with_logits_and_features(self, node: Node, activations: set[str]) -> Iterator[str]:
         yield node.name
-        while earlier := next(
-            (self._graph[name] for name in data_inputs(node) if node_name(name) in activations), None
-        ):
+        while inputs := [self._graph[name] for name in data_inputs(node) if node_name(name) in activations]:
             if node.op in ("Softmax", "Sigmoid", *_LAYER_OPS):
-                yield earlier.name
+                yield inputs[0].name
             if node.op in ("Merge", *_LAYER_OPS):
                 return
-            node = earlier
+            node = inputs[0]
 
     def _forward_from(self, tensor: str) -> set[str]:
         readers = (node.name for node in self._consumers[node_name(tensor)] if tensor in node.input)

@@ -8,8 +8,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from expframe.core.errors import UserError
-from expframe.core.tensorflow import Tensor, tf, v1
+from expframe.core import Tensor, UserError, tf, v1
 from expframe.graft.graph import Graph, Proto, node_name, reachable
 
 # The reason for each op's name. Not a collection of the graph, because those are exported with it.

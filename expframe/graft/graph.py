@@ -13,7 +13,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from expframe.core.tensorflow import tf, v1
+from expframe.core import tf, v1
 
 Proto: TypeAlias = Any
 Node: TypeAlias = Any

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from expframe.core.errors import UserError, listing
+from expframe.core import UserError, listing
 from expframe.graft.endpoints import EndpointGuesser, fed_tensors, inputs_that_bypass, needed_nodes
 from expframe.graft.graph import Shape, TensorType, is_unsafe, node_name
 from expframe.graft.model_files import ForeignModel, MissingGraphError, load_model

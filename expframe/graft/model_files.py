@@ -9,11 +9,10 @@ from pathlib import Path
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
-from expframe.core.errors import UserError, explaining_unreadable, listing, suggest
-from expframe.core.tensorflow import v1
+from expframe.core import UserError, explaining_unreadable, listing, suggest, v1
 from expframe.files.digests import sha256_of
 from expframe.files.inputs import locate
-from expframe.files.locations import parse
+from expframe.files.locations import parse_location
 from expframe.graft.graph import Graph, Proto
 from expframe.graft.rewrites import inline_calls
 from expframe.sources.checkpoint_reader import CheckpointReader, find_prefix
@@ -70,7 +69,7 @@ class ForeignModel:
 
 def is_model(location: str) -> bool:
     """Whether a location is a model, or a folder or file of one. This does not import TensorFlow."""
-    parsed = parse(location)
+    parsed = parse_location(location)
     if parsed.is_url:
         return parsed.file_name.endswith(_GRAPH_SUFFIXES)
     path = parsed.path
@@ -84,7 +83,7 @@ def is_model(location: str) -> bool:
 
 def load_model(location: str) -> ForeignModel:
     """`location` is a model's folder, its prefix, or any of its files."""
-    path = parse(location).path
+    path = parse_location(location).path
     if not _is_checkpoint_prefix(path):
         path = locate(location)
     if not Path(f"{path}.meta").is_file() and (file := _find_saved_model(path)):

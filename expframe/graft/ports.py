@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from expframe.contract import Features
-from expframe.core.errors import suggest
-from expframe.core.tensorflow import Tensor, tf, with_assertion
+from expframe.core import Tensor, suggest, tf, with_assertion
 from expframe.data.vocabulary import Vocabulary
 from expframe.graft.graph import Shape, show_shape
 from expframe.graft.subgraph import Endpoint, Subgraph
@@ -23,9 +22,8 @@ def adapt_inputs(subgraph: Subgraph, ports: Mapping[str, Features], markers: Seq
             adapted[port] = text = _mark_and_pad(x, x.vocabulary, markers, _fixed_length(ends[port]))
             # A port that is wired to the text's length must count the tokens that the graph gets.
             adapted |= {other: Features(text.lengths) for other in ports if ports[other].values is x.lengths}
-    return {
-        port: replace(x, values=_cast(_reshape(port, x.values, ends[port]), ends[port])) for port, x in adapted.items()
-    }
+    shaped = {port: _reshape(port, x.values, ends[port]) for port, x in adapted.items()}
+    return {port: replace(x, values=_cast(shaped[port], ends[port])) for port, x in adapted.items()}
 
 
 def adapt_outputs(

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from expframe.core.tensorflow import tf, v1
+from expframe.core import tf, v1
 from expframe.graft import graph as graphs
 from expframe.graft.graph import Graph, Node, TensorType, control_inputs, data_inputs, node_name, rewrite_node
 
@@ -135,9 +135,8 @@ def set_constant(graph: Graph, tensor: str, value: np.ndarray, tensor_type: Tens
     elif node.op == "Const" or (in_loop and len(graphs.node_outputs(node)) == 1):
         rewrite_node(node, "Const", controls, **attributes)
     else:
-        replace_tensor(
-            graph, tensor, graph.add(f"{node.name}/value", "Const", controls if in_loop else (), **attributes)
-        )
+        constant = graph.add(f"{node.name}/value", "Const", controls if in_loop else (), **attributes)
+        replace_tensor(graph, tensor, constant)
 
 
 def replace_tensor(graph: Graph, tensor: str, node: Node) -> None:

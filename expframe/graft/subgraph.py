@@ -13,8 +13,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from expframe.core.errors import UserError
-from expframe.core.tensorflow import Tensor, tf, v1, with_assertion
+from expframe.core import Tensor, UserError, tf, v1, with_assertion
 from expframe.graft.gradients import mark_non_differentiable, v1_control_flow
 from expframe.graft.graph import Proto, Shape, rename_functions, show_shape
 from expframe.graft.weights import Weight

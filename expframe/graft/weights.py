@@ -8,8 +8,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from expframe.core.errors import listing
-from expframe.core.tensorflow import tf, v1
+from expframe.core import listing, tf, v1
 from expframe.graft import graph as graphs
 from expframe.graft.graph import Graph, Node, TensorType, constant_value, data_inputs, node_name
 from expframe.graft.model_files import ForeignModel
@@ -50,10 +49,9 @@ def weight_nodes(graph: Graph) -> dict[str, bool]:
 
 
 def _read_as_weights(graph: Graph) -> Iterator[str]:
-    statistics = {
-        name for node in graph.nodes.values() if "FusedBatchNorm" in node.op for name in data_inputs(node)[3:]
-    }
-    for node in graph.nodes.values():
+    nodes = graph.nodes.values()
+    statistics = {name for node in nodes if "FusedBatchNorm" in node.op for name in data_inputs(node)[3:]}
+    for node in nodes:
         if node.op == "Identity" and _FORMER_READ.fullmatch(node.name) and f"{node.name}:0" not in statistics:
             yield node.input[0]
         if node.op in ("Add", "AddV2") and re.fullmatch(_LAYER_OPS, graph[node.input[0]].op):

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from expframe.config.schema import Config, DecodeConfig
-from expframe.contract.component import GraphPath
-from expframe.contract.wires import Features, Loss, Prediction
-from expframe.core.errors import UserError, listing, naming_key
-from expframe.core.tensorflow import Tensor, tf, v1
+from expframe.contract import Features, GraphPath, Loss, Prediction
+from expframe.core import Tensor, UserError, listing, naming_key, tf, v1
 from expframe.data.fields import Batch, Field
 from expframe.graph.scope import BuildContext, ComponentScope
 from expframe.graph.variables import Placement, Variable
@@ -40,12 +38,10 @@ class Model:
     def __init__(
         self, config: Config, fields: Mapping[str, Field], resources: BuildResources, servers: Sequence[str] = ()
     ) -> None:
-        self.config = config
-        self.fields = fields
+        self.config, self.fields, self.servers = config, fields, servers
         self.wires = wiring(config)
         self.step = v1.placeholder(tf.int64, [], "step")
         self.micro_batch = v1.placeholder_with_default(tf.constant(0, tf.int64), [], "micro_batch")
-        self.servers = servers
         self.inputs = {name: _placeholders(field) for name, field in fields.items()}
         self.variables: dict[str, Variable] = {}
         self.assignments: dict[Variable, Tensor] = {}

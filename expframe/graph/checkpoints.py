@@ -9,9 +9,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from expframe.core.console import format_shape
-from expframe.core.errors import UserError
-from expframe.core.tensorflow import Tensor, tf, v1
+from expframe.core import Tensor, UserError, format_shape, tf, v1
 from expframe.graph.session import connection_errors, error_reason
 from expframe.graph.variables import Shard, Variable
 from expframe.sources.checkpoint_reader import read_errors

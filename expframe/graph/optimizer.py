@@ -10,10 +10,8 @@ import numpy as np
 from expframe.config.model import NEVER
 from expframe.config.optimizer import OptimizerConfig
 from expframe.config.schema import DecodeConfig
-from expframe.contract.initializers import zeros
-from expframe.contract.wires import Loss
-from expframe.core.errors import UserError
-from expframe.core.tensorflow import Tensor, tf, v1
+from expframe.contract import Loss, zeros
+from expframe.core import Tensor, UserError, tf, v1
 from expframe.graft.gradients import checked_gradients
 from expframe.graph.builder import Model
 from expframe.graph.variables import Variable
@@ -27,8 +25,7 @@ class TrainStep:
     """
 
     def __init__(self, model: Model) -> None:
-        self._model = model
-        self._config = model.config.optimizer
+        self._model, self._config = model, model.config.optimizer
         self._rule = _RULES[self._config.name]
         self.rate = v1.placeholder(tf.float32, [], "learning_rate")
         self.state: list[Variable] = []
@@ -105,7 +102,7 @@ class TrainStep:
                 # On the shard's own device, so that its slots are never sent to another.
                 with v1.device(devices[index]):
                     shards = [owner.shards[index].variable for owner in (variable, *slots)]
-                    writes.append(self._update_shard(shards, gradient, count, rate, decay))
+                    writes.append(self._apply(shards, gradient, count, rate, decay))
             return tf.group(count, *writes)
 
         return self._when_thawed(variable, update)
@@ -122,9 +119,7 @@ class TrainStep:
             start = self._model.thaw_step(variable)
             return tf.cond(self._model.step >= start, updated, partial(tf.constant, False)) if start else update()
 
-    def _update_shard(
-        self, shards: list[Tensor], gradient: Tensor, count: Tensor, rate: Tensor, decay: float
-    ) -> Tensor:
+    def _apply(self, shards: list[Tensor], gradient: Tensor, count: Tensor, rate: Tensor, decay: float) -> Tensor:
         """Updates a shard and its slots. A sparse gradient touches only its own rows of each."""
         weights, *slots = shards
         rows = gradient.indices if isinstance(gradient, tf.IndexedSlices) else None

@@ -8,12 +8,8 @@ from typing import Any
 
 from expframe.config.model import NEVER
 from expframe.config.schema import Config, DecodeConfig
-from expframe.contract.component import Answer, GraphPath
-from expframe.contract.initializers import Initializer, glorot, normal
-from expframe.contract.wires import Table
-from expframe.core.console import format_shape
-from expframe.core.errors import listing, suggest
-from expframe.core.tensorflow import Tensor, tf
+from expframe.contract import Answer, GraphPath, Initializer, Table, glorot, normal
+from expframe.core import Tensor, format_shape, listing, suggest, tf
 from expframe.data.fields import Field
 from expframe.data.vocabulary import Vocabulary
 from expframe.graph.variables import Placement, Variable, shard_count
@@ -43,10 +39,8 @@ class ComponentScope:
     """Implements `expframe.components.Scope` for one component on one path."""
 
     def __init__(self, context: BuildContext, component: str, path: GraphPath, decode: DecodeConfig) -> None:
-        self.path = path
-        self.decode = decode
-        self._context = context
-        self._component = component
+        self.path, self.decode = path, decode
+        self._context, self._component = context, component
         self._config = context.config.model[component]
         self._training_from = self._config.thaw_step() if path == "train" else NEVER
         self._dropouts = 0

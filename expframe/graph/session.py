@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from expframe.core.errors import UserError
-from expframe.core.tensorflow import tf, v1
+from expframe.core import UserError, tf, v1
 
 
 def session_config() -> v1.ConfigProto:

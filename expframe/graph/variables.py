@@ -7,9 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from expframe.contract.initializers import Initializer
-from expframe.core.errors import UserError
-from expframe.core.tensorflow import Tensor, tf, v1
+from expframe.contract import Initializer
+from expframe.core import Tensor, UserError, tf, v1
 from expframe.graph.session import gpu_memory
 from expframe.sources.base import Blocks, VariableSpec
 
@@ -44,9 +43,7 @@ class Variable:
     """
 
     def __init__(self, spec: VariableSpec, initializer: Initializer, devices: Sequence[str] = ("",)) -> None:
-        self.spec = spec
-        self.devices = devices
-        self._initializer = initializer
+        self.spec, self.devices, self._initializer = spec, devices, initializer
         # Variables may be asked for inside a loop or a condition, and must live outside it.
         with tf.init_scope(), v1.name_scope(None):
             self.shards = list(_make_shards(spec, devices))

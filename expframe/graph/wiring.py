@@ -7,8 +7,8 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any, get_args, get_type_hints
 
 from expframe.config.schema import Config
-from expframe.contract.wires import Features, Table
-from expframe.core.errors import UserError, listing, suggest
+from expframe.contract import Features, Table
+from expframe.core import UserError, listing, suggest
 
 DATA = "data"
 LENGTH = "length"
@@ -16,10 +16,9 @@ LENGTH = "length"
 
 @dataclass(frozen=True)
 class Wire:
-    """One entry of a component's `inputs`, such as `x: encoder.final`. It feeds a port: a parameter of `build`."""
+    """One entry of a component's `inputs`, such as `x: encoder.final`, at `key`. It feeds a parameter of `build`: a port."""
 
     key: str
-    """Its key in the config."""
     source: str
     """`data`, or a component's name."""
     output: str
@@ -31,9 +30,8 @@ class Wire:
         """The value that this wire carries, out of its source's outputs."""
         name = self.output or next(iter(outputs), "")
         if name not in outputs:
-            raise UserError(
-                f"{self.key}: {self.source} has no output {name}. {suggest(name, outputs, self.source + '.')}"
-            )
+            hint = suggest(name, outputs, f"{self.source}.")
+            raise UserError(f"{self.key}: {self.source} has no output {name}. {hint}")
         if not isinstance(outputs[name], self.accepts):
             fitting = [f"{self.source}.{other}" for other, value in outputs.items() if isinstance(value, self.accepts)]
             hint = f" Did you mean {fitting[0]}?" if fitting else ""
@@ -79,12 +77,11 @@ def _wires(config: Config, name: str) -> dict[str, Wire]:
     wires = {}
     for port, text in component.inputs.items():
         if (parameter := ports.get(port, any_port)) is None:
-            raise UserError(
-                f"{key}.{port} is not a port of {component.cls.__name__}. {suggest(port, ports, key + '.')}"
-            )
+            hint = suggest(port, ports, f"{key}.")
+            raise UserError(f"{key}.{port} is not a port of {component.cls.__name__}. {hint}")
         _check_source(config, f"{key}.{port}", text)
-        hint = hints.get(parameter.name)
-        accepts = tuple(kind for kind in (Features, Table) if kind in (hint, *get_args(hint))) or (object,)
+        declared = hints.get(parameter.name)
+        accepts = tuple(kind for kind in (Features, Table) if kind in (declared, *get_args(declared))) or (object,)
         source, _, output = text.partition(".")
         wires[port] = Wire(f"{key}.{port}", source, output, parameter.default is not parameter.empty, accepts)
     for port, parameter in ports.items():

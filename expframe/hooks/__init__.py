@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from expframe.core.tensorflow import v1
+from expframe.core import v1
 from expframe.hooks.context import TrainingContext
 from expframe.hooks.evaluation import EvaluationHook
 from expframe.hooks.logging import LoggingHook

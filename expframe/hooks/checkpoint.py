@@ -3,10 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from expframe.core.errors import UserError
-from expframe.core.tensorflow import tf, v1
-from expframe.graph.checkpoints import Saver
-from expframe.graph.session import connection_errors, error_reason
+from expframe.core import UserError, tf, v1
+from expframe.graph import Saver, connection_errors, error_reason
 from expframe.hooks.context import TrainingContext
 from expframe.hooks.evaluation import EvaluationHook
 from expframe.hooks.start import SavedState, StartHook
@@ -38,11 +36,15 @@ class CheckpointHook(v1.train.SessionRunHook):
         self.evaluation.evaluate_last_step(session)
 
     def _save(self, session: v1.Session) -> None:
-        step = self.context.progress.step
+        folder, manifest, steering = self.context.folder, self.context.manifest, self.evaluation.steering
         # A step is never written twice, because overwriting a checkpoint is not atomic.
-        if step not in self.context.folder.checkpoints.steps():
+        if (step := self.context.progress.step) not in folder.checkpoints.steps():
             self._write(session, step)
-        self._record_and_prune(step)
+        # run.json points at the new checkpoint before those that it no longer names are deleted.
+        manifest.record_checkpoint(step, steering.best_step, steering.best_figures, steering.stopped_early)
+        folder.write_manifest(manifest)
+        newest = folder.checkpoints.steps()[-self.context.config.train.keep_last :]
+        folder.checkpoints.keep_only({*newest, steering.best_step})
 
     def _write(self, session: v1.Session, step: int) -> None:
         folder = self.context.folder
@@ -59,11 +61,3 @@ class CheckpointHook(v1.train.SessionRunHook):
                 f"the checkpoint of step {step:,} cannot be written in {folder}: {error_reason(error)}. "
                 "Earlier ones are intact. Make room, and run the same command."
             ) from error
-
-    def _record_and_prune(self, step: int) -> None:
-        """Points run.json at the new checkpoint, and only then deletes those that it no longer names."""
-        folder, manifest, steering = self.context.folder, self.context.manifest, self.evaluation.steering
-        manifest.record_checkpoint(step, steering.best_step, steering.best_figures, steering.stopped_early)
-        folder.write_manifest(manifest)
-        newest = folder.checkpoints.steps()[-self.context.config.train.keep_last :]
-        folder.checkpoints.keep_only({*newest, steering.best_step})

@@ -3,14 +3,11 @@
 import math
 import signal
 import time
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
 from expframe.config.schema import Config
-from expframe.core.errors import UserError
-from expframe.core.process import StopRequests, handling_signals
-from expframe.runs.folder import RunFolder
-from expframe.runs.manifest import Manifest
+from expframe.core import StopRequests, UserError
+from expframe.runs import Manifest, RunFolder
 
 _POLL_SECONDS = 0.2
 
@@ -37,9 +34,6 @@ class StopSignals:
     _last_handled: int | None = None
     _next_poll: float = 0.0
 
-    def handling(self) -> AbstractContextManager[None]:
-        return handling_signals(self.requests.signals, self._handle)
-
     def poll(self) -> bool:
         """Whether a stop has been asked for, by a signal or by the stop file."""
         if self.requests.stop_file and self.received is None and time.monotonic() >= self._next_poll:
@@ -48,7 +42,7 @@ class StopSignals:
                 self.received = signal.SIGINT
         return self.received is not None
 
-    def _handle(self, number: int) -> None:
+    def handle(self, number: int) -> None:
         if self._last_handled == number == signal.SIGINT:
             raise KeyboardInterrupt
         self.received = self._last_handled = number

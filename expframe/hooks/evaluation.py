@@ -6,8 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from expframe.config.schema import LOSS
-from expframe.core.console import format_metrics, say
-from expframe.core.tensorflow import v1
+from expframe.core import format_metrics, say, v1
 from expframe.hooks.context import TrainingContext
 from expframe.hooks.logging import LoggingHook
 from expframe.hooks.start import StartHook

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from expframe.config.schema import LOSS
-from expframe.core import console
-from expframe.core.tensorflow import tf, v1
+from expframe.core import console, tf, v1
 from expframe.files.outputs import write_text
 from expframe.hooks.context import TrainingContext
 from expframe.hooks.start import StartHook

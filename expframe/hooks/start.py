@@ -5,14 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from expframe.core.console import say, warn
-from expframe.core.errors import UserError
-from expframe.core.tensorflow import tf, v1
-from expframe.graph.builder import Model
-from expframe.graph.checkpoints import DamagedCheckpoint, Saver
-from expframe.graph.variables import Variable, fill_all
+from expframe.core import UserError, say, tf, v1, warn
+from expframe.graph import DamagedCheckpoint, Model, Saver, Variable, fill_all
 from expframe.hooks.context import TrainingContext
-from expframe.runs.folder import RunFolder
+from expframe.runs import RunFolder
 from expframe.sources.base import Blocks
 
 

@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 
 from expframe.config.schema import LOSS, DecodeConfig
-from expframe.contract.wires import Loss, Prediction
-from expframe.core.errors import UserError, listing, naming_key
-from expframe.core.tensorflow import v1
+from expframe.contract import Loss, Prediction
+from expframe.core import UserError, listing, naming_key, v1
 from expframe.data.batches import BatchEncoder, by_length
 from expframe.data.columns import Examples
 from expframe.data.fields import FieldBatch
-from expframe.graph.builder import Model
-from expframe.graph.session import explaining_bad_data
+from expframe.graph import Model, explaining_bad_data
 
 Ranked = list[tuple[Any, float | None]]
 """One example's answers, best first, each with its score if the head gives any."""
@@ -26,18 +24,15 @@ class Predictor:
     """Adds a model's prediction path to the graph, and runs it in any session, such as that of a training run."""
 
     def __init__(self, model: Model, decode: DecodeConfig) -> None:
-        self._model = model
-        self._batch_size = decode.batch_size
+        self._model, self._batch_size = model, decode.batch_size
         self._losses: dict[str, Loss] = model.evaluation.of_kind(Loss)
         self.heads = Heads(model, decode)
         self._n_best = {head: prediction.n_best() for head, prediction in self.heads.predictions.items()}
         self._fields = {head: model.answer_field(head) for head in self._n_best}
         if self.predicts or model.config.head:
             self.heads.choose()  # A missing or wrong `head` is refused now, and not after training.
-        self._metric_heads = {
-            name: self.heads.choose(metric.head, f"metrics.{name}.head")
-            for name, metric in model.config.metrics.items()
-        }
+        metrics = model.config.metrics
+        self._metric_heads = {name: self.heads.choose(metrics[name].head, f"metrics.{name}.head") for name in metrics}
 
     @property
     def predicts(self) -> bool:

@@ -1,16 +1,24 @@
-"""Prediction from a file or a pipe of any length, to lines of tab-separated text in the order of the inputs."""
+"""Prediction from a file, a pipe or a terminal, to lines of tab-separated text in the order of the inputs."""
 
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from typing import Any
+from itertools import chain, islice
+from typing import Any, BinaryIO, cast
 
+from expframe.config.data import DataConfig
 from expframe.config.schema import Config, DecodeConfig
-from expframe.core.console import progress
-from expframe.data.fields import format_value
+from expframe.core import UserError, listing, progress
+from expframe.data.fields import declare_fields, format_value
+from expframe.data.readers.base import PREDICTION_SPLIT, ReadRequest
+from expframe.data.reading import read_files, read_records, read_stream
+from expframe.files.inputs import check_exists
 from expframe.files.outputs import open_output
-from expframe.inference.inputs import read_inputs
+from expframe.files.pipes import PacedStream
+from expframe.files.text import decode_lines
 from expframe.inference.predictor import Ranked
 from expframe.inference.trained import TrainedModel
-from expframe.runs.folder import RunFolder
+from expframe.runs import RunFolder
 
 # Enough for sorting by length to pay, and few enough for input of any size to stream.
 _BATCHES_PER_CHUNK = 32
@@ -52,3 +60,29 @@ def _format_answers(number: int, ranked: Ranked, decode: DecodeConfig) -> str:
     start = f"{number}\t" if decode.n_best > 1 else ""
     rows = ((score, answer) if decode.scores else (answer,) for answer, score in ranked)
     return "".join(start + "\t".join(map(format_value, row)) + "\n" for row in rows)
+
+
+def read_inputs(data: DataConfig, run: RunFolder, location: str | None, idle: Callable[[], None]) -> Iterator[Any]:
+    """A file like the training data, with or without its answers; or bare lines, where a model has one input.
+
+    `idle` is called before each read that would wait, so that the examples so far can be answered.
+    """
+    fields, has_one_input = declare_fields(data), len(data.inputs) == 1
+    if location is None and sys.stdin.isatty():
+        if not has_one_input:
+            raise UserError(f"this model takes the fields {listing(data.inputs)}. Name a file of them in input=FILE.")
+        # Telling a file's format takes many lines, and someone who types wants an answer to each.
+        return decode_lines(cast(BinaryIO, PacedStream(sys.stdin.buffer, idle)), "standard input", data.encoding)
+    labels = [name for name, field in fields.items() if field.config.answer and field.holds_classes and field.is_scalar]
+    classes = {label for name in labels for label in run.load_token_field(name).vocabulary.tokens}
+    request = ReadRequest(data, PREDICTION_SPLIT, data.inputs, classes=classes, on_idle=idle)
+    if location is None:
+        return read_stream(request, sys.stdin.buffer, "standard input")
+    check_exists(location, models=False)
+    # A user's reader is not asked for what bare lines can give.
+    if data.reader and (not has_one_input or fields[data.inputs[0]].holds_many_numbers):
+        records = read_records(data, PREDICTION_SPLIT, {"path": location}, data.inputs)
+    else:
+        records = read_files(request, {"path": location})
+    # The first record is read now, so that an unreadable file is refused before the model is loaded.
+    return chain(list(islice(records, 1)), records)

@@ -1,23 +1,24 @@
-"""Loads a run's model, with the weights that the key `checkpoint` chooses. Nothing here writes to the run."""
+"""Loads a run's model, or one of its tables, with the weights that `checkpoint` chooses. It writes nothing."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
+import numpy as np
+
 from expframe.config.model import NEVER
 from expframe.config.schema import Average, CheckpointChoice, Config
-from expframe.core.console import warn
-from expframe.core.errors import UserError, listing
-from expframe.core.tensorflow import tf, v1
+from expframe.contract import zeros
+from expframe.core import UserError, listing, suggest, tf, v1, warn
 from expframe.data.columns import Examples
 from expframe.data.reading import collect
-from expframe.graph.builder import Model
-from expframe.graph.checkpoints import Saver
-from expframe.graph.session import session_config
-from expframe.graph.variables import Variable
+from expframe.graph import CPU, Model, Saver, Variable, session_config, shard_count
 from expframe.inference.predictor import Predictor, Ranked
-from expframe.runs.folder import RunFolder
+from expframe.runs import RunFolder
+from expframe.sources.base import VariableSpec
+from expframe.sources.checkpoint_reader import CheckpointReader
 from expframe.sources.resources import StoredResources
+from expframe.vectors import Vectors
 
 _ATTEMPTS = 20
 
@@ -64,10 +65,10 @@ def restore_model(model: Model, folder: RunFolder) -> tuple[v1.Session, list[int
     """A session of the default graph with the weights that `checkpoint` chooses, and the steps that they are from."""
     saver = Saver(model.variables.values())
     changing = [variable for variable in model.variables.values() if model.thaw_step(variable) != NEVER]
-    return read_chosen(folder, model.config.checkpoint, lambda steps: open_session(saver, changing, folder, steps))
+    return read_chosen(folder, model.config.checkpoint, lambda steps: _open_session(saver, changing, folder, steps))
 
 
-def open_session(saver: Saver, averaged: Iterable[Variable], folder: RunFolder, steps: list[int]) -> v1.Session:
+def _open_session(saver: Saver, averaged: Iterable[Variable], folder: RunFolder, steps: list[int]) -> v1.Session:
     """A session with the weights of the last of `steps`, except that `averaged` hold their mean over all of them."""
     # A new session for each attempt, because a restore over values that are there already holds both in memory.
     session = v1.Session(config=session_config())
@@ -130,3 +131,28 @@ def _choose_steps(folder: RunFolder, choice: CheckpointChoice, present: list[int
             f"checkpoint: {which} is missing from {folder}. {available} Name one, as in checkpoint={present[-1]}."
         )
     return [step]
+
+
+def read_vectors(folder: RunFolder, component: str, choice: CheckpointChoice) -> tuple[Vectors, list[int]]:
+    """A table and the steps that it is from, without building the model. Rows that have no words are numbered."""
+    variables = folder.manifest().variables
+    tables = [name.removesuffix("/table") for name in variables if name.endswith("/table")]
+    if component not in tables:
+        raise UserError(f"component: {folder} has no table in a component {component}. {suggest(component, tables)}")
+    matrix, steps = read_chosen(folder, choice, lambda steps: _read_table(folder, component, steps))
+    matrix = np.require(matrix, np.float32, "W")
+    if not (field := variables[f"{component}/table"]["rows"]):
+        return Vectors([str(row) for row in range(len(matrix))], matrix), steps
+    rows = folder.load_token_field(field).rows_by_word()
+    return Vectors(list(rows), matrix[list(rows.values())]), steps
+
+
+def _read_table(folder: RunFolder, component: str, steps: list[int]) -> np.ndarray:
+    name, newest = f"{component}/table", CheckpointReader(str(folder.checkpoints.prefix(steps[-1])))
+    if len(steps) == 1:
+        return newest.read(name)
+    spec = VariableSpec(component, "table", tuple(newest.shapes[name]), newest.dtypes[name], is_table=True)
+    with tf.Graph().as_default():
+        table = Variable(spec, zeros, [CPU] * shard_count(spec))
+        with _open_session(Saver([table]), [table], folder, steps) as session:
+            return table.read(session)

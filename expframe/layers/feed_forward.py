@@ -2,9 +2,8 @@
 
 from typing import Literal
 
-from expframe.contract import Features, Scope
-from expframe.contract.initializers import zeros
-from expframe.core.tensorflow import Tensor, tf
+from expframe.contract import Features, Scope, zeros
+from expframe.core import Tensor, tf
 
 PoolKind = Literal["mean", "max", "sum", "first", "last"]
 

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from expframe.contract import Scope
-from expframe.core.tensorflow import Tensor, tf
+from expframe.core import Tensor, tf
 
 FunctionWithGradient = Callable[..., tuple[Any, Callable[..., Any]]]
 """Returns its result, and a function from the gradients of that result to the gradients of its arguments."""

@@ -4,9 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
-from expframe.contract import Features, Scope
-from expframe.contract.initializers import ones, zeros
-from expframe.core.tensorflow import Tensor, tf
+from expframe.contract import Features, Scope, ones, zeros
+from expframe.core import Tensor, tf
 from expframe.layers.feed_forward import matmul
 from expframe.layers.gradients import MatMul, scan, with_gradient_in_training
 

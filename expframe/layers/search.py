@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from expframe.config.schema import DecodeConfig
 from expframe.contract import Prediction
-from expframe.core.tensorflow import Tensor, tf
+from expframe.core import Tensor, tf
 from expframe.data.vocabulary import Vocabulary
 
 _IMPOSSIBLE = -1e30

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from expframe.contract import Features, Loss, Scope, Table
-from expframe.contract.initializers import zeros
-from expframe.core.tensorflow import Tensor, tf
+from expframe.contract import Features, Loss, Scope, Table, zeros
+from expframe.core import Tensor, tf
 from expframe.data.vocabulary import Vocabulary
 from expframe.layers.feed_forward import matmul
 from expframe.layers.gradients import with_gradient

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from expframe.config.structure import Count, Fraction
-from expframe.contract import Component, Features, Scope
-from expframe.contract.initializers import ones, zeros
-from expframe.core.tensorflow import Tensor, tf
+from expframe.contract import Component, Features, Scope, ones, zeros
+from expframe.core import Tensor, tf
 from expframe.layers.feed_forward import matmul
 from expframe.layers.gradients import with_gradient_in_training
 
@@ -48,9 +47,7 @@ class TransformerBlocks:
     """Builds pre-norm residual blocks. Each method takes the `name` that prefixes its variables."""
 
     def __init__(self, settings: TransformerSettings, scope: Scope) -> None:
-        self._settings = settings
-        self._scope = scope
-        self._units = settings.units
+        self._settings, self._scope, self._units = settings, scope, settings.units
         self._variables: dict[str, Tensor] = {}
 
     def input_layer(self, x: Tensor, first_position: Tensor = 0) -> Tensor:

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from expframe.runs.job import Job
+from expframe.runs import Job
 
 
 def execute(job: Job) -> Any:

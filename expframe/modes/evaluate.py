@@ -2,13 +2,12 @@
 
 import json
 
-from expframe.core.console import format_metrics, say
-from expframe.core.errors import UserError
+from expframe.core import UserError, format_metrics, say
 from expframe.data.corpus import Corpus
 from expframe.data.reading import read_split
 from expframe.files.outputs import open_output
 from expframe.inference.trained import TrainedModel, describe_steps
-from expframe.runs.job import Job
+from expframe.runs import Job
 
 
 def run(job: Job) -> dict[str, float]:

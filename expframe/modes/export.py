@@ -2,12 +2,10 @@
 
 from pathlib import Path
 
-from expframe.core.console import say
-from expframe.core.errors import UserError
-from expframe.inference.export import export_saved_model
-from expframe.inference.tables import read_vectors
-from expframe.inference.trained import describe_steps
-from expframe.runs.job import Job
+from expframe.core import UserError, say
+from expframe.inference.saved_model import export_saved_model
+from expframe.inference.trained import describe_steps, read_vectors
+from expframe.runs import Job
 
 
 def run(job: Job) -> None:

@@ -1,14 +1,12 @@
 """mode=inspect: says what a vector file, a model or a run holds."""
 
 from expframe.config.schema import Config
-from expframe.core.console import say
-from expframe.core.errors import UserError
+from expframe.core import UserError, say
 from expframe.files.locations import is_local
 from expframe.graft.model_files import is_model
-from expframe.runs import inspection as run_inspection
-from expframe.runs.folder import RunFolder
-from expframe.runs.job import Job
-from expframe.vectors import inspection as vector_inspection
+from expframe.runs import Job, RunFolder
+from expframe.runs.inspection import describe as describe_run
+from expframe.vectors.inspection import describe as describe_vectors
 
 
 def run(job: Job) -> None:
@@ -21,14 +19,12 @@ def run(job: Job) -> None:
 def _describe(location: str, config: Config) -> str:
     is_run = is_local(location) and RunFolder(location).is_run
     if not is_run and not is_model(location):
-        return vector_inspection.describe(
-            location, word=config.word, encoding=config.data.encoding, word_list=config.word_list
-        )
+        return describe_vectors(location, word=config.word, encoding=config.data.encoding, word_list=config.word_list)
     if config.word is not None or config.word_list:
         raise UserError(f"`word` and `word_list` are for vectors, and {location} is a {'run' if is_run else 'model'}.")
     if is_run:
-        return run_inspection.describe(RunFolder(location))
+        return describe_run(RunFolder(location))
     # Imported only now, because it loads TensorFlow.
-    from expframe.graft import inspection as model_inspection
+    from expframe.graft.inspection import describe as describe_model
 
-    return model_inspection.describe(location)
+    return describe_model(location)

@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 
-from expframe.runs.job import Job
+from expframe.runs import Job
 from expframe.training.summary import print_plan
 from expframe.training.trainer import Trainer
 

@@ -3,19 +3,18 @@
 import os
 from pathlib import Path
 
-from expframe.core.errors import UserError
+from expframe.config.overrides import key_of
+from expframe.core import UserError
 from expframe.report.output import FORMATS, write_report
-from expframe.runs.job import Job
+from expframe.runs import Job
 
 _KEYS = ("mode", "input", "output", "config_dir")
 
 
 def run(job: Job) -> None:
     config = job.raw_config
-    if others := [
-        override.key for override in job.overrides if override.key not in _KEYS and not override.configures_hydra
-    ]:
-        raise UserError(f"{others[0]} has no effect on mode=report, which takes input=FOLDER and output=FILE.")
+    for key in map(key_of, job.arguments(without=_KEYS)):
+        raise UserError(f"{key} has no effect on mode=report, which takes input=FOLDER and output=FILE.")
     if not config.input:
         raise UserError("mode=report needs input=FOLDER: a run, or a folder with runs in it, such as outputs.")
     if not os.path.isdir(folder := Path(config.input).expanduser()):  # noqa: PTH112 (Path.is_dir can raise)

@@ -1,8 +1,8 @@
 """mode=train: trains a run in this process, or plays this process's part in a cluster."""
 
 from expframe.config.cluster import Cluster, ClusterConfig
-from expframe.core.console import warn
-from expframe.runs.job import Job
+from expframe.core import warn
+from expframe.runs import Job
 from expframe.training.cluster import local
 
 
@@ -18,6 +18,6 @@ def run(job: Job) -> None:
         if config != ClusterConfig():
             warn("`cluster` has no effect without workers or servers.")
         return train(job)
-    if cluster.this_process == cluster.chief:
+    if cluster.me == cluster.chief:
         return runtime.lead(job, cluster, train)
     return runtime.serve(cluster, config.timeout)

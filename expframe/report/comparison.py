@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from expframe.config.identity import DATA_LOCATIONS, NEUTRAL_KEYS
 from expframe.config.structure import TARGET
 from expframe.config.tree import Tree, lookup, within
-from expframe.core.errors import UserError
+from expframe.core import UserError
 from expframe.report.ranking import SEED, rank, score_names, setting_names
 from expframe.report.stored import StoredRun, class_name, find_runs
 
@@ -92,12 +92,12 @@ def _varying(nodes: Sequence[Tree], parent: Key, ignored: Sequence[str]) -> Iter
         key, values = (*parent, name), _values(nodes, (name,))
         if within(".".join(key), ignored):
             continue
-        kinds = _group_by(values, lambda value: (_json(value.get(TARGET)),) if _is_tree(value) else _json(value))
+        kinds = _group_by(values, lambda node: (_json(node.get(TARGET)),) if isinstance(node, dict) else _json(node))
         if len(kinds) > 1:
             yield key
         # A class is shown by its name, and its settings are compared among the runs that have it.
         for kind in kinds:
-            if _is_tree(kind[0]) and (len(kinds) == 1 or TARGET in kind[0]):
+            if isinstance(kind[0], dict) and (len(kinds) == 1 or TARGET in kind[0]):
                 yield from _varying(kind, key, ignored)
 
 
@@ -105,14 +105,14 @@ def _values(nodes: Sequence[Tree], key: Key) -> list[Any]:
     """Each node's value at `key`. If one has it switched off, so have those that lack it: they predate the key."""
     values: list[Any] = list(nodes)
     for name in key:
-        present = [node[name] for node in values if _is_tree(node) and name in node]
+        present = [node[name] for node in values if isinstance(node, dict) and name in node]
         off = next((value for value in present if value is None or value is False or value == {}), _ABSENT)
-        values = [node.get(name, off) if _is_tree(node) else _ABSENT for node in values]
+        values = [node.get(name, off) if isinstance(node, dict) else _ABSENT for node in values]
     return values
 
 
 def _abbreviated(value: Any) -> Any:
-    if not _is_tree(value):
+    if not isinstance(value, dict):
         return value
     if TARGET in value:
         return class_name(value[TARGET])
@@ -144,10 +144,6 @@ def _classes(run: StoredRun) -> list[tuple[str, str]]:
 
 def _experiment(run: StoredRun) -> str:
     return str(run.config["name"])
-
-
-def _is_tree(value: Any) -> bool:
-    return isinstance(value, dict)
 
 
 def _json(value: Any) -> str:

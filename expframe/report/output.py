@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from expframe.core.console import say, warn
+from expframe.core import say, warn
 from expframe.files.outputs import open_output
 from expframe.report.comparison import Comparison
 from expframe.report.page import to_html

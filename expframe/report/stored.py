@@ -18,12 +18,10 @@ from typing import Any
 from expframe.config.model import FreezeConfig
 from expframe.config.schema import Config
 from expframe.config.structure import TARGET, structure, unstructure
-from expframe.config.tree import Tree
-from expframe.core.errors import UserError
+from expframe.config.tree import Tree, merged
+from expframe.core import UserError
 from expframe.report.ranking import Entry
-from expframe.runs.folder import CONFIG, MANIFEST, TRACEBACK, RunFolder
-from expframe.runs.locking import ASIDE_SUFFIX
-from expframe.runs.manifest import Manifest
+from expframe.runs import ASIDE_SUFFIX, CONFIG, MANIFEST, TRACEBACK, Manifest, RunFolder
 
 _ASIDE = re.compile(rf".+{re.escape(ASIDE_SUFFIX)}(-\d+)?")
 # Means and chart axes would overflow on larger numbers.
@@ -133,7 +131,8 @@ def _read_files(run: StoredRun, folder: RunFolder, manifest: Manifest) -> None:
         stored = _normalised(folder.config())
         if not stored["model"] or not all(isinstance(component, dict) for component in stored["model"].values()):
             raise ValueError("it has no model")
-        config = _with_defaults(stored, _normalised(unstructure(Config())))
+        # Keys that a later release added must not show as differences between runs.
+        config = merged(_normalised(unstructure(Config())), stored)
         run.config, run.monitor = config, f"dev.{config['train']['monitor']}"
         with _recording_problems(run, folder, "the model's description"):
             run.components = _components(config["model"], manifest)
@@ -150,14 +149,6 @@ def _recording_problems(run: StoredRun, folder: RunFolder, what: str) -> Iterato
         run.problems.append(f"{what} cannot be read: {error.strerror}.")
     except Exception as error:  # Any value in a damaged file may be of any type.
         run.problems.append(f"{what} is damaged ({type(error).__name__}: {error}).")
-
-
-def _with_defaults(stored: Tree, defaults: Mapping[str, Any]) -> Tree:
-    """Fills in keys that a later release added, so that they do not show as differences between runs."""
-    for key, default in defaults.items():
-        if isinstance(stored.setdefault(key, default), dict) and isinstance(default, dict):
-            _with_defaults(stored[key], default)
-    return stored
 
 
 def _normalised(config: Tree) -> Tree:

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,7 +14,7 @@ from omegaconf import OmegaConf
 from expframe.config.data import DataConfig, FieldConfig
 from expframe.config.structure import structure
 from expframe.config.tree import Tree, lookup
-from expframe.core.errors import UserError, listing
+from expframe.core import UserError, listing
 from expframe.data.fields import Field, TokenField, build_fields, declare_field
 from expframe.files.outputs import TEMPORARY_SUFFIX, sync, write_text
 from expframe.runs.checkpoints import CheckpointFolder
@@ -68,7 +68,7 @@ class RunFolder:
         return Manifest.read(self.path / MANIFEST)
 
     def write_manifest(self, manifest: Manifest) -> None:
-        manifest.write(self.path / MANIFEST)
+        write_text(self.path / MANIFEST, json.dumps(asdict(manifest), indent=2, ensure_ascii=False) + "\n")
 
     def config(self) -> Tree:
         path = self.path / CONFIG

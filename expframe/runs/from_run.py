@@ -6,7 +6,7 @@ from typing import Any
 from expframe.config.model import RunPart
 from expframe.config.structure import TARGET, structure, unstructure
 from expframe.config.tree import Tree, lookup
-from expframe.core.errors import UserError, naming_key, suggest
+from expframe.core import UserError, naming_key, suggest
 from expframe.data.fields import FIELD_KINDS
 from expframe.runs.folder import RunFolder
 
@@ -18,10 +18,7 @@ _NOT_TAKEN = {
 
 
 def with_parts_of_runs(tree: Tree, own: RunFolder | None) -> Tree:
-    """The tree with those settings filled in, wherever it does not give its own.
-
-    A run that has begun takes them from its own stored config, because the other run may be gone.
-    """
+    """Fills in the settings. A run that has begun has them in its `own` stored config, as the other may be gone."""
     tree, stored = deepcopy(tree), own.config() if own and own.has_trained else {}
     for section, not_taken in _NOT_TAKEN.items():
         nodes = lookup(tree, section)

@@ -6,6 +6,7 @@ from typing import Any
 import yaml
 
 from expframe.config.structure import TARGET
+from expframe.core import format_metrics
 from expframe.runs.folder import RunFolder
 from expframe.runs.manifest import Manifest
 
@@ -27,7 +28,7 @@ def _describe_progress(run: RunFolder, manifest: Manifest) -> Iterator[tuple[str
     if fork := manifest.forked_from:
         yield "fork of", f"{fork['path']}, step {fork['step']:,}"
     for split, metrics in manifest.metrics.items():
-        yield split, "  ".join(f"{name} {value:.4g}" for name, value in metrics.items() if value is not None)
+        yield split, format_metrics({name: value for name, value in metrics.items() if value is not None})
 
 
 def _describe_component(name: str, settings: Mapping[str, Any], manifest: Manifest) -> Iterator[str]:

@@ -1,8 +1,8 @@
-"""Resolves a command's arguments to a job: its config and its run folder."""
+"""Resolves a command's arguments to a job: its checked config and its run folder."""
 
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -11,17 +11,16 @@ from expframe.config.compose import compose, config_files
 from expframe.config.data import SPLITS
 from expframe.config.files import EXPERIMENT
 from expframe.config.identity import COMMAND_KEYS, DATA_LOCATIONS, NEUTRAL_KEYS, differences, slug
-from expframe.config.overrides import Override, parse
+from expframe.config.overrides import Override, key_of, parse
 from expframe.config.schema import Config
 from expframe.config.structure import structure, unstructure
 from expframe.config.tree import Tree, flatten, put, within
-from expframe.core.errors import UserError, listing
-from expframe.core.process import StopRequests
-from expframe.files import locations
-from expframe.files.locations import is_local
+from expframe.core import StopRequests, UserError, choose, listing
+from expframe.data.fields import declare_fields, token_fields
+from expframe.data.readers import format_names
+from expframe.files.locations import is_local, parse_location
 from expframe.runs.folder import CONFIG, RunFolder
 from expframe.runs.from_run import with_parts_of_runs
-from expframe.runs.validation import validate
 
 # What a command that only reads a run, such as mode=predict, may set to other values than the run has stored.
 _FREE_AFTER_TRAINING = (
@@ -46,7 +45,7 @@ class Job:
     raw_config: Config
     """With demo inputs still named `demo:`."""
     folder: RunFolder
-    stops: StopRequests = field(default_factory=StopRequests)
+    stops: StopRequests = StopRequests()  # noqa: RUF009 (it is frozen)
 
     @cached_property
     def config(self) -> Config:
@@ -61,21 +60,16 @@ class Job:
             data = replace(data, root=str(Path(data.root).expanduser().absolute()))
         elif not data.root:
             data = replace(data, train=data.files("train"), dev=data.files("dev"), test=data.files("test"))
-        return {
-            key: value
-            for key, value in unstructure(replace(self.raw_config, data=data)).items()
-            if key not in COMMAND_KEYS
-        }
+        tree = unstructure(replace(self.raw_config, data=data))
+        return {key: value for key, value in tree.items() if key not in COMMAND_KEYS}
+
+    def arguments(self, without: Sequence[str] = ()) -> list[str]:
+        """The overrides as they were typed, except for Hydra's own and those of some keys."""
+        return [given.text for given in self.overrides if given.key not in without and not given.configures_hydra]
 
     def command(self, *extra: str, without: Sequence[str] = ()) -> str:
         """This job as a shell command, with some overrides added or left out."""
-        dropped = {*without, *(override.key for override in parse(extra))}
-        kept = [
-            override.text
-            for override in self.overrides
-            if override.key not in dropped and not override.configures_hydra
-        ]
-        return command(*kept, *extra)
+        return command(*self.arguments([*without, *map(key_of, extra)]), *extra)
 
 
 def command(*arguments: str) -> str:
@@ -142,9 +136,8 @@ def _reading_job(overrides: Sequence[Override], folder: RunFolder, applied: Sequ
     stored = stored_config(folder)
     job = Job(overrides, validate(_compose(applied, stored), applied), folder)
     if changed := differences(stored, job.stored, _FREE_AFTER_TRAINING):
-        raise UserError(
-            f"{folder} is trained, and mode={job.raw_config.mode} cannot change that:\n  " + "\n  ".join(changed)
-        )
+        reason = f"{folder} is trained, and mode={job.raw_config.mode} cannot change that:"
+        raise UserError("\n  ".join([reason, *changed]))
     return job
 
 
@@ -155,6 +148,43 @@ def _compose(overrides: Sequence[Override], stored: Tree | None) -> Tree:
         # A path on the command line is relative to the working folder, and not to the run's stored data.root.
         for key, value in given.items():
             is_split_file = within(key, [f"data.{split}.*" for split in SPLITS]) and isinstance(value, str)
-            if is_split_file and is_local(value) and locations.parse(value).path.exists():
+            if is_split_file and is_local(value) and parse_location(value).path.exists():
                 put(tree, key, str(Path(value).expanduser().absolute()))
     return tree
+
+
+def validate(tree: Tree, overrides: Sequence[Override]) -> Config:
+    """The config of a composed tree, after the checks that need the registries or the command's own words."""
+    config = structure(Config, tree)
+    choose(dict.fromkeys(["auto", *format_names()]), config.data.format, "data.format")
+    fields = declare_fields(config.data)
+    for field in fields.values():
+        field.check(fields)
+    if config.train.batch_tokens and not any(field.is_sequence for field in token_fields(fields).values()):
+        raise UserError("train.batch_tokens needs a text field. Use train.batch_size.")
+    reject_ineffective_overrides(overrides, config)
+    return config
+
+
+def reject_ineffective_overrides(overrides: Sequence[Override], config: Config) -> None:
+    """Refuses a typed setting that the rest of the config leaves without effect. A sweep over it would give copies."""
+    typed = flatten({override.key: override.value for override in overrides})
+    paths = [path for split in SPLITS for path in getattr(config.data, split).values() if is_local(path)]
+    if typed.get("data.root") and all(Path(path).is_absolute() for path in paths):
+        raise UserError("data.root would have no effect, as no path in data.train, data.dev or data.test is relative.")
+    for key, stronger, value in _overridden_keys(config):
+        # Allowed if the overriding key was also given.
+        if value and typed.get(key) is not None and stronger not in typed:
+            raise UserError(f"{key} would have no effect, as {stronger} is {value}. Leave it out, or change that too.")
+
+
+def _overridden_keys(config: Config) -> Iterator[tuple[str, str, object]]:
+    """Each key that another can override, that other key, and its value, which is true if it does."""
+    yield "train.batch_size", "train.batch_tokens", config.train.batch_tokens
+    for field in token_fields(declare_fields(config.data)).values():
+        key, vocab = field.key, field.config.vocab
+        for setting in field.tokenizer.ignored_settings:
+            yield f"{key}.vocab.{setting}", f"{key}.tokenizer", field.config.tokenizer
+        for setting in ("min_count", "max_size"):
+            yield f"{key}.vocab.{setting}", f"{key}.vocab.same_as", vocab.same_as
+            yield f"{key}.vocab.{setting}", f"{key}.vocab.path", vocab.path

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from expframe.core.errors import UserError
+from expframe.core import UserError
 from expframe.runs.checkpoints import unused_path
 
 LOCK_FILES = (".lock", ".lock.holder")

@@ -5,16 +5,14 @@ import os
 import platform
 import subprocess
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal
 
-from expframe.core.errors import UserError
-from expframe.core.process import cores
+from expframe.core import UserError, cores
 from expframe.data.fields import Field
-from expframe.files.outputs import write_text
 
 FORMAT = 1
 
@@ -57,17 +55,12 @@ class Manifest:
     def read(cls, path: Path) -> "Manifest":
         try:
             content = json.loads(path.read_bytes())
-            newer = content["format"] > FORMAT
+            newer = (number := content["format"]) > FORMAT
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(f"{path} is damaged, or is not expframe's: {error}.") from error
         if newer:
-            raise UserError(
-                f"{path} has format {content['format']}, and this expframe reads up to {FORMAT}. Upgrade expframe."
-            )
+            raise UserError(f"{path} has format {number}, and this expframe reads up to {FORMAT}. Upgrade expframe.")
         return cls(**{name: content[name] for name in cls.__dataclass_fields__ if name in content})
-
-    def write(self, path: Path) -> None:
-        write_text(path, json.dumps(asdict(self), indent=2, ensure_ascii=False) + "\n")
 
     def record_status(self, status: Status) -> None:
         self._set(status=status)

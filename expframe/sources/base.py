@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from expframe.config.model import ComponentConfig, InitConfig
+from expframe.core import UserError, format_shape
 from expframe.data.corpus import Corpus
 from expframe.data.vocabulary import Vocabulary
 
@@ -47,6 +48,9 @@ class VariableSpec:
         rows = max(1, _VALUES_IN_A_BLOCK // max(1, math.prod(self.shape[1:])))
         return (range(start, min(start + rows, self.shape[0])) for start in range(0, self.shape[0], rows))
 
+    def shape_error(self, key: str, source: str, shape: Sequence[int]) -> UserError:
+        return UserError(f"{key}: {self.name} is {format_shape(self.shape)}, and {source} is {format_shape(shape)}.")
+
     def random(self, seed: int) -> np.random.Generator:
         """A stream that depends on the seed and this variable's name, and on nothing else in the model."""
         return np.random.default_rng([seed, int.from_bytes(hashlib.sha256(self.name.encode()).digest()[:8], "big")])
@@ -54,10 +58,9 @@ class VariableSpec:
 
 @dataclass(frozen=True)
 class WeightAssignment:
-    """The variables of one component that a source will fill. No weight is read until the session asks for it."""
+    """The variables of one component that a source will fill, by name. No weight is read until it is asked for."""
 
     weights: Mapping[str, Callable[[], Blocks]]
-    """By variable name."""
     record: dict[str, Any]
     """For run.json. Its `summary` is shown to the user."""
     missing: Mapping[str, str] = field(default_factory=dict)

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from expframe.core.errors import UserError, listing
-from expframe.core.tensorflow import tf, v1
+from expframe.core import UserError, listing, tf, v1
 from expframe.files.inputs import locate
 
 _SUFFIX = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
@@ -29,9 +28,7 @@ class CheckpointReader:
         except read_errors() as error:
             raise UserError(f"{self.prefix} cannot be read as a TensorFlow checkpoint: {error}") from error
         self.shapes: dict[str, list[int]] = dict(sorted(self._reader.get_variable_to_shape_map().items()))
-        self.dtypes: dict[str, str] = {
-            name: dtype.name for name, dtype in self._reader.get_variable_to_dtype_map().items()
-        }
+        self.dtypes = {name: dtype.name for name, dtype in self._reader.get_variable_to_dtype_map().items()}
 
     def read(self, name: str) -> np.ndarray:
         try:
@@ -49,17 +46,13 @@ class CheckpointReader:
 
     def _file_pattern(self) -> str:
         """What TensorFlow's reader must be given, for either format."""
-        if Path(f"{self.prefix}.index").is_file():
-            folder, name = _split(self.prefix)
+        missing, (folder, name) = f"the weights of {self.prefix} are missing", _split(self.prefix)
+        if (folder / f"{name}.index").is_file():
             if not any(file.name.startswith(f"{name}.data-") for file in folder.iterdir()):
-                raise UserError(
-                    f"the weights of {self.prefix} are missing: there is no {name}.data-* beside its index."
-                )
+                raise UserError(f"{missing}: there is no {name}.data-* beside its index.")
             return self.prefix
         if not (files := _v1_files(self.prefix)):
-            raise UserError(
-                f"the weights of {self.prefix} are missing: there is no .index and no data beside its graph."
-            )
+            raise UserError(f"{missing}: there is no .index and no data beside its graph.")
         return str(files[0]) if len(files) == 1 else f"{self.prefix}-?????-of-?????"
 
 

@@ -3,36 +3,23 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 from expframe.config.model import RunPart
 from expframe.config.schema import Config
-from expframe.core.errors import UserError, naming_key
+from expframe.core import UserError, naming_key
 from expframe.data.corpus import Corpus
 from expframe.data.fields import Field, TokenField, build_fields
 from expframe.data.vocabulary import Vocabulary
 from expframe.files.inputs import check_exists
 from expframe.files.outputs import copy_folder
 from expframe.files.text import read_word_list
-from expframe.runs.folder import RunFolder
+from expframe.runs import RunFolder
 from expframe.sources import sources_of
 from expframe.sources.base import Blocks, VariableSpec
 
 WriteFiles = Callable[[Path], Mapping[str, Any]]
 """Fills a component's folder, and returns what run.json should say of its source."""
-
-
-class BuildResources(Protocol):
-    """Answers the builder's questions about pretrained parts, so that it need not know whether this is a first run."""
-
-    folder: Path
-    """Holds a folder for each component that stores files."""
-
-    def shape(self, component: str, variable: str, vocabulary: Vocabulary | None) -> Sequence[int] | None:
-        """The shape that a table's source gives it."""
-
-    def stored(self, component: str, write: WriteFiles) -> Path:
-        """A component's folder, which `write` fills if this is the first run."""
 
 
 class StoredResources:
@@ -68,9 +55,11 @@ class FirstRunResources:
         }
 
     def shape(self, component: str, variable: str, vocabulary: Vocabulary | None) -> Sequence[int] | None:
+        """The shape that a table's source gives it."""
         return next(filter(None, (source.shape(variable, vocabulary) for source in self._sources[component])), None)
 
     def stored(self, component: str, write: WriteFiles) -> Path:
+        """The folder in which a component keeps its own files, which `write` fills."""
         folder = self.folder / component
         if not folder.exists() and (from_run := self._config.model[component].from_run):
             # What the other run was made from may be gone.
@@ -108,6 +97,10 @@ class FirstRunResources:
         for name, message in missing.items():
             if name not in self.weights:
                 raise UserError(message)
+
+
+BuildResources = FirstRunResources | StoredResources
+"""Answers the builder's questions about pretrained parts, so that it need not know whether this is a first run."""
 
 
 def check_sources_exist(config: Config) -> None:

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from expframe.core.console import format_shape
-from expframe.core.errors import UserError
+from expframe.core import UserError
 from expframe.data.tokenizers import respell
 from expframe.data.vocabulary import first_rows
 from expframe.sources.base import Blocks, VariableSpec
@@ -29,12 +28,9 @@ def align_rows(
 ) -> np.ndarray:
     """The source's row for each of a variable's. `words` are those of the source's rows, where they are known."""
     vocabulary, count = spec.vocabulary, shape[0] if shape else None
-    mismatch = UserError(f"{key}: {spec.name} is {format_shape(spec.shape)}, and {source} is {format_shape(shape)}.")
-    if count is None or tuple(shape[1:]) != spec.shape[1:]:
-        raise mismatch
+    if count is None or tuple(shape[1:]) != spec.shape[1:] or (vocabulary is None and count != spec.shape[0]):
+        raise spec.shape_error(key, source, shape)
     if vocabulary is None:
-        if count != spec.shape[0]:
-            raise mismatch
         return np.arange(count)
     if words is not None:
         if len(words) != count:

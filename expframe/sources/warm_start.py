@@ -7,12 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from expframe.config.model import ComponentConfig, RunPart
-from expframe.core.console import format_shape
-from expframe.core.errors import UserError, listing, naming_key
+from expframe.core import UserError, format_shape, listing, naming_key
 from expframe.data.corpus import Corpus
 from expframe.data.vocabulary import Vocabulary
 from expframe.files.text import read_word_list
-from expframe.runs.folder import RunFolder
+from expframe.runs import RunFolder
 from expframe.sources.base import Blocks, VariableSpec, WeightAssignment, WeightSource
 from expframe.sources.checkpoint_reader import CheckpointReader
 from expframe.sources.rows import MISSING, align_rows, gather_rows
@@ -40,10 +39,8 @@ class WarmStart(WeightSource):
             scope = name if self._names_in(f"{name}/") else ""
         self._scope = f"{scope.rstrip('/')}/".lstrip("/")
         if not self._names_in(self._scope) and not part:
-            scopes = dict.fromkeys(stored.partition("/")[0] for stored in self._names_in("") if "/" in stored)
-            raise UserError(
-                f"{self.key}: nothing in {self._location} lies in scope {scope}. It has: {listing(scopes)}."
-            )
+            scopes = listing(dict.fromkeys(stored.partition("/")[0] for stored in self._names_in("") if "/" in stored))
+            raise UserError(f"{self.key}: nothing in {self._location} lies in scope {scope}. It has: {scopes}.")
 
     @classmethod
     def recognise(cls, component: ComponentConfig) -> bool:
@@ -103,9 +100,7 @@ class WarmStart(WeightSource):
         shape, source = self._checkpoint.shapes[theirs], f"{theirs} in {self._location}"
         if spec.vocabulary is None and not spec.is_table:
             if tuple(shape) != spec.shape:
-                raise UserError(
-                    f"{self.key}: {spec.name} is {format_shape(spec.shape)}, and {source} is {format_shape(shape)}."
-                )
+                raise spec.shape_error(self.key, source, shape)
             return lambda: iter([self._checkpoint.read(theirs)])
         rows = align_rows(spec, shape, self._row_words(theirs, spec), self.key, source)
         if new := int(np.sum(rows == MISSING)):

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from expframe.config.model import ComponentConfig, InitConfig
-from expframe.core.errors import UserError
+from expframe.core import UserError
 from expframe.data.corpus import Corpus
 from expframe.data.fields import declare_fields, token_fields
 from expframe.data.vocabulary import Vocabulary, first_rows
@@ -60,8 +60,7 @@ class WordVectors(WeightSource):
         return replace(vocabulary, tokens=[*vocabulary.tokens, *compress(tokens, is_new.tolist())])
 
     def shape(self, local_name: str, vocabulary: Vocabulary | None) -> Sequence[int]:
-        store = self._store(vocabulary)
-        return store.count, store.width
+        return self._store(vocabulary).shape
 
     def supply(self, variables: list[VariableSpec]) -> WeightAssignment:
         tables = [variable for variable in variables if variable.is_table]
@@ -78,7 +77,7 @@ class WordVectors(WeightSource):
             return WeightAssignment({}, {})
         record: dict[str, Any] = {"kind": "vectors", "path": self._location, "checksum": store.checksum}
         if store.bare or vocabulary is None:
-            rows = align_rows(table, (store.count, store.width), None, self.key, self._location)
+            rows = align_rows(table, store.shape, None, self.key, self._location)
             record["summary"] = f"from {name}: {store.count:,} rows, by position"
         else:
             rows, record["coverage"] = self._match(vocabulary, store)
@@ -105,9 +104,8 @@ class WordVectors(WeightSource):
         folded = _match_loosely(rows, words, store.words, lowercase=True)
         composed = sum(word in store.composed for word in set(words) - set(vocabulary.specials.values()))
         rows = np.r_[rows, self._added_rows]
-        coverage = _measure_coverage(
-            vocabulary, rows != MISSING, vocabulary.token_counts(self.corpus.counts(vocabulary.name))
-        )
+        counts = vocabulary.token_counts(self.corpus.counts(vocabulary.name))
+        coverage = _measure_coverage(vocabulary, rows != MISSING, counts)
         if not coverage["found"]:
             raise UserError(
                 f"{self.key}: {self._location} has none of the {coverage['words']:,} words of field {vocabulary.name}, "

@@ -21,12 +21,10 @@ from expframe.config.hydra_adapter import has_grid_sweeper, job_arguments
 from expframe.config.identity import COMMAND_KEYS, DATA_LOCATIONS, differences
 from expframe.config.overrides import Override, key_of
 from expframe.config.schema import Config
-from expframe.core.console import say, warn
-from expframe.core.errors import Interrupted, UserError
-from expframe.core.process import StopRequests, cores, handling_signals
+from expframe.core import Interrupted, StopRequests, UserError, cores, handling_signals, say, warn
 from expframe.data.reading import read_split
 from expframe.modes import execute
-from expframe.runs.job import Job, resolve, stored_config
+from expframe.runs import Job, resolve, stored_config
 from expframe.sweep.status import SweepStatus, sweep_folder
 
 _QUIET = ("hydra/job_logging=none", "hydra/hydra_logging=none", "hydra.output_subdir=null", "hydra.job.chdir=false")

@@ -11,11 +11,9 @@ from pathlib import Path
 
 from expframe.config.cluster import Cluster
 from expframe.config.overrides import assignment, expand, is_sweep, key_of, parse
-from expframe.core.console import say, warn
-from expframe.core.errors import Interrupted, UserError
-from expframe.core.process import StopRequests, handling_signals
+from expframe.core import Interrupted, StopRequests, UserError, handling_signals, say, warn
 from expframe.report.ranking import Entry, rank, text_table
-from expframe.runs.job import Job, command, resolve
+from expframe.runs import Job, command, resolve
 from expframe.sweep.launcher import Launcher, Task, free_memory, is_finished
 from expframe.sweep.status import JobRecord, SweepStatus
 

@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from expframe.config.schema import Config
-from expframe.core.errors import UserError
+from expframe.core import UserError
 from expframe.files.outputs import write_text
 
 

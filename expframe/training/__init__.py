@@ -1,4 +1,1 @@
-"""Trains a run: decides how it starts, builds its graph and hooks, and runs the loop, alone or on a cluster.
-
-Begin with `trainer`, and then `loop`.
-"""
+"""Trains a run, alone or on a cluster. Begin with `trainer`, which builds the graph and the hooks, and then `loop`."""

@@ -4,12 +4,9 @@ import posixpath
 
 from expframe.config.identity import DATA_LOCATIONS, NEUTRAL_KEYS, differences
 from expframe.config.overrides import assignment
-from expframe.core.console import warn
-from expframe.core.errors import UserError
+from expframe.core import UserError, warn
 from expframe.data.corpus import Corpus
-from expframe.runs.folder import RunFolder
-from expframe.runs.job import Job, stored_config
-from expframe.runs.manifest import Manifest, numerical_environment
+from expframe.runs import Job, Manifest, RunFolder, numerical_environment, stored_config
 
 
 def require_same_config(job: Job) -> None:

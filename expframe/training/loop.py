@@ -1,5 +1,6 @@
 """The training loop, with its inputs and the strategies that compute a step in one process."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -7,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from expframe.core.tensorflow import Tensor, tf, v1
+from expframe.core import Tensor, handling_signals, tf, v1
 from expframe.data.batches import BatchEncoder, Order
-from expframe.graph.builder import Model
-from expframe.graph.optimizer import TrainStep
+from expframe.graph import Model, TrainStep
 from expframe.hooks.context import TrainingContext
 from expframe.hooks.evaluation import EvaluationHook
 from expframe.hooks.start import StartHook
@@ -43,7 +43,7 @@ class TrainingLoop(v1.train.SessionRunHook):
                     feed |= strategy.precompute(progress.step, batch)
                     progress.learning_rate = feed[inputs.train_step.rate]
                     session.run(strategy.train_op, feed)
-                    if self.context.signals.poll() and not strategy.steps_in_flight:
+                    if self.context.signals.poll() and not strategy.in_flight:
                         break
                 # If a hook stopped the loop with steps in flight, the last checkpoint must still count them.
                 for results in strategy.finish():
@@ -55,7 +55,7 @@ class TrainingLoop(v1.train.SessionRunHook):
     def after_create_session(self, session: v1.Session, coord: Any) -> None:
         self.context.progress.step = self.start.step
         # Until now there was nothing to save, so a signal had its usual effect.
-        self.cleanup.enter_context(self.context.signals.handling())
+        self.cleanup.enter_context(handling_signals(self.context.signals.requests.signals, self.context.signals.handle))
         self.strategy.start(session, self.cleanup)
 
     def before_run(self, run_context: Any) -> v1.train.SessionRunArgs:
@@ -105,6 +105,7 @@ class StepStrategy:
         self.inputs = inputs
         self.train_op = inputs.train_step.op
         self.results = [inputs.train_step.loss, inputs.train_step.count, inputs.train_step.norm]
+        self.in_flight = deque[Any]()  # Steps that have begun, and that the loop has not yet counted.
 
     def start(self, session: v1.Session, cleanup: ExitStack) -> None:
         """Called once the variables are filled, with a session whose runs call no hooks."""
@@ -113,11 +114,6 @@ class StepStrategy:
     def precompute(self, step: int, batch: np.ndarray) -> Feed:
         """Does the work that precedes the loop's run, and returns what to add to its feed."""
         return {}
-
-    @property
-    def steps_in_flight(self) -> int:
-        """Steps that have begun, and that the loop has not yet counted."""
-        return 0
 
     def finish(self) -> list[Sequence[float]]:
         """Waits for the steps in flight, and returns the `results` of each."""

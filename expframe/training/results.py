@@ -6,15 +6,13 @@ import numpy as np
 
 from expframe.config.compose import is_demo
 from expframe.config.tree import flatten
-from expframe.core.console import format_metrics, say, warn
-from expframe.core.errors import UserError
+from expframe.core import UserError, format_metrics, say, warn
 from expframe.data.columns import Examples
 from expframe.data.fields import format_value
 from expframe.hooks.context import TrainingContext
 from expframe.hooks.logging import LoggingHook
 from expframe.inference.trained import TrainedModel
-from expframe.runs.job import Job
-from expframe.runs.manifest import Manifest
+from expframe.runs import Job, Manifest
 
 _LONGEST_SAMPLE = 200
 

@@ -8,17 +8,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from expframe.config.identity import identifying_overrides
-from expframe.core.errors import UserError
+from expframe.core import UserError
 from expframe.data.corpus import Corpus
 from expframe.data.fields import Field
 from expframe.data.reading import check_files
-from expframe.graph.builder import Model
-from expframe.graph.checkpoints import Saver
-from expframe.graph.optimizer import TrainStep
+from expframe.graph import Model, Saver, TrainStep
 from expframe.hooks.start import Fork, Loader, initialise, restore
-from expframe.runs.folder import RunFolder
-from expframe.runs.job import Job
-from expframe.runs.manifest import Manifest
+from expframe.runs import Job, Manifest, RunFolder
 from expframe.sources import resources
 from expframe.training import compatibility
 
@@ -68,12 +64,9 @@ def _plan_fork(job: Job, parent: RunFolder) -> StartPlan:
         raise UserError(f"fork_from: the checkpoints of {parent} are missing.")
     corpus = Corpus.read(job.config.data)
     fields = parent.load_fields(job.config.data)
-    manifest = Manifest(
-        overrides=identifying_overrides(job.overrides),
-        data=corpus.digests(),
-        sources=parent.manifest().sources,
-        forked_from={"path": str(parent.path.absolute()), "step": steps[-1]},
-    )
+    origin = {"path": str(parent.path.absolute()), "step": steps[-1]}
+    manifest = Manifest(overrides=identifying_overrides(job.overrides), data=corpus.digests(), forked_from=origin)
+    manifest.record_sources(parent.manifest().sources)
 
     def loader(model: Model, train_step: TrainStep, saver: Saver) -> Loader:
         return Fork(saver, train_step.state, parent.checkpoints.prefix(steps[-1]), steps[-1])

@@ -7,18 +7,11 @@ from typing import Any
 
 from expframe.config.identity import differences
 from expframe.config.model import NEVER
-from expframe.contract.wires import Features, Table
-from expframe.core.console import format_bytes, format_shape, say, warn
-from expframe.core.errors import UserError
-from expframe.graph.builder import Model
-from expframe.graph.checkpoints import stored_once
-from expframe.graph.optimizer import TrainStep
-from expframe.graph.variables import Variable
+from expframe.contract import Features, Table
+from expframe.core import UserError, format_bytes, format_shape, say, warn
+from expframe.graph import Model, TrainStep, Variable, stored_once
 from expframe.hooks.context import TrainingContext
-from expframe.runs.folder import MANIFEST, RunFolder
-from expframe.runs.job import Job
-from expframe.runs.locking import ASIDE_SUFFIX
-from expframe.runs.manifest import Manifest
+from expframe.runs import ASIDE_SUFFIX, MANIFEST, Job, Manifest, RunFolder
 from expframe.training.start import StartPlan
 
 

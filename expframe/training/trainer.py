@@ -5,16 +5,11 @@ from functools import partial
 
 from expframe.config.cluster import Cluster
 from expframe.config.schema import DecodeConfig
-from expframe.core.console import say, warn
-from expframe.core.errors import Interrupted, UserError, explaining_full_disk
-from expframe.core.tensorflow import tf, v1
+from expframe.core import Interrupted, UserError, explaining_full_disk, say, tf, v1, warn
 from expframe.data.batches import BatchEncoder, training_order
 from expframe.data.reading import read_split
 from expframe.files.outputs import copy_folder
-from expframe.graph.builder import Model
-from expframe.graph.checkpoints import Saver
-from expframe.graph.optimizer import TrainStep
-from expframe.graph.session import explaining_bad_data, session_config
+from expframe.graph import Model, Saver, TrainStep, explaining_bad_data, session_config
 from expframe.graph.wiring import wiring
 from expframe.hooks import TrainingView
 from expframe.hooks.checkpoint import CheckpointHook
@@ -23,8 +18,7 @@ from expframe.hooks.evaluation import EvaluationHook
 from expframe.hooks.logging import LoggingHook, ProfilerHook
 from expframe.hooks.start import StartHook
 from expframe.inference.predictor import Predictor
-from expframe.runs.job import Job
-from expframe.runs.locking import locked, move_aside
+from expframe.runs import Job, locked, move_aside
 from expframe.training import results, summary
 from expframe.training.cluster import runtime
 from expframe.training.cluster.workers import AsyncSteps, SyncSteps
@@ -57,15 +51,12 @@ class Trainer:
     def __init__(self, job: Job, cleanup: ExitStack, cluster: Cluster | None = None) -> None:
         config = job.config
         wiring(config)  # Refuses a miswired model before any data is read.
-        self._job = job
-        self._cleanup = cleanup
-        self._cluster = cluster
+        self._job, self._cleanup, self._cluster = job, cleanup, cluster
         self.plan = plan = plan_start(job, cleanup)
         self._test = read_split(config.data, "test") if config.data.test else None
         self._order = training_order(plan.corpus.train, plan.fields, config.train, config.seed)
-        self.context = TrainingContext(
-            config, job.folder, plan.manifest, self._order.steps_per_epoch, StopSignals(job.stops)
-        )
+        signals = StopSignals(job.stops)
+        self.context = TrainingContext(config, job.folder, plan.manifest, self._order.steps_per_epoch, signals)
         with tf.Graph().as_default() as self._graph:
             v1.set_random_seed(config.seed)
             servers = [server.device for server in cluster.servers] if cluster else []

@@ -7,10 +7,9 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
-from expframe.core.console import format_bytes
-from expframe.core.errors import UserError, listing
+from expframe.core import UserError, format_bytes, listing
 from expframe.files.inputs import locate
-from expframe.files.locations import parse
+from expframe.files.locations import parse_location
 from expframe.vectors.formats import fasttext
 from expframe.vectors.matrix import row_chunks
 from expframe.vectors.selection import Selection
@@ -32,7 +31,7 @@ def describe(location: str, *, word: str | None = None, encoding: str = "utf-8",
     store = open_quietly(location, Selection(None, None, False), encoding, word_list)
     summary = store.summary
     size = f"{store.total:,} vectors x {store.width:,}, {format_bytes(4 * store.total * store.width)} as float32"
-    if not parse(location).model and (path := locate(location)).is_file():
+    if not parse_location(location).model and (path := locate(location)).is_file():
         size += f"; the file has {format_bytes(path.stat().st_size)}"
     facts = [
         ("format", summary.format),

@@ -15,7 +15,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from expframe.core.errors import UserError
+from expframe.core import UserError
 from expframe.files.npy import read_header
 
 # Beyond these sizes a file is taken to be damaged. Even within them, never allocate from the sizes a header claims.
@@ -58,7 +58,7 @@ class Layout:
 
 
 def row_chunks(count: int, width: int) -> Iterator[NDArray[np.intp]]:
-    """The row numbers below `count`, in row_chunks of a few megabytes of values."""
+    """The row numbers below `count`, in chunks of a few megabytes of values."""
     step = max(1, _CHUNK_VALUES // width)
     for start in range(0, count, step):
         yield np.arange(start, min(count, start + step))
@@ -76,9 +76,7 @@ class Matrix:
     """A stored matrix whose rows are read on demand, as float32, and checked to be finite unless it is `trusted`."""
 
     def __init__(self, location: str, file: BinaryIO, layout: Layout, *, trusted: bool = False) -> None:
-        self.layout = layout
-        self._location = location
-        self._trusted = trusted
+        self.layout, self._location, self._trusted = layout, location, trusted
         # Held open, so that deleting the file does no harm to a table that is half filled.
         self._file = os.fdopen(os.dup(file.fileno()), "rb")
         self._lock = threading.Lock()

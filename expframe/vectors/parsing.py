@@ -15,11 +15,10 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from expframe.core.console import ProgressCallback, progress
-from expframe.core.errors import UserError, explaining_unreadable
+from expframe.core import ProgressCallback, UserError, explaining_unreadable, progress
 from expframe.files.cache import Origin, cache_root, cached
 from expframe.files.inputs import Content, locate, open_content
-from expframe.files.locations import display_name, parse
+from expframe.files.locations import display_name, parse_location
 from expframe.files.npy import is_npy
 from expframe.files.text import WordDecoder
 from expframe.vectors.formats import fasttext, reader_for
@@ -42,7 +41,7 @@ def parse_cached(location: str, selection: Selection | None, encoding: str) -> t
     """The selected rows, their words, and the file's summary. The arguments are those of `read`."""
     path = locate(location)
     origin = Origin(location, (str(path.resolve()),), lambda: _fingerprint(location, path))
-    key = _VERSION, encoding, parse(location).member, selection and selection.key()
+    key = _VERSION, encoding, parse_location(location).member, selection and selection.key()
     return cached("vectors", origin, key, partial(_write_entry, location, selection, encoding), _read_entry)
 
 

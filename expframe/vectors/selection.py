@@ -10,7 +10,7 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
-from expframe.core.errors import UserError
+from expframe.core import UserError
 from expframe.files.text import WordDecoder
 from expframe.vectors.formats.base import RecordBlock, RecordReader, Records, Sink
 
@@ -35,8 +35,6 @@ class Selection:
             raise UserError(f"words must be a collection of words, such as [{words!r}], not one string.")
         if invalid := [word for word in (() if words is None else words) if not isinstance(word, str)]:
             raise UserError(f"words must be strings, and {invalid[0]!r} is not.")
-        if first is not None and first < 0:
-            raise UserError(f"The number of vectors to take from the start of a file cannot be negative: {first}.")
         self.is_everything = words is None and first is None
         self._first = int(first or 0)
         self._fold_case = fold_case and words is not None
@@ -93,9 +91,7 @@ class RecordFilter:
 
     def __init__(self, reader: RecordReader, selection: Selection, decoder: WordDecoder) -> None:
         self.total = 0
-        self._reader = reader
-        self._selection = selection
-        self._decoder = decoder
+        self._reader, self._selection, self._decoder = reader, selection, decoder
         self._seen: set[str] = set()
         self._repeats = 0
         self._first_repeat = ""

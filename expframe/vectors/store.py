@@ -9,10 +9,9 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from expframe.core.console import warn
-from expframe.core.errors import UserError, explaining_unreadable
+from expframe.core import UserError, explaining_unreadable, warn
 from expframe.files.inputs import locate
-from expframe.files.locations import parse
+from expframe.files.locations import parse_location
 from expframe.files.npy import is_npy
 from expframe.files.text import canonical_encoding, read_word_list
 from expframe.vectors.formats import huggingface
@@ -30,17 +29,12 @@ class VectorStore:
     rows are kept, of the file's `total`. `checksum` identifies its decompressed content, as "algorithm:hex".
     """
 
-    def __init__(
-        self, matrix: Matrix, words: list[str], summary: Summary, rows: NDArray[np.int64] | None = None
-    ) -> None:
-        self.words = words
-        self.summary = summary
-        self.width = summary.width
-        self.total = summary.total
-        self.checksum = summary.checksum
-        self.bare = summary.bare
+    def __init__(self, matrix: Matrix, words: list[str], summary: Summary, rows: np.ndarray | None = None) -> None:
+        self.words, self.summary = words, summary
+        self.width, self.total, self.checksum, self.bare = summary.width, summary.total, summary.checksum, summary.bare
         self.composed = frozenset(words[len(words) - summary.composed :])
         self.count = summary.total if summary.bare else len(words)
+        self.shape = self.count, self.width
         self._matrix = matrix
         # Each word's row in the matrix, if the matrix also holds rows that were not selected.
         self._rows = rows
@@ -79,7 +73,7 @@ def open_vectors(
 def open_quietly(location: str, selection: Selection, encoding: str, word_list: str | None) -> VectorStore:
     """As `open_vectors`, but leaves the warnings in the store's summary."""
     encoding = canonical_encoding(encoding)
-    path = None if parse(location).model else locate(location)
+    path = None if parse_location(location).model else locate(location)
     start = _first_bytes(location, path)
     if path is None or path.is_dir() or huggingface.is_safetensors(start):
         if word_list is not None:
@@ -88,7 +82,7 @@ def open_quietly(location: str, selection: Selection, encoding: str, word_list: 
         summary = Summary(huggingface.FORMAT, matrix.layout.width, len(words), matrix.checksum(words), [])
         return _select(matrix, words, summary, selection)
 
-    if is_npy(start) and parse(location).member is None:
+    if is_npy(start) and parse_location(location).member is None:
         with path.open("rb") as file:
             matrix = open_npy(location, file)
         words, summary = [], npy_summary(matrix)

@@ -18,14 +18,14 @@ def test_the_config_and_tf_config_describe_the_same_cluster_and_name_no_other_ru
     configured = cluster(*ADDRESSES, "cluster.role=worker", "cluster.index=1")
     jobs = {"chief": ["a:1"], "worker": ["b:1", "b:2"], "ps": ["c:1"]}
     monkeypatch.setenv("TF_CONFIG", json.dumps({"cluster": jobs, "task": {"type": "worker", "index": 1}}))
-    assert (cluster(), configured.this_process.address) == (configured, "b:2")
+    assert (cluster(), configured.me.address) == (configured, "b:2")
     job = resolve(["+experiment=seq2seq_w2v", *ADDRESSES])
     assert (job.folder.path.name, "cluster" in job.stored) == ("default", False)
 
 
 def test_without_a_chief_the_first_worker_acts_as_chief(monkeypatch):
     monkeypatch.setenv("TF_CONFIG", '{"cluster": {"worker": ["b:1", "b:2"]}, "task": {"type": "worker", "index": 0}}')
-    assert [cluster().chief] == [cluster().this_process] == cluster().servers == cluster().workers[:1]
+    assert [cluster().chief] == [cluster().me] == cluster().servers == cluster().workers[:1]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from expframe.core.errors import UserError
 from expframe.files.cache import cache_root
 from expframe.files.inputs import check_exists, locate
-from expframe.files.locations import Location, display_name, is_local, parse
+from expframe.files.locations import Location, display_name, is_local, parse_location
 
 HEX = hashlib.sha256(b"text").hexdigest()
 
@@ -22,7 +22,7 @@ HEX = hashlib.sha256(b"text").hexdigest()
     ],
 )
 def test_a_fragment_is_taken_apart(location, parts):
-    assert parse(location) == Location(*parts)
+    assert parse_location(location) == Location(*parts)
 
 
 def test_an_existing_file_wins_over_a_fragment():

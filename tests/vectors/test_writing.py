@@ -1,4 +1,3 @@
-import io
 from pathlib import Path
 
 import numpy as np
@@ -6,7 +5,6 @@ import pytest
 
 from expframe.core.errors import UserError
 from expframe.vectors import Vectors, load
-from expframe.vectors.writing import write_word2vec
 
 text_and_binary = pytest.mark.parametrize("binary", [False, True], ids=["text", "binary"])
 
@@ -30,10 +28,16 @@ def test_every_kind_of_float_reads_back_bit_for_bit(binary, width):
     assert (vectors.words, vectors.matrix.tobytes()) == (words, matrix.tobytes())
 
 
-def test_blocks_of_any_float_type_make_one_short_file():
-    file, blocks = io.BytesIO(), [np.array([[0.1, -2]]), np.zeros((0, 2)), np.array([[0.5, 3]], np.float16)]
-    write_word2vec(file, ["oak", "elm"], iter(blocks), 2, binary=False)
-    assert file.getvalue() == b"2 2\noak 0.1 -2.0\nelm 0.5 3.0\n"
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_any_float_type_makes_a_short_file(dtype):
+    Vectors(["oak", "elm"], np.array([[0.25, -2], [0.5, 3]], dtype)).save("out")
+    assert Path("out").read_bytes() == b"2 2\noak 0.25 -2.0\nelm 0.5 3.0\n"
+
+
+def test_words_stay_with_their_rows_from_one_chunk_to_the_next(monkeypatch):
+    monkeypatch.setattr("expframe.vectors.matrix._CHUNK_VALUES", 2)
+    Vectors(list("abcde"), np.arange(5.0)[:, None]).save("out")
+    assert Path("out").read_text() == "5 1\na 0.0\nb 1.0\nc 2.0\nd 3.0\ne 4.0\n"
 
 
 @text_and_binary
@@ -49,9 +53,3 @@ def test_what_cannot_be_saved_leaves_the_old_file(words, complaint):
     with pytest.raises(UserError, match=complaint):
         Vectors(words, np.full((1, 2), np.nan, np.float32)).save("out")
     assert Path("out").read_text() == "old"
-
-
-@pytest.mark.parametrize("shape", [(1, 2), (3, 2), (2, 3)])
-def test_blocks_must_fit_the_words(shape):
-    with pytest.raises(ValueError, match="2 words"):
-        write_word2vec(io.BytesIO(), ["oak", "elm"], [np.ones(shape)], 2, binary=True)

@@ -1,20 +1,15 @@
-"""A field is one named part of an example, and its kind says what it holds.
-
-To add a kind, subclass `Field`, or one of the kinds, in a file of its own and list it below.
-"""
+"""Fields are the named parts of an example. To add a kind, subclass `Field` in a file of its own and list it below."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from expframe.config.data import DataConfig, FieldConfig
-from expframe.core.errors import choose
+from expframe.core import choose
 from expframe.data.fields.arrays import ArrayField, NumberField
 from expframe.data.fields.base import Batch, Field, FieldBatch, format_value
 from expframe.data.fields.classes import LabelField, TagsField
 from expframe.data.fields.tokens import TextField, TokenField
 from expframe.data.vocabulary import Vocabulary
-
-__all__ = ["FIELD_KINDS", "Batch", "Field", "FieldBatch", "TokenField", "format_value"]
 
 FIELD_KINDS: dict[str, type[Field]] = {
     "text": TextField,

@@ -8,8 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from expframe.core.errors import UserError, suggest
-from expframe.core.tensorflow import Tensor, tf, with_assertion
+from expframe.core import Tensor, UserError, suggest, tf, with_assertion
 from expframe.data.columns import ArrayColumn, Column, ColumnBuilder, Examples, InvalidRow, blocks
 from expframe.data.fields.base import Encode, Field, FieldBatch, short_repr
 from expframe.data.vocabulary import LookupTables

@@ -9,8 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from expframe.config.data import FieldConfig, VocabConfig
-from expframe.core.errors import UserError, choose
-from expframe.core.tensorflow import Tensor
+from expframe.core import Tensor, UserError, choose
 from expframe.data.columns import ColumnBuilder, Examples
 from expframe.data.tokenizers import TOKENIZERS
 from expframe.data.vocabulary import LookupTables, Vocabulary

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from expframe.core.tensorflow import Tensor
+from expframe.core import Tensor
 from expframe.data.columns import Examples
 from expframe.data.fields.base import FieldBatch, short_repr
 from expframe.data.fields.tokens import TokenField, without_padding

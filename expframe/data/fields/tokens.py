@@ -13,16 +13,14 @@ from typing import Any, cast
 
 import numpy as np
 
-from expframe.core.errors import UserError, choose, suggest
-from expframe.core.tensorflow import Tensor, tf
+from expframe.core import Tensor, UserError, choose, suggest, tf
 from expframe.data.columns import ColumnBuilder, Examples, IdColumn, TokenColumn
 from expframe.data.fields.base import Encode, Field, FieldBatch, short_repr
 from expframe.data.tokenizers import TOKENIZERS, Tokenizer
 from expframe.data.vocabulary import SPECIALS, LookupTables, Vocabulary
 from expframe.files.outputs import replacing
 
-MOST_TYPES = 3_000_000
-"""How many different tokens a field may have."""
+MAX_DISTINCT_TOKENS = 3_000_000
 
 _NOT_BUILT = Vocabulary("", [], {})
 
@@ -114,12 +112,10 @@ class TokenField(Field):
         tokens = path.read_bytes().decode().split("\n")[:-1]
         if len(tokens) != facts["size"]:
             raise UserError(f"{path} has {len(tokens):,} tokens, and the run was trained with {facts['size']:,}.")
-        vocabulary, model = (
-            Vocabulary(facts["owner"], tokens, facts["specials"], facts["listed"]),
-            path.with_suffix(".model"),
-        )
+        vocabulary = Vocabulary(facts["owner"], tokens, facts["specials"], facts["listed"])
         if not facts.get("subwords"):
             return vocabulary
+        model = path.with_suffix(".model")
         if not model.is_file() or hashlib.sha256(saved := model.read_bytes()).hexdigest() != facts["subwords"]:
             raise UserError(f"{model} is missing or damaged, and the run cannot read text without it.")
         return self.tokenizer.load(vocabulary, saved)
@@ -218,9 +214,9 @@ class _TokenColumnBuilder(ColumnBuilder):
             text.encode()  # Refuses half a surrogate pair, which JSON can spell and no vocabulary file could hold.
         self._ids.fromlist(list(map(self._types.__getitem__, self._split(text))))
         self._offsets.append(len(self._ids))
-        if len(self._types) > MOST_TYPES:
+        if len(self._types) > MAX_DISTINCT_TOKENS:
             raise ValueError(
-                f"has over {MOST_TYPES:,} different tokens, which is the limit. "
+                f"has over {MAX_DISTINCT_TOKENS:,} different tokens, which is the limit. "
                 "Check its column, or split its words into subwords first"
             )
 

@@ -3,7 +3,7 @@
 To add a format, subclass `FormatReader` or `ArrayReader` in a file of its own and list it below.
 """
 
-from expframe.core.errors import UserError, listing
+from expframe.core import UserError, listing
 from expframe.data.readers.arrays import NpyReader, NpzReader
 from expframe.data.readers.base import ArrayReader, FormatReader, InputFile
 from expframe.data.readers.json_lines import JsonLinesReader

@@ -5,10 +5,12 @@ import zipfile
 import zlib
 from typing import IO, cast
 
-from expframe.core.errors import UserError, listing, suggest
-from expframe.data.readers.base import ArrayReader, InputFile, StoredArray
+import numpy as np
+
+from expframe.core import UserError, listing, suggest
+from expframe.data.readers.base import ArrayReader, InputFile, StoredArrays
 from expframe.files.inputs import locate
-from expframe.files.locations import parse
+from expframe.files.locations import parse_location
 from expframe.files.npy import is_npy, read_array
 
 _SUFFIX = ".npy"
@@ -23,20 +25,20 @@ class NpyReader(ArrayReader):
     def describe(self) -> str:
         return "a NumPy array"
 
-    def arrays(self, file: InputFile) -> dict[str, StoredArray]:
+    def arrays(self, file: InputFile) -> StoredArrays:
         if len(file.fields) > 1:
             raise UserError(
                 f"{file.location} is one array, and the fields are {listing(file.fields)}. "
                 f"Save them together with numpy.savez{'' if file.predicting else ', or name a file for each'}."
             )
-        return {name: _load(file.stream, file.location) for name in file.fields}
+        return StoredArrays({name: _load(file.stream, file.location) for name in file.fields})
 
 
 class NpzReader(ArrayReader):
     """A zip of named arrays, among which each field's `column` chooses."""
 
     def recognise(self, file: InputFile) -> bool:
-        if parse(file.location).member is not None or not (path := locate(file.location)).is_file():
+        if parse_location(file.location).member is not None or not (path := locate(file.location)).is_file():
             return False
         try:
             with zipfile.ZipFile(path) as archive:
@@ -48,7 +50,7 @@ class NpzReader(ArrayReader):
     def describe(self) -> str:
         return "an archive of NumPy arrays"
 
-    def arrays(self, file: InputFile) -> dict[str, StoredArray]:
+    def arrays(self, file: InputFile) -> StoredArrays:
         try:
             with zipfile.ZipFile(locate(file.location)) as archive:
                 names = [name.removesuffix(_SUFFIX) for name in archive.namelist()]
@@ -59,7 +61,7 @@ class NpzReader(ArrayReader):
                         arrays[name] = _load(member, f"{file.location}, array {name}")
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
             raise UserError(f"{file.location} is damaged: {error}. Save or fetch it again.") from error
-        return {field: arrays[name] for field, name in chosen.items()}
+        return StoredArrays({field: arrays[name] for field, name in chosen.items()})
 
 
 def _choose_array(field: str, names: list[str], file: InputFile) -> str:
@@ -77,8 +79,8 @@ def _choose_array(field: str, names: list[str], file: InputFile) -> str:
     return names[index or 0]
 
 
-def _load(stream: IO[bytes], origin: str) -> StoredArray:
+def _load(stream: IO[bytes], origin: str) -> tuple[np.ndarray, str]:
     values = read_array(stream, origin)
     if not values.ndim:
         raise UserError(f"{origin} is a single value, where a row for each example is needed.")
-    return StoredArray(values, origin)
+    return values, origin

@@ -8,13 +8,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
-from typing import Any, BinaryIO, ClassVar, NamedTuple, Protocol, cast
+from typing import Any, BinaryIO, ClassVar, Protocol, cast
 
 import numpy as np
 
 from expframe.config.data import DataConfig, FieldConfig
-from expframe.core import console
-from expframe.core.errors import UserError, listing
+from expframe.core import UserError, console, listing
 from expframe.data.fields import declare_fields
 from expframe.files.inputs import open_input
 from expframe.files.pipes import PacedStream
@@ -82,11 +81,19 @@ class Record(dict[str, Any]):
         return f"{self.files[field]}, line {self.line:,}"
 
 
-class StoredArray(NamedTuple):
-    """An array with a row for each example, and what messages call it."""
+class StoredArrays(dict[str, tuple[np.ndarray, str]]):
+    """By field: an array with a row for each example, and what messages call it."""
 
-    values: np.ndarray
-    origin: str
+    def sizes(self) -> list[str]:
+        return [f"{origin} has {len(values):,} rows" for values, origin in self.values()]
+
+    def count_rows(self, split: str) -> int:
+        if len(counts := {len(values) for values, _ in self.values()}) > 1:
+            raise UserError(f"data.{split}: {' and '.join(self.sizes())}. They must match row for row.")
+        return max(counts, default=0)
+
+    def rows(self, split: str) -> Iterator[dict[str, Any]]:
+        return ({name: values[row] for name, (values, _) in self.items()} for row in range(self.count_rows(split)))
 
 
 class InputFile(ExitStack):
@@ -189,27 +196,11 @@ class ArrayReader(FormatReader):
     """Reads a binary format that stores each field whole, so that its column needs no copy."""
 
     @abstractmethod
-    def arrays(self, file: InputFile) -> dict[str, StoredArray]:
+    def arrays(self, file: InputFile) -> StoredArrays:
         """The array of each wanted field."""
 
     def records(self, file: InputFile) -> Iterator[Mapping[str, Any]]:
-        return rows_of(self.arrays(file), file.request.split)
-
-
-def rows_of(arrays: Mapping[str, StoredArray], split: str) -> Iterator[dict[str, Any]]:
-    for row in range(count_rows(arrays, split)):
-        yield {name: array.values[row] for name, array in arrays.items()}
-
-
-def count_rows(arrays: Mapping[str, StoredArray], split: str) -> int:
-    """The number of rows, on which the arrays must agree."""
-    if len(counts := {len(array.values) for array in arrays.values()}) > 1:
-        raise UserError(f"data.{split}: {' and '.join(describe_rows(arrays))}. They must match row for row.")
-    return max(counts, default=0)
-
-
-def describe_rows(arrays: Mapping[str, StoredArray]) -> list[str]:
-    return [f"{array.origin} has {len(array.values):,} rows" for array in arrays.values()]
+        return self.arrays(file).rows(file.request.split)
 
 
 def normalise_name(name: str) -> str:

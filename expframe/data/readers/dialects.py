@@ -63,10 +63,8 @@ class Dialect:
     def _split_quoted(self, text: str, ahead: deque[Line], rest: Iterator[Line]) -> list[str] | None:
         """The cells of a line that has quotes; or None, if those are to be taken as text."""
         cells, used = self._parse(text, ahead, rest)
-        needed = (
-            cells is not None and len(cells) == self.width and (used or text.count(self.separator) + 1 != self.width)
-        )
-        if cells is not None and (self.quoted or needed):
+        splits_badly = used or text.count(self.separator) + 1 != self.width
+        if cells is not None and (self.quoted or (splits_badly and len(cells) == self.width)):
             for _ in range(used):
                 ahead.popleft()
             return cells

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from expframe.config.tree import flatten
-from expframe.core.errors import suggest
+from expframe.core import suggest
 from expframe.data.readers.base import FormatReader, InputFile, Record
 
 _START_OF_JSON = re.compile(r'\s*(\[\s*)?(\{\s*(".*)?)?')

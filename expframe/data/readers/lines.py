@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from expframe.core.errors import UserError
+from expframe.core import UserError
 from expframe.data.fields import TokenField
 from expframe.data.readers.base import ENOUGH_LINES, FormatReader, InputFile, Record, normalise_name
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from expframe.core.errors import UserError, listing, suggest
+from expframe.core import UserError, listing, suggest
 from expframe.data.readers.base import ENOUGH_LINES, FormatReader, InputFile, Record, normalise_name
 from expframe.data.readers.dialects import SEPARATORS, Dialect, Row
 from expframe.data.readers.lines import is_number, label_and_text
@@ -190,15 +190,10 @@ def _count_filled(cells: list[str]) -> int:
 
 def _explain_bad_row(cells: list[str], width: int, dialect: Dialect) -> str:
     if not cells:
-        return (
-            'a quoted cell is not closed where it ends. Put quotes around the whole cell, and write "" for one in it.'
-        )
-    advice = (
-        "Put quotes around a cell that holds one"
-        if len(cells) > width
-        else "Complete the line, or delete it if it is a title or a comment"
-    )
-    return (
-        f"{len(cells)} {'column' if len(cells) == 1 else 'columns'} where the file has {width}, "
-        f"separated by {SEPARATORS[dialect.separator]}. {advice}."
-    )
+        advice = 'Put quotes around the whole cell, and write "" for one in it'
+        return f"a quoted cell is not closed where it ends. {advice}."
+    advice = "Complete the line, or delete it if it is a title or a comment"
+    if len(cells) > width:
+        advice = "Put quotes around a cell that holds one"
+    count = "1 column" if len(cells) == 1 else f"{len(cells)} columns"
+    return f"{count} where the file has {width}, separated by {SEPARATORS[dialect.separator]}. {advice}."

@@ -7,8 +7,6 @@ from expframe.data.tokenizers.punctuation import PunctuationTokenizer
 from expframe.data.tokenizers.sentencepiece import SentencePieceTokenizer
 from expframe.data.tokenizers.whitespace import CharacterTokenizer, WhitespaceTokenizer
 
-__all__ = ["TOKENIZERS", "Tokenizer", "respell"]
-
 TOKENIZERS: dict[str, type[Tokenizer]] = {
     "punctuation": PunctuationTokenizer,
     "whitespace": WhitespaceTokenizer,

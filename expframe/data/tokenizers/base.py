@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from expframe.config.data import FieldConfig
-from expframe.core.tensorflow import Tensor, tf
+from expframe.core import Tensor, tf
 from expframe.data.columns import IdColumn, TokenColumn
 from expframe.data.vocabulary import Vocabulary
 
@@ -49,9 +49,7 @@ class Tokenizer:
     def fit(self, name: str, counts: Mapping[str, int], specials: Mapping[str, str]) -> Vocabulary:
         """The vocabulary of field `name`: the special tokens, then the others from the commonest down."""
         settings, reserved = self.config.vocab, set(specials.values())
-        tokens = sorted(
-            token for token, count in counts.items() if count >= settings.min_count and token not in reserved
-        )
+        tokens = sorted(token for token in counts if counts[token] >= settings.min_count and token not in reserved)
         # Two stable sorts take a fraction of the time and memory of one by pairs.
         tokens = sorted(tokens, key=counts.__getitem__, reverse=True)[: settings.max_size]
         return Vocabulary(name, [*specials.values(), *tokens], specials)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import regex
 
-from expframe.core.tensorflow import Tensor, tf
+from expframe.core import Tensor, tf
 from expframe.data.tokenizers.whitespace import WhitespaceTokenizer, replace_all
 
 JOINER = "￭"

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from expframe.core.errors import UserError
+from expframe.core import UserError
 from expframe.data.columns import IdColumn, TokenColumn
 from expframe.data.tokenizers.base import Tokenizer
 from expframe.data.vocabulary import Vocabulary

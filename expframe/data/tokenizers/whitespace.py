@@ -5,7 +5,7 @@ No op brings text into Unicode's normal form C, so for a SavedModel that step is
 
 from collections.abc import Sequence
 
-from expframe.core.tensorflow import Tensor, tf, with_assertion
+from expframe.core import Tensor, tf, with_assertion
 from expframe.data.tokenizers.base import Tokenizer
 
 # What `str.split` splits at. RE2's \s is ASCII alone.

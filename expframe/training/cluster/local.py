@@ -10,11 +10,9 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
-from expframe.config.cluster import TF_CONFIG, Member
-from expframe.core.console import say, warn
-from expframe.core.errors import Interrupted, UserError
-from expframe.core.process import cores, handling_signals
-from expframe.runs.job import Job
+from expframe.config.cluster import TF_CONFIG, Cluster, Member
+from expframe.core import Interrupted, UserError, cores, handling_signals, say, warn
+from expframe.runs import Job
 
 _MOST_RESTARTS = 10
 # A process that stops on signal N exits with this status plus N.
@@ -33,17 +31,14 @@ def run(job: Job) -> None:
 
     def arguments() -> list[str]:
         # Once a restart has moved the old run aside, a chief that is started again must not move the new one too.
-        dropped = None if _run_inode(job) == old_run else "restart"
-        return [
-            override.text for override in job.overrides if not override.configures_hydra and override.key != dropped
-        ]
+        return job.arguments(without=[] if _run_inode(job) == old_run else ["restart"])
 
     assert isinstance(config.workers, int) and isinstance(config.servers, int)
     members = _members_on_free_ports({"chief": 1, "worker": config.workers, "ps": config.servers})
     warn("until this cluster ends, its ports are open on every network interface, and have no authentication.")
     chief, restarts, signals = members[0], 0, list[int]()
     with ExitStack() as stack:
-        processes = {member: _start(member, members, arguments(), stack) for member in members}
+        processes = {member: _start(Cluster(members, member), arguments(), stack) for member in members}
 
         def forward(number: int) -> None:
             signals.append(number)
@@ -58,7 +53,7 @@ def run(job: Job) -> None:
                     if (restarts := restarts + 1) > _MOST_RESTARTS:
                         raise UserError(f"{member} was killed, after {_MOST_RESTARTS} restarts. Is memory short?")
                     warn(f"{member} was killed by signal {-process.returncode}, and is started again.")
-                    processes[member] = _start(member, members, arguments(), stack)
+                    processes[member] = _start(Cluster(members, member), arguments(), stack)
             time.sleep(0.1)
     if signals or status > _SIGNALLED:
         raise Interrupted(signals[0] if signals else status - _SIGNALLED)
@@ -70,27 +65,23 @@ def _run_inode(job: Job) -> int | None:
     return job.folder.path.stat().st_ino if job.folder.has_trained else None
 
 
-def _members_on_free_ports(counts: dict[str, int]) -> list[Member]:
+def _members_on_free_ports(counts: dict[str, int]) -> tuple[Member, ...]:
     with ExitStack() as held:
-        return [
+        return tuple(
             Member(job, index, f"127.0.0.1:{port}")
             for job, count in counts.items()
             for index in range(count)
             for port in [held.enter_context(closing(socket.create_server(("127.0.0.1", 0)))).getsockname()[1]]
-        ]
+        )
 
 
-def _start(
-    member: Member, members: Sequence[Member], arguments: Sequence[str], stack: ExitStack
-) -> subprocess.Popen[bytes]:
-    jobs: dict[str, list[str]] = {}
-    for other in members:
-        jobs.setdefault(other.job, []).append(other.address)
+def _start(cluster: Cluster, arguments: Sequence[str], stack: ExitStack) -> subprocess.Popen[bytes]:
+    member = cluster.me
     settings = {
-        TF_CONFIG: json.dumps({"cluster": jobs, "task": {"type": member.job, "index": member.index}}),
+        TF_CONFIG: json.dumps({"cluster": cluster.jobs, "task": {"type": member.job, "index": member.index}}),
         "no_grpc_proxy": "127.0.0.1",
     }
-    threads = {"TF_NUM_INTRAOP_THREADS": str(max(1, cores() // len(jobs.get("worker", [member]))))}
+    threads = {"TF_NUM_INTRAOP_THREADS": str(max(1, cores() // len(cluster.workers)))}
     process = subprocess.Popen(
         [sys.executable, *(["-B"] if sys.dont_write_bytecode else []), "-c", _MEMBER_PROGRAM, *arguments],
         env=threads | dict(os.environ) | settings,

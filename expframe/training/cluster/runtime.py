@@ -10,11 +10,9 @@ from dataclasses import replace
 from functools import cache, partial
 
 from expframe.config.cluster import Cluster, Member
-from expframe.core.console import say, warn
-from expframe.core.errors import UserError, listing
-from expframe.core.tensorflow import Tensor, tf, v1
-from expframe.graph.session import connection_errors, session_config
-from expframe.runs.job import Job
+from expframe.core import Tensor, UserError, listing, say, tf, v1, warn
+from expframe.graph import connection_errors, session_config
+from expframe.runs import Job
 from expframe.training.loop import SessionLost
 
 POLL_SECONDS = 0.25
@@ -32,13 +30,9 @@ def _server(cluster: Cluster) -> Tensor:
     # By default a call to a dead process waits for ever, and nobody could take over its work.
     os.environ["GRPC_FAIL_FAST"] = "true"
     try:
-        return tf.distribute.Server(
-            cluster.jobs, cluster.this_process.job, cluster.this_process.index, config=session_config()
-        )
+        return tf.distribute.Server(cluster.jobs, cluster.me.job, cluster.me.index, config=session_config())
     except tf.errors.OpError as error:
-        raise UserError(
-            f"{cluster.this_process} cannot listen on {cluster.this_process.address}. Is that port in use?"
-        ) from error
+        raise UserError(f"{cluster.me} cannot listen on {cluster.me.address}. Is that port in use?") from error
 
 
 def target(cluster: Cluster) -> str:
@@ -116,10 +110,10 @@ def lead(job: Job, cluster: Cluster, train: Callable[[Job, Cluster], None]) -> N
 
 def serve(cluster: Cluster, timeout: float) -> None:
     """Runs a worker or a parameter server, until the chief ends it or is absent for too long."""
-    with tf.Graph().as_default(), v1.Session(target(cluster), config=config_for([cluster.this_process])) as session:
-        outcome = _outcome_variable(cluster.this_process)
+    with tf.Graph().as_default(), v1.Session(target(cluster), config=config_for([cluster.me])) as session:
+        outcome = _outcome_variable(cluster.me)
         is_over = outcome.is_initialized()
-        say(f"Serving as {cluster.this_process} at {cluster.this_process.address}")
+        say(f"Serving as {cluster.me} at {cluster.me.address}")
         last_seen = time.monotonic()
         while not session.run(is_over):
             if is_listening(cluster.chief):
@@ -135,7 +129,7 @@ def _shut_down(cluster: Cluster, failed: bool) -> None:
     """Tells the others to end. One that cannot be reached ends when it misses the chief."""
     deadline = time.monotonic() + _SECONDS_FOR_LATECOMERS
     for member in cluster.members:
-        if member != cluster.this_process and _wait_until(partial(is_listening, member), deadline - time.monotonic()):
+        if member != cluster.me and _wait_until(partial(is_listening, member), deadline - time.monotonic()):
             with suppress(*connection_errors()), tf.Graph().as_default():
                 assignment = _outcome_variable(member).assign(_FAILED if failed else _FINISHED, read_value=False)
                 with v1.Session(target(cluster), config=config_for([member])) as session:

@@ -3,7 +3,7 @@
 import queue
 import threading
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent import futures
 from concurrent.futures import Future
@@ -15,10 +15,8 @@ from typing import Any
 import numpy as np
 
 from expframe.config.cluster import Cluster, Member
-from expframe.core.console import say, warn
-from expframe.core.errors import Interrupted, UserError
-from expframe.core.tensorflow import tf, v1
-from expframe.graph.session import connection_errors
+from expframe.core import Interrupted, UserError, say, tf, v1, warn
+from expframe.graph import connection_errors
 from expframe.hooks.context import TrainingContext
 from expframe.training.cluster.runtime import POLL_SECONDS, config_for, is_listening, target
 from expframe.training.loop import Feed, StepInputs, StepStrategy
@@ -32,8 +30,7 @@ class _ClusterSteps(StepStrategy):
 
     def __init__(self, inputs: StepInputs, context: TrainingContext, cluster: Cluster) -> None:
         super().__init__(inputs)
-        self._context = context
-        self._worker_count = len(cluster.workers)
+        self._context, self._worker_count = context, len(cluster.workers)
         self._pool = WorkerPool(cluster, context.config.cluster.timeout)
         self._heartbeat = []
         for server in cluster.servers:
@@ -79,7 +76,6 @@ class AsyncSteps(_ClusterSteps):
 
     def __init__(self, inputs: StepInputs, context: TrainingContext, cluster: Cluster) -> None:
         super().__init__(inputs, context, cluster)
-        self._in_flight = deque[Future[Any]]()
         # The workers run the training op, which leaves none for the loop.
         self._worker_fetches, self.train_op = (self.results, self.train_op), []
 
@@ -87,20 +83,16 @@ class AsyncSteps(_ClusterSteps):
         context, inputs = self._context, self.inputs
         pauses = ((step // every + 1) * every for every in (context.eval_every, context.config.train.checkpoint_every))
         ahead = 1 if context.signals.received else _STEPS_AHEAD_PER_WORKER * self._worker_count
-        for later in range(step + len(self._in_flight), min(*pauses, context.last_step, step + ahead)):
+        for later in range(step + len(self.in_flight), min(*pauses, context.last_step, step + ahead)):
             feed = inputs.feed(later, inputs.order.indices(later))
-            self._in_flight.append(self._pool.submit(self._worker_fetches, feed))
+            self.in_flight.append(self._pool.submit(self._worker_fetches, feed))
         return dict(zip(self.results, self._next_results(), strict=True))
 
-    @property
-    def steps_in_flight(self) -> int:
-        return len(self._in_flight)
-
     def finish(self) -> list[Sequence[float]]:
-        return [self._next_results() for _ in range(self.steps_in_flight)] + super().finish()
+        return [self._next_results() for _ in range(len(self.in_flight))] + super().finish()
 
     def _next_results(self) -> Sequence[float]:
-        return self._wait(self._in_flight.popleft())[0]
+        return self._wait(self.in_flight.popleft())[0]
 
 
 @dataclass(order=True)
@@ -114,15 +106,11 @@ class _Task:
 
 
 class WorkerPool:
-    """Runs parts of the chief's graph on whichever workers are alive, with a thread and a session for each.
-
-    The task of a worker that is lost goes to the others.
-    """
+    """Runs parts of the chief's graph on the workers, a thread for each. A lost worker's task goes to the others."""
 
     def __init__(self, cluster: Cluster, timeout: float) -> None:
         self.tasks_done = Counter[str]()
-        self._cluster = cluster
-        self._timeout = timeout
+        self._cluster, self._timeout = cluster, timeout
         self._queue = queue.PriorityQueue[_Task]()
         self._numbers = count()
         self.connected: set[Member] = set()

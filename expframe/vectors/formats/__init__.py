@@ -18,4 +18,4 @@ def reader_for(file: VectorFile) -> RecordReader:
     for recognise in _FORMATS:
         if reader := recognise(file):
             return reader
-    raise wrong_formats.unknown_format_error(file)
+    return wrong_formats.reject_unknown(file)

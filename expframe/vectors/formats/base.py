@@ -37,12 +37,9 @@ class Summary:
     total: int
     checksum: str
     warnings: list[str]
-    # What the file is packed in, outermost first.
-    layers: list[str] = field(default_factory=list)
-    # Whether the rows have no words.
-    bare: bool = False
-    # How many of the kept words, the last ones, were made from subwords.
-    composed: int = 0
+    layers: list[str] = field(default_factory=list)  # What the file is packed in, outermost first.
+    bare: bool = False  # Whether the rows have no words.
+    composed: int = 0  # How many of the kept words, the last ones, were made from subwords.
 
 
 class VectorFile:
@@ -83,10 +80,8 @@ class VectorFile:
 class Records:
     """Vectors that have been found but not parsed."""
 
-    # Each one's word, or at least its part before any space or tab. Never holds a line end.
-    prefixes: list[bytes]
-    # Each one's position in the file, in the reader's unit and counted from 1.
-    numbers: list[int]
+    prefixes: list[bytes]  # Each one's word, or at least its part before any space or tab. Never holds a line end.
+    numbers: list[int]  # Each one's position in the file, in the reader's unit and counted from 1.
     # The bytes to parse. One item may hold many records, so that a run of them need not be split.
     payload: list[bytes | memoryview]
 
@@ -102,8 +97,7 @@ class Records:
 class RecordBlock(Protocol):
     """A stretch of a file, scanned just far enough to choose among its records."""
 
-    # The records' prefixes, joined by newlines.
-    prefixes: bytes
+    prefixes: bytes  # The records' prefixes, joined by newlines.
     numbers: NDArray[np.intp]
 
     def pick(self, indices: Sequence[int]) -> Records:
@@ -113,13 +107,10 @@ class RecordBlock(Protocol):
 class RecordReader(Protocol):
     """Reads one file of a streamed format, once."""
 
-    # The name of the format, for people.
-    format: str
-    # What messages call a record: "line" or "vector".
-    unit: str
+    format: str  # The name of the format, for people.
+    unit: str  # What messages call a record: "line" or "vector".
     width: int
-    # The number of vectors that the file claims to have, if it does.
-    header_count: int | None
+    header_count: int | None  # The number of vectors that the file claims to have, if it does.
 
     def scan(self) -> Iterator[RecordBlock]:
         """Every record, in blocks of bounded size, none of them empty."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from expframe.core.errors import UserError
+from expframe.core import UserError
 from expframe.vectors.formats.base import MAX_WORD_BYTES, Records, VectorFile
 from expframe.vectors.formats.text import Header, find_header, majority_width, sample_lines
 from expframe.vectors.matrix import check_finite
@@ -40,8 +40,7 @@ class _BinaryBlock:
     def __init__(self, words: list[bytes], bodies: list[bytes], first_number: int) -> None:
         self.prefixes = b"\n".join(words)
         self.numbers = np.arange(first_number, first_number + len(words))
-        self._words = words
-        self._bodies = bodies
+        self._words, self._bodies = words, bodies
 
     def pick(self, indices: Sequence[int]) -> Records:
         numbers = self.numbers[np.asarray(indices, np.intp)].tolist()

@@ -13,8 +13,7 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from expframe.core.console import ProgressCallback
-from expframe.core.errors import UserError
+from expframe.core import ProgressCallback, UserError
 from expframe.files.text import WordDecoder
 from expframe.vectors.formats.base import MAX_WORD_BYTES, Sink, Summary
 from expframe.vectors.matrix import MAX_WIDTH, Layout, Matrix, check_finite
@@ -70,9 +69,7 @@ class Subwords:
         return buckets, np.add.reduceat(mask.sum(axis=1), ends - lengths)
 
 
-def _add_rows(
-    sums: NDArray[np.float32], table: NDArray[np.float32], rows: NDArray[np.int64], counts: NDArray[np.int64]
-) -> None:
+def _add_rows(sums: np.ndarray, table: np.ndarray, rows: NDArray[np.int64], counts: NDArray[np.int64]) -> None:
     """Adds to each sum its next `count` rows of the table, one after another, so as to round as gensim does."""
     firsts, active = np.cumsum(counts) - counts, np.arange(len(counts))
     for rank in range(int(counts.max())):

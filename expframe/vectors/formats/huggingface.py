@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from expframe.core.errors import UserError, explaining_unreadable, listing, suggest
+from expframe.core import UserError, explaining_unreadable, listing, suggest
 from expframe.files.hub import HubModel
-from expframe.files.locations import parse
+from expframe.files.locations import parse_location
 from expframe.vectors.matrix import BFLOAT16, Layout, Matrix
 
 FORMAT = "Hugging Face token table"
@@ -51,7 +51,7 @@ def is_safetensors(start: bytes) -> bool:
 @explaining_unreadable()
 def open_table(location: str, path: Path | None) -> tuple[list[str], Matrix]:
     """The model in a folder, in a safetensors file with its tokenizer beside it, or on the hub if `path` is None."""
-    parsed = parse(location)
+    parsed = parse_location(location)
     find = HubModel(parsed).find if path is None else _finder(path if path.is_dir() else path.parent)
     try:
         weights = path if path and path.is_file() else find("model.safetensors", "model.safetensors.index.json")
@@ -62,8 +62,7 @@ def open_table(location: str, path: Path | None) -> tuple[list[str], Matrix]:
                 "convert it with AutoModel.from_pretrained(NAME).save_pretrained(FOLDER)."
             )
         matrix = _open_matrix(location, parsed.member, weights, find)
-        tokenizer = find("tokenizer.json", "vocab.txt")
-        if tokenizer is None:
+        if (tokenizer := find("tokenizer.json", "vocab.txt")) is None:
             raise UserError(
                 f"{location} has neither tokenizer.json nor vocab.txt to give its rows their words. "
                 "AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER) writes one."
@@ -86,13 +85,11 @@ def _finder(folder: Path) -> _Find:
 
 def _open_matrix(location: str, member: str | None, weights: Path, find: _Find) -> Matrix:
     if not weights.name.endswith(".index.json"):
-        name = _table_name(location, list(_read_header(weights)[0]), member)
-        return _open_tensor(location, weights, name)
+        return _open_tensor(location, weights, _table_name(location, list(_read_header(weights)[0]), member))
     shards = json.loads(weights.read_bytes())["weight_map"]
     name = _table_name(location, list(shards), member)
     # Only this shard is fetched, and any folder that the index names is ignored.
-    shard = find(Path(shards[name]).name)
-    if shard is None:
+    if (shard := find(Path(shards[name]).name)) is None:
         raise UserError(f"{location} lacks {shards[name]}, the shard that holds {name}.")
     return _open_tensor(location, shard, name)
 

@@ -13,7 +13,7 @@ from itertools import chain, takewhile
 import numpy as np
 from numpy.typing import NDArray
 
-from expframe.core.errors import UserError
+from expframe.core import UserError
 from expframe.vectors.formats.base import MAX_LINE_BYTES, Records, VectorFile
 from expframe.vectors.formats.vectorized import LineBlock, parse_columns
 from expframe.vectors.matrix import MAX_VECTORS, MAX_WIDTH

@@ -87,9 +87,8 @@ def parse_columns(lines: bytes, count: int, width: int) -> NDArray[np.float32]:
     regular = [index for index, row in enumerate(rows) if row.count(b" ") == width - 1]
     matrix = _nan_rows(count, width)
     if regular:
-        matrix[regular] = _read_csv(
-            b"".join([b"_ %b\n" % rows[index] for index in regular]), len(regular), width, 1 + width
-        )
+        cleaned = b"".join([b"_ %b\n" % rows[index] for index in regular])
+        matrix[regular] = _read_csv(cleaned, len(regular), width, 1 + width)
     return matrix
 
 

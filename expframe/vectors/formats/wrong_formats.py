@@ -1,8 +1,9 @@
 """Says what a file is, when it is not the vectors that the user took it for."""
 
 import re
+from typing import NoReturn
 
-from expframe.core.errors import UserError
+from expframe.core import UserError
 from expframe.vectors.formats.base import VectorFile
 from expframe.vectors.formats.text import quote
 
@@ -36,22 +37,17 @@ _WEAK_SIGNATURES = (
 )
 
 
-def reject_known(file: VectorFile) -> None:
-    if error := _identify(file, _SIGNATURES):
-        raise error
+def reject_known(file: VectorFile, signatures: tuple[tuple[bytes, str], ...] = _SIGNATURES) -> None:
+    for pattern, description in signatures:
+        if re.match(pattern, file.head, re.DOTALL):
+            raise UserError(f"{file.location}: the file is {description}")
 
 
-def unknown_format_error(file: VectorFile) -> UserError:
-    """The error for a file that no format has recognised."""
+def reject_unknown(file: VectorFile) -> NoReturn:
+    """Refuses a file that no format has recognised."""
+    reject_known(file, _WEAK_SIGNATURES)
     line = file.head.lstrip()[:200].splitlines()[0]
-    return _identify(file, _WEAK_SIGNATURES) or UserError(
+    raise UserError(
         f"{file.location} is not a word2vec or GloVe file: it starts with {quote(line)}. Each line should be a "
         "word and then its values, separated by spaces or tabs, unquoted and with decimal points."
     )
-
-
-def _identify(file: VectorFile, patterns: tuple[tuple[bytes, str], ...]) -> UserError | None:
-    for pattern, description in patterns:
-        if re.match(pattern, file.head, re.DOTALL):
-            return UserError(f"{file.location}: the file is {description}")
-    return None

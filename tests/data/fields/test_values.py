@@ -70,6 +70,6 @@ def test_a_value_of_the_wrong_kind_is_refused(kind, values, message):
 
 
 def test_too_many_different_tokens_are_refused_at_once(monkeypatch):
-    monkeypatch.setattr(tokens, "MOST_TYPES", 3)
+    monkeypatch.setattr(tokens, "MAX_DISTINCT_TOKENS", 3)
     with pytest.raises(UserError, match="example 2: field x has over 3 different tokens"):
         encoded(FieldConfig(), ["a b", "c d", object()])

@@ -1,0 +1,158 @@
+"""Exports a run as a SavedModel, which takes raw values and gives answers in ops that every TensorFlow has."""
+
+from pathlib import Path
+from typing import Any
+
+from expframe.config.schema import DecodeConfig
+from expframe.contract import Features, Prediction
+from expframe.core import Tensor, UserError, format_bytes, listing, say, tf, v1
+from expframe.data.vocabulary import LookupTables
+from expframe.files.outputs import replacing_folder
+from expframe.graft.graph import Graph, every_node, show_shape
+from expframe.graph import Model, error_reason
+from expframe.inference.predictor import Heads
+from expframe.inference.trained import build_stored_model, describe_steps, restore_model
+from expframe.runs import Job
+
+_GRAPH = "saved_model.pb"
+_SAVED_MODEL_ENTRIES = {_GRAPH, "variables", "assets", "fingerprint.pb"}
+_VECTOR_SUFFIXES = (".vec", ".bin", ".txt")
+DEFAULT_SIGNATURE = "serving_default"
+
+_PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
+
+
+class Signatures:
+    """Builds a model's prediction path in the default graph, with each field's encoding before it and decoding after.
+
+    The model's inputs are replaced, so it cannot be fed batches afterwards.
+    """
+
+    def __init__(self, model: Model, decode: DecodeConfig) -> None:
+        self._model, self._tables = model, LookupTables()
+        fields = {name: model.fields[name] for name in model.config.data.inputs}
+        self.inputs = {
+            name: v1.placeholder(*field.serving_spec(fields), name=f"serving/{name}") for name, field in fields.items()
+        }
+        for name, field in fields.items():
+            model.inputs[name] = Features(*field.serving_input(self.inputs, self._tables), field.vocabulary)
+        heads = Heads(model, decode)
+        self.head = heads.choose()
+        heads.check_decode_options(self.head)
+        by_head = {head: self._head_outputs(head, prediction) for head, prediction in heads.predictions.items()}
+        _refuse_python_ops([tensor for outputs in by_head.values() for tensor in outputs.values()])
+        self.outputs = (by_head if len(by_head) > 1 else {}) | {DEFAULT_SIGNATURE: by_head[self.head]}
+        """By signature. Where several heads predict, each has a signature of its name."""
+
+    def write(self, session: v1.Session, folder: Path) -> None:
+        """Writes the SavedModel. The model's variables must have their values in this session."""
+        self._tables.fill(session)
+        signatures = {
+            name: v1.saved_model.build_signature_def(
+                _tensor_infos(self.inputs), _tensor_infos(outputs), tf.saved_model.PREDICT_METHOD_NAME
+            )
+            for name, outputs in self.outputs.items()
+        }
+        with session.graph.as_default():
+            builder = v1.saved_model.Builder(str(folder))
+            builder.add_meta_graph_and_variables(
+                session,
+                [tf.saved_model.SERVING],
+                signatures,
+                main_op=v1.tables_initializer(),
+                clear_devices=True,
+                strip_default_attrs=True,
+            )
+            builder.save()
+        for field in self._model.fields.values():
+            for name, content in field.assets().items():
+                (folder / "assets").mkdir(exist_ok=True)
+                (folder / "assets" / name).write_bytes(content)
+
+    def _head_outputs(self, head: str, prediction: Prediction) -> dict[str, Tensor]:
+        def answers(prediction: Prediction) -> Tensor:
+            return self._model.answer_field(head).serving_output(prediction.values, prediction.lengths, self._tables)
+
+        outputs = {"answer": answers(prediction), "score": prediction.scores}
+        if prediction.ranked:
+            examples, listed = prediction.n_best()
+            outputs |= {"n_best_input": examples, "n_best_answer": answers(listed), "n_best_score": listed.scores}
+        present = (name for name, tensor in outputs.items() if tensor is not None)
+        return {name: tf.identity(outputs[name], f"serving/{head}/{name}") for name in present}
+
+
+def _refuse_python_ops(outputs: list[Tensor]) -> None:
+    graph = Graph(v1.get_default_graph().as_graph_def())
+    for node in every_node(graph.extract(graph.ancestors(tensor.name for tensor in outputs))):
+        if node.op in _PYTHON_OPS:
+            raise UserError(
+                f"{node.name} calls a Python function, which a SavedModel cannot hold. "
+                "Write that part of the component in TensorFlow's ops."
+            )
+
+
+def _tensor_infos(tensors: dict[str, Tensor]) -> dict[str, Any]:
+    # TensorFlow's own function for this prints a warning that users can do nothing about.
+    return {
+        key: v1.TensorInfo(name=tensor.name, dtype=tensor.dtype.as_datatype_enum, tensor_shape=tensor.shape.as_proto())
+        for key, tensor in tensors.items()
+    }
+
+
+def export_saved_model(job: Job, output: str) -> None:
+    config, path = job.raw_config, Path(output).expanduser().resolve()
+    if output == "-" or output.endswith(_VECTOR_SUFFIXES) or config.binary != "auto":
+        raise UserError(
+            "a SavedModel is a folder, and `output` or `binary` suggests a file of word vectors. "
+            "Add component=NAME for those, or name a folder as in output=saved_model."
+        )
+    try:
+        _require_replaceable(path, output)
+        with tf.Graph().as_default():
+            model = build_stored_model(config, job.folder)
+            signatures = Signatures(model, config.decode)
+            session, steps = restore_model(model, job.folder)
+        with session, replacing_folder(path) as staging:
+            signatures.write(session, staging)
+            _require_replaceable(path, output)  # Minutes may have passed.
+    except (OSError, tf.errors.OpError) as error:
+        raise UserError(f"output: {output} cannot be written: {error_reason(error)}") from error
+    size = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
+    say(f"Wrote {describe_steps(steps)} of {job.folder} to {output} as a SavedModel ({format_bytes(size)})")
+    say(_usage(model, signatures, str(Path(output).expanduser())))
+
+
+def _require_replaceable(path: Path, output: str) -> None:
+    """Replacing a folder deletes all that it holds, so that must be a SavedModel and no more."""
+    if not path.exists():
+        return
+    names = {entry.name for entry in path.iterdir()} if path.is_dir() else None
+    if names is None or (names and _GRAPH not in names):
+        raise UserError(f"output: {output} exists and is not a SavedModel, so it is left as it is. Name a new folder.")
+    if others := sorted(names - _SAVED_MODEL_ENTRIES):
+        raise UserError(
+            f"output: {output} holds more than a SavedModel: {listing(others)}. Move that away, or name a new folder."
+        )
+
+
+def _usage(model: Model, signatures: Signatures, folder: str) -> str:
+    """The signature, and code that calls it."""
+    notes = {name: model.fields[name].serving_note for name in signatures.inputs}
+    notes["answer"] = model.answer_field(signatures.head).serving_note
+    lines = [
+        f"  {role:<7}{name}: {tensor.dtype.name} {show_shape(tensor.shape)}"
+        + (f"  {notes[name]}" if notes.get(name) else "")
+        for role, tensors in (("takes", signatures.inputs), ("gives", signatures.outputs[DEFAULT_SIGNATURE]))
+        for name, tensor in tensors.items()
+    ]
+    if heads := [name for name in signatures.outputs if name != DEFAULT_SIGNATURE]:
+        lines.append(f"  That is {signatures.head}. Each head has a signature of its name: {listing(heads)}")
+    arguments = ", ".join(f"{name}={_example_argument(tensor)}" for name, tensor in signatures.inputs.items())
+    lines += ["To call it:", "  import tensorflow as tf", f"  model = tf.saved_model.load({folder!r})"]
+    return "\n".join([*lines, f"  print(model.signatures[{DEFAULT_SIGNATURE!r}]({arguments})['answer'])"])
+
+
+def _example_argument(tensor: Tensor) -> str:
+    if tensor.dtype == tf.string:
+        return f"tf.constant({['some text'] if tensor.shape.rank == 1 else [['some', 'tokens']]})"
+    return f"tf.zeros({[1, *tensor.shape[1:]]}, tf.{tensor.dtype.name})"
