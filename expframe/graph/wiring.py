@@ -16,9 +16,9 @@ LENGTH = "length"
 
 @dataclass(frozen=True)
 class Wire:
-    """One entry of a component's `inputs`, such as `x: encoder.final`, at `key`. It feeds a parameter of `build`: a port."""
+    """One entry of a component's `inputs`, such as `x: encoder.final`. It feeds a port: a parameter of `build`."""
 
-    key: str
+    key: str  # In the config.
     source: str
     """`data`, or a component's name."""
     output: str

@@ -49,6 +49,7 @@ def test_sigterm_saves_and_exits_with_its_status(project):
     assert (run.status, checkpoint(run)["counter/table"][0, 0]) == ("interrupted", run.step + 1)
 
 
+@pytest.mark.slow
 def test_a_users_component_reader_metric_and_hook_work_like_ours(project):
     write_lines("pairs.txt", (f"{word} {word};{word.upper()}" for word in WORDS * 5))
     arguments = [
@@ -75,6 +76,7 @@ def test_a_users_component_reader_metric_and_hook_work_like_ours(project):
     assert run.metrics["dev"]["gap"] == min(line["gap"] for line in run.history if line["split"] == "dev") >= 500
 
 
+@pytest.mark.slow
 def test_kills_change_nothing():
     with process("--kills=3", program=("-m", "benchmarks.kills")) as child:
         printed, errors = child.communicate()

@@ -5,6 +5,7 @@ import pytest
 
 from expframe import UserError
 from expframe.files import text as lines
+from expframe.files.inputs import open_input
 from expframe.files.text import ascii_compatible, decode_lines, read_word_list
 
 TEXT = "één\n\ntwee drie\n"
@@ -12,7 +13,7 @@ TEXT = "één\n\ntwee drie\n"
 
 def read(content, encoding="utf-8"):
     Path("file").write_bytes(content)
-    with Path("file").open("rb") as file:
+    with open_input("file") as file:
         return list(decode_lines(file, "file", encoding))
 
 

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gensim.models import KeyedVectors
 
 import expframe
 from expframe import UserError
 from expframe.cli import main
 from expframe.components import Component, initializers
 from expframe.graph.checkpoints import Saver
-from expframe.inference import tables
+from expframe.inference import trained as trained_module
 from expframe.inference.trained import TrainedModel
 from expframe.runs.folder import RunFolder
 from expframe.runs.job import resolve
@@ -124,7 +125,7 @@ def test_the_choice_is_made_again_when_a_trainer_prunes_it(project, monkeypatch,
 
 def test_the_choice_of_a_table_is_made_again_too(project, monkeypatch):
     run = project.embed("train.keep_last=1", "train.steps=1")
-    before_first_call(monkeypatch, tables, "CheckpointReader", lambda: project.embed("train.keep_last=1"))
+    before_first_call(monkeypatch, trained_module, "CheckpointReader", lambda: project.embed("train.keep_last=1"))
     vectors = expframe.load(run.path, ["checkpoint=last"]).vectors("source_embedding")
     assert sorted(vectors.words) == WORDS
     np.testing.assert_array_equal(vectors.matrix, rows(run, vectors.words, 4))
@@ -135,3 +136,18 @@ def test_damage_is_reported_and_no_other_checkpoint_stands_in(counted):
     next(Path("copy/checkpoints").glob("step-5.data*")).write_bytes(b"cut")
     with pytest.raises(UserError, match="step-5 is damaged"):
         expframe.load("copy", ["checkpoint.average=3"]).evaluate()
+
+
+@pytest.mark.parametrize("file", ["tuned.vec", "tuned.bin"])
+def test_gensim_reads_the_fine_tuned_table(trained, file):
+    assert main(["mode=export", at(trained), "component=source_embedding", f"output={file}"]) == 0
+    read = KeyedVectors.load_word2vec_format(file, binary=file.endswith(".bin"))
+    assert sorted(read.index_to_key) == WORDS
+    np.testing.assert_array_equal(read[WORDS], rows(trained, WORDS))
+
+
+def test_a_loaded_run_offers_its_tables(trained):
+    vectors = trained.vectors("source_embedding")
+    np.testing.assert_array_equal(vectors.matrix, rows(trained, vectors.words))
+    with pytest.raises(UserError, match="Did you mean source_embedding"):
+        trained.vectors("src_embedding")

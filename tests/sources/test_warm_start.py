@@ -64,7 +64,7 @@ def test_a_foreign_table_is_refused_ids_from_a_vocabulary_built_here(project, fo
         project.embed(*foreign, "model.source_embedding.init.word_list=null")
 
 
-def test_rows_follow_their_words_between_vocabularies_and_allowed_variables_begin_anew(project, trained):
+def test_rows_are_matched_by_word_between_vocabularies_and_allowed_variables_begin_anew(project, trained):
     write_lines("train.tgt", ["NEW HEN ANT HEN"] * 80)
     small = ["model.decoder.units=32", "model.decoder.tie_output=false", "train.steps=0", "metrics=null"]
     warm = [f"model.{name}.init.checkpoint={trained.path}" for name in ("target_embedding", "decoder")]

@@ -69,6 +69,7 @@ def test_one_command_continues_a_run_on_a_local_cluster_and_one_machine_goes_on_
     assert checkpoint(run)["counter/table"][0, 0] == stopped["counter/table"][0, 0] + 3
 
 
+@pytest.mark.slow
 def test_when_a_hook_stops_an_asynchronous_cluster_the_steps_in_flight_are_counted(project):
     Path("stopper.py").write_text(STOPPER)
     command = [*project.COUNTER, *SETTINGS[1:], "run_dir=run", "train.steps=100", "hooks.stop._target_=stopper.Stopper"]
