@@ -40,7 +40,7 @@ COMMAND = [
 ]
 # Each phase lasts from the call of one method to the return of another.
 PHASES = {
-    "saving": ((CheckpointHook, "_write"), (CheckpointHook, "_record_and_prune")),
+    "saving": ((CheckpointHook, "_write"), (CheckpointHook, "_save")),
     "pruning": ((CheckpointFolder, "keep_only"),) * 2,
     "loading": ((StartHook, "after_create_session"),) * 2,
     "preparing": ((Trainer, "__init__"), (Trainer, "_prepare_folder")),
