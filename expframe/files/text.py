@@ -151,11 +151,10 @@ def read_word_list(
         words = list(decode_lines(file, location, encoding, verbatim=on_warning is not None))
     while len(words) > rows and not (words[-1].strip() if on_warning else words[-1]):
         words.pop()
-    has_columns = len(words) > 1 and all(len(word.split()) > 1 for word in words[:100])
     if on_warning is None:
         if not words:
             raise UserError(f"{location} holds no words.")
-        if has_columns:
+        if len(words) > 1 and all(len(word.split()) > 1 for word in words[:100]):
             raise UserError(
                 f"{location}: a word list has one token a line and nothing else, and line 1 is {words[0]!r:.60}."
             )
@@ -165,7 +164,7 @@ def read_word_list(
         words[row] = _UNDECODED.sub(lambda byte: f"\\x{ord(byte[0]) & 0xFF:02x}", words[row])
     if invalid:
         on_warning(f"in {location}, {_invalid_words(len(invalid), encoding, words[invalid[0]])}")
-    if has_columns:
+    if len(words) > 1 and all(" " in word or "\t" in word for word in words):
         on_warning(
             f"in {location}, each line is taken whole as a word, as in {words[0][:60]!r}. Remove any other columns."
         )

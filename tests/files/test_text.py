@@ -83,3 +83,14 @@ def test_a_faulty_word_list_is_refused(content, message):
     Path("list").write_bytes(content)
     with pytest.raises(UserError, match=message):
         read_word_list("list", "utf-8")
+
+
+@pytest.mark.parametrize(
+    ("words", "warns"),
+    [(["a 2", "b 1"], True), (["a ", "b\t"], True), (["new york", "b"], False), (["a\xa0b", "c\xa0d"], False)],
+)
+def test_the_words_of_a_vector_file_are_kept_whole_with_a_warning_if_each_has_a_space(words, warns):
+    Path("list").write_text("\n".join(words), encoding="utf-8")
+    warnings = []
+    assert read_word_list("list", "utf-8", on_warning=warnings.append) == words
+    assert ["each line is taken whole" in warning for warning in warnings] == [True] * warns
