@@ -1,4 +1,4 @@
-"""The one place that imports TensorFlow.
+"""Imports and sets up TensorFlow for all packages.
 
 It does so on first use, because that takes seconds. A config can then be checked against the components' classes, or
 shown, without the wait.

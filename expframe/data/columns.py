@@ -105,22 +105,22 @@ class ColumnBuilder(ABC):
 
 
 class IdColumn:
-    """A token column as vocabulary ids. Each of its types stands for a run of ids: one, or a word's subwords."""
+    """A token column as vocabulary ids. Each distinct token has a list of ids: one, or one for each subword."""
 
     def __init__(self, column: TokenColumn, ids: np.ndarray, sizes: np.ndarray) -> None:
-        """`ids` holds the runs end to end, and `sizes` the length of each."""
+        """`ids` holds those lists end to end, and `sizes` the length of each."""
         self._column, self._ids, self._sizes = column, ids, sizes
         self._starts = np.cumsum(sizes) - sizes
 
     @classmethod
-    def from_types(cls, column: TokenColumn, runs: Sequence[Sequence[int]]) -> "IdColumn":
+    def from_types(cls, column: TokenColumn, ids: Sequence[Sequence[int]]) -> "IdColumn":
         """From the ids of each of the column's types."""
-        return cls(column, np.fromiter(chain.from_iterable(runs), np.int32), np.fromiter(map(len, runs), np.int64))
+        return cls(column, np.fromiter(chain.from_iterable(ids), np.int32), np.fromiter(map(len, ids), np.int64))
 
     @classmethod
-    def from_examples(cls, runs: Sequence[Sequence[int]]) -> "IdColumn":
+    def from_examples(cls, ids: Sequence[Sequence[int]]) -> "IdColumn":
         """From the ids of each example, for a tokenizer that needs a token's context."""
-        return cls.from_types(TokenColumn([], np.arange(len(runs)), np.arange(len(runs) + 1)), runs)
+        return cls.from_types(TokenColumn([], np.arange(len(ids)), np.arange(len(ids) + 1)), ids)
 
     @cached_property
     def lengths(self) -> np.ndarray:

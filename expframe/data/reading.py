@@ -127,7 +127,7 @@ def _opened(request: ReadRequest, files: Mapping[str, str]) -> Iterator[tuple[St
                 arrays.update(reader.arrays(file))
             elif reader:
                 records = reader.records(file)
-            elif file.is_parallel:
+            elif file.has_one_field:
                 lines |= dict.fromkeys(file.fields, decode_lines(file.stream, file.location, request.data.encoding))
         yield arrays, records or _zip_lines(lines, arrays, files, request)
 

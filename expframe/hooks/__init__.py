@@ -1,6 +1,6 @@
 """The session hooks that surround each training step, and `Hook`, the base class for users' own.
 
-`training.trainer` lists them in the order in which they run. Each alone writes the state that it holds.
+`training.trainer` lists them in the order in which they run. Each keeps its own state.
 """
 
 from collections.abc import Mapping

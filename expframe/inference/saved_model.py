@@ -1,4 +1,4 @@
-"""Exports a run as a SavedModel, which takes raw values and gives answers in ops that every TensorFlow has."""
+"""Exports a run as a SavedModel, which takes the fields' values and gives answers in ops that every TensorFlow has."""
 
 from pathlib import Path
 from typing import Any

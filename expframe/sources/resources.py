@@ -1,4 +1,4 @@
-"""What building a graph needs from outside its config: the sources on a first run, and the run folder ever after."""
+"""What building a graph needs from outside its config: the sources on a first run, and after that the run folder."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace

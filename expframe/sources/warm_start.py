@@ -9,6 +9,7 @@ import numpy as np
 from expframe.config.model import ComponentConfig, RunPart
 from expframe.core import UserError, format_shape, listing, naming_key
 from expframe.data.corpus import Corpus
+from expframe.data.fields.tokens import read_vocabulary
 from expframe.data.vocabulary import Vocabulary
 from expframe.files.text import read_word_list
 from expframe.runs import RunFolder
@@ -112,7 +113,7 @@ class WarmStart(WeightSource):
             return read_word_list(self.init.word_list, self.init.encoding)
         if not self._run or not (field := self._run.manifest().variables.get(theirs, {}).get("rows")):
             return None
-        vocabulary = self._run.load_token_field(field).vocabulary
+        vocabulary = read_vocabulary(self._run.vocab, field, self._run.manifest().fields[field])
         tokens = list(vocabulary.tokens)
         # Special tokens are matched by role, whatever each side calls them.
         for role, token in spec.vocabulary.specials.items() if spec.vocabulary else ():

@@ -24,7 +24,7 @@ def score_best_checkpoint(context: TrainingContext, logging: LoggingHook, dev: E
     try:
         best = TrainedModel(context.config, context.folder)
     except UserError as error:
-        warn(f"{error} So the test set is not scored. mode=evaluate checkpoint=last scores the newest checkpoint.")
+        warn(f"{error} Final scoring is skipped. mode=evaluate checkpoint=last scores the newest checkpoint.")
         return
     with best:
         if test is not None:

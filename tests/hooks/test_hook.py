@@ -37,6 +37,21 @@ class Witness(Hook):
             print(json.dumps([call, self.step, manifest(self.run_path)["step"], *seen]), file=file)
 
 
+class StepCounter(Hook):
+    def begin(self):
+        self.state["steps"] = 0
+
+    def after_run(self, run_context, run_values):
+        self.state["steps"] += 1
+
+
+def test_state_set_in_begin_serves_a_first_run_and_gives_way_to_a_checkpoints(project):
+    Path("counting.py").write_text(Path(__file__).read_text())
+    for steps in (2, 5):
+        run = project.count("hooks.c._target_=counting.StepCounter", f"train.steps={steps}")
+        assert json.loads(checkpoint(run)["expframe/state"])["hooks"]["hooks.c"] == {"steps": steps}
+
+
 @pytest.mark.parametrize("accumulate", [1, 2])
 def test_a_users_hook_runs_between_the_evaluation_and_the_checkpoint(project, accumulate):
     Path("witness.py").write_text(Path(__file__).read_text())

@@ -4,7 +4,7 @@ from dataclasses import FrozenInstanceError
 
 import pytest
 
-from expframe.runs.manifest import Manifest
+from expframe.runs import Manifest, RunFolder
 from tests.support import CHECKOUT
 
 MUTATORS = {"append", "clear", "extend", "insert", "pop", "remove", "setdefault", "update"}
@@ -37,7 +37,7 @@ def test_a_checkpoint_replaces_the_dev_metrics_and_drops_the_test_scores(tmp_pat
     manifest.record_best(1, {"loss": 2.0})
     manifest.record_test("digest", {"loss": 2.5})
     manifest.record_checkpoint(4, 2, {"loss": 1.0}, stopped_early=True)
-    manifest.write(tmp_path / "run.json")
-    stored = Manifest.read(tmp_path / "run.json")
+    RunFolder(tmp_path).write_manifest(manifest)
+    stored = RunFolder(tmp_path).manifest()
     assert (stored.step, stored.best_step, stored.stopped_early) == (4, 2, True)
     assert stored.metrics == {"train": {"loss": 3.0}, "dev": {"loss": 1.0}}

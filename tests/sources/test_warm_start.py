@@ -77,6 +77,14 @@ def test_rows_are_matched_by_word_between_vocabularies_and_allowed_variables_beg
         np.testing.assert_array_equal(ours, theirs)
 
 
+def test_a_run_gives_its_rows_by_word_without_its_config(project, trained):
+    shutil.copytree(trained.path, "copy", ignore=shutil.ignore_patterns("config.yaml"))
+    write_lines("train.tgt", ["NEW HEN ANT HEN"] * 80)
+    run = project.train("model.target_embedding.init.checkpoint=copy", "train.steps=0")
+    ours, theirs = (rows(side, ["HEN"], table="target_embedding/table", field="target") for side in (run, trained))
+    np.testing.assert_array_equal(ours, theirs)
+
+
 def test_a_translations_encoder_goes_frozen_under_a_new_classifier(trained):
     shutil.copytree(trained.path, "translation")
     write_lines("labelled.txt", (f"{text.split()[0].upper()} {text}" for text in sentences(400, 0)))

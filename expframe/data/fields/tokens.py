@@ -69,7 +69,10 @@ class TokenField(Field):
         return _TokenColumnBuilder(self)
 
     def fit_vocabulary(self, counts: Mapping[str, int]) -> Vocabulary:
-        return self.tokenizer.fit(self.name, counts, self.specials)
+        vocabulary = self.tokenizer.fit(self.name, counts, self.specials)
+        if token := next((token for token in vocabulary.tokens if "\n" in token), None):
+            raise UserError(f"{self.key}: a vocabulary cannot store a token with a line break, such as {token!r:.60}.")
+        return vocabulary
 
     def vocabulary_from_list(self, words: list[str]) -> Vocabulary:
         """Someone else's word list as the vocabulary. Its order is that of their table's rows, so it stays."""
@@ -106,16 +109,10 @@ class TokenField(Field):
                 file.write(content)
 
     def load_vocabulary(self, folder: Path, facts: Mapping[str, Any]) -> Vocabulary:
-        """The vocabulary that `save` wrote, checked against the stored facts."""
-        if not (path := folder / f"{self.name}.txt").is_file():
-            raise UserError(f"{path} is missing, and the run's weights mean nothing without it.")
-        tokens = path.read_bytes().decode().split("\n")[:-1]
-        if len(tokens) != facts["size"]:
-            raise UserError(f"{path} has {len(tokens):,} tokens, and the run was trained with {facts['size']:,}.")
-        vocabulary = Vocabulary(facts["owner"], tokens, facts["specials"], facts["listed"])
+        """The vocabulary that `save` wrote, with what its tokenizer learned."""
+        vocabulary, model = read_vocabulary(folder, self.name, facts), folder / f"{self.name}.model"
         if not facts.get("subwords"):
             return vocabulary
-        model = path.with_suffix(".model")
         if not model.is_file() or hashlib.sha256(saved := model.read_bytes()).hexdigest() != facts["subwords"]:
             raise UserError(f"{model} is missing or damaged, and the run cannot read text without it.")
         return self.tokenizer.load(vocabulary, saved)
@@ -199,6 +196,16 @@ def without_padding(batch: FieldBatch) -> list[Sequence[int]]:
     """The ids of each example."""
     rows = batch.values.reshape(len(batch.values), -1).tolist()
     return rows if batch.lengths is None else [ids[:length] for ids, length in zip(rows, batch.lengths, strict=True)]
+
+
+def read_vocabulary(folder: Path, name: str, facts: Mapping[str, Any]) -> Vocabulary:
+    """The tokens that field `name` saved in a folder, checked against its stored facts."""
+    if not (path := folder / f"{name}.txt").is_file():
+        raise UserError(f"{path} is missing, and the run's weights mean nothing without it.")
+    tokens = path.read_bytes().decode().split("\n")[:-1]
+    if len(tokens) != facts["size"]:
+        raise UserError(f"{path} has {len(tokens):,} tokens, and the run was trained with {facts['size']:,}.")
+    return Vocabulary(facts["owner"], tokens, facts["specials"], facts["listed"])
 
 
 class _TokenColumnBuilder(ColumnBuilder):

@@ -1,6 +1,6 @@
 """One reader for each file format, and the one place that decides which format a file has.
 
-To add a format, subclass `FormatReader` or `ArrayReader` in a file of its own and list it below.
+To add a format, subclass `FormatReader` or `ArrayReader` in a file of its own and list it above `TableReader`.
 """
 
 from expframe.core import UserError, listing
@@ -31,7 +31,7 @@ def choose_reader(file: InputFile) -> FormatReader | None:
     for reader_class in READERS:
         if _may_read(reader_class, file) and (reader := reader_class()).recognise(file):
             return reader
-    if file.is_parallel or not any(text.strip() for _, text in file.lines()):
+    if file.has_one_field or not any(text.strip() for _, text in file.lines()):
         return None
     *others, last = format_names()
     raise UserError(
@@ -45,4 +45,4 @@ def _may_read(reader: type[FormatReader], file: InputFile) -> bool:
     if issubclass(reader, ArrayReader):
         return not file.is_stream
     # A text file of one field among several is matched with the others line by line, whatever its lines look like.
-    return not file.is_parallel and (file.format == "auto" or file.format in reader.formats or not reader.formats)
+    return not file.has_one_field and (file.format == "auto" or file.format in reader.formats or not reader.formats)

@@ -111,7 +111,8 @@ class InputFile(ExitStack):
         self.declared = declare_fields(request.data)
         self.fields = {name: self.declared[name] for name in ([only] if only else request.fields)}
         self.columns = {name: field.config.column or name for name, field in self.fields.items()}
-        self.predicting, self.is_parallel, self.is_stream = request.split == PREDICTION_SPLIT, bool(only), bool(stream)
+        self.has_one_field, self.is_stream = bool(only), bool(stream)
+        self.predicting = request.split == PREDICTION_SPLIT
         # The stored format is that of the training data, and a model with one input takes bare lines as well.
         self.format = "auto" if self.predicting and len(self.fields) == 1 else self.data.format
         self.is_slow = False
@@ -165,7 +166,7 @@ class FormatReader(ABC):
     """Reads one file format. An instance serves one file, so `recognise` may keep what it finds out."""
 
     formats: ClassVar[tuple[str, ...]] = ()
-    """The values of `data.format` that choose it. Without any, it is asked whatever that setting is."""
+    """The values of `data.format` that choose it. If there are none, it is tried whatever that setting is."""
 
     @abstractmethod
     def recognise(self, file: InputFile) -> bool:
@@ -173,7 +174,7 @@ class FormatReader(ABC):
 
     @abstractmethod
     def records(self, file: InputFile) -> Iterator[Mapping[str, Any]]:
-        """The wanted fields of each example in a file that it has recognised."""
+        """A `file.record` for each example in a file that it has recognised."""
 
     @abstractmethod
     def describe(self) -> str:

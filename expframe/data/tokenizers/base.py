@@ -18,8 +18,8 @@ class Tokenizer:
     """Turns a field's text into ids in two stages, and turns predicted ids back into text.
 
     `split` runs while a corpus is read, before any vocabulary exists, and its result is cached. `encode` then gives
-    the ids, from the vocabulary that `fit` made on the first run. A tokenizer that needs the raw text returns all of
-    it from `split`, as one token, and does its work in `encode`.
+    the ids, from the vocabulary that `fit` made on the first run. A tokenizer that needs the raw text returns `[text]`
+    from `split` (`[]` if empty), and cuts it up in both `fit` and `encode`. `data.max_length` counts `split`'s tokens.
 
     A tokenizer has no state: all that it learns is in the vocabulary, which fields can share. The methods here split
     at white space and give each word one id, so a subclass overrides only what it does differently.
@@ -32,7 +32,7 @@ class Tokenizer:
     ignored_settings: ClassVar[tuple[str, ...]] = ()
     """The keys of `vocab` that have no effect on it."""
     in_graph: ClassVar[bool] = False
-    """Whether core TensorFlow ops can split and join its text. If not, a SavedModel takes and gives tokens."""
+    """Whether core TensorFlow ops can split and join its text. If not, a SavedModel uses the vocabulary's tokens."""
 
     @property
     def pair(self) -> str | None:
@@ -55,7 +55,7 @@ class Tokenizer:
         return Vocabulary(name, [*specials.values(), *tokens], specials)
 
     def encode(self, vocabulary: Vocabulary, texts: TokenColumn, pairs: TokenColumn | None) -> IdColumn:
-        """The ids of every example in a column. `pairs` is the column of the field that `pair` names."""
+        """Every example's ids, as `IdColumn.from_types` or `from_examples` builds them. `pairs` is `pair`'s column."""
         return IdColumn(texts, vocabulary.lookup(texts.types), np.ones(len(texts.types), np.int64))
 
     def decode(self, vocabulary: Vocabulary, ids: Sequence[int]) -> str:
@@ -84,7 +84,7 @@ class Tokenizer:
 
     @staticmethod
     def recognise(tokens: Sequence[str]) -> bool:
-        """Whether a list of tokens bears this tokenizer's marks, and needs respelling to match a list of words."""
+        """Whether these tokens are spelt in this tokenizer's own way, and not as plain words."""
         return False
 
     def split_tensor(self, given: Tensor) -> Tensor:
