@@ -98,8 +98,7 @@ class LookupTables:
 
     def ids(self, vocabulary: Vocabulary, tokens: Tensor) -> Tensor:
         """The same as `Vocabulary.lookup`."""
-        name = vocabulary.name
-        if name not in self._tables:
+        if (name := vocabulary.name) not in self._tables:
             rows = first_rows(vocabulary.tokens, set(vocabulary.tokens) - set(vocabulary.specials.values()))
             keys = self._variable(f"{name}/keys", _byte_strings(rows))
             values = self._variable(f"{name}/rows", np.array(list(rows.values()), np.int64))
@@ -109,8 +108,7 @@ class LookupTables:
         return tf.cast(self._tables[name].lookup(tokens), tf.int32)
 
     def tokens(self, vocabulary: Vocabulary, ids: Tensor) -> Tensor:
-        name = vocabulary.name
-        if name not in self._tokens:
+        if (name := vocabulary.name) not in self._tokens:
             self._tokens[name] = self._variable(f"{name}/tokens", _byte_strings(vocabulary.tokens))
         return tf.gather(self._tokens[name], ids)
 

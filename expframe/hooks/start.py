@@ -47,8 +47,7 @@ class StartHook(v1.train.SessionRunHook):
     def after_create_session(self, session: v1.Session, coord: Any) -> None:
         folder, manifest = self.context.folder, self.context.manifest
         self.step, saved = self.load(session)
-        if not self.first_run:  # A new run keeps what hooks put into the state in `begin`.
-            self.state = saved
+        self.state = self.state if self.first_run else saved  # A new run keeps what hooks have stored in `begin`.
         folder.history.rewind(self.state.history)
         session.run(self._set_step, {self._new_step: self.step})
         manifest.record_start("first_run" if self.first_run else "restore", self.step, self.command, self.cluster)
