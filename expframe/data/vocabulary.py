@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
+from expframe.config.data import FieldConfig
 from expframe.core import Tensor, tf, v1
 
 SPECIALS = {"pad": "<pad>", "unk": "<unk>", "bos": "<s>", "eos": "</s>"}
@@ -40,6 +41,20 @@ class Vocabulary:
     """How many of the tokens came from a word list. Special tokens that the list lacked follow those."""
     subwords: SubwordModel | None = None
     """What splits words into these tokens, if they are subwords."""
+
+    @classmethod
+    def from_counts(cls, name: str, counts: Mapping[str, int], field: FieldConfig) -> "Vocabulary":
+        """The vocabulary that a field with this config would learn from these word counts."""
+        from expframe.data.fields import TokenField, declare_field  # Late, because the fields import this module.
+
+        return cast(TokenField, declare_field(name, field)).fit_vocabulary(counts)
+
+    @classmethod
+    def from_list(cls, name: str, words: list[str], field: FieldConfig) -> "Vocabulary":
+        """The vocabulary that a field with this config would make of a word list."""
+        from expframe.data.fields import TokenField, declare_field
+
+        return cast(TokenField, declare_field(name, field)).vocabulary_from_list(words)
 
     def __len__(self) -> int:
         return len(self.tokens)
