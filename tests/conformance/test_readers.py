@@ -28,6 +28,7 @@ RECORDS = [dict(zip(FIELDS, row, strict=True)) for row in ROWS]
 
 
 class ArrowReader(FormatReader):
+    description = "lines with an arrow"
     formats = ("arrows",)
 
     def recognise(self, file):
@@ -35,9 +36,6 @@ class ArrowReader(FormatReader):
 
     def records(self, file):
         return (file.record(text.split(" => ")[: len(file.fields)], number) for number, text in file.lines())
-
-    def describe(self):
-        return "lines with an arrow"
 
 
 # How to write the examples, and the fields that the format holds.
@@ -82,7 +80,7 @@ def as_users_reader(data, reader):
 
 def test_no_reader_is_left_out_and_each_has_a_description_of_its_own():
     assert set(READERS) == set(CASES)
-    assert len({reader().describe() for reader in READERS}) == len(READERS)
+    assert len({reader.description for reader in READERS}) == len(READERS)
 
 
 def test_it_is_chosen_by_content_and_reads_the_examples(reader, data):

@@ -19,11 +19,10 @@ _SUFFIX = ".npy"
 class NpyReader(ArrayReader):
     """One array, which is one field."""
 
+    description = "a NumPy array"
+
     def recognise(self, file: InputFile) -> bool:
         return is_npy(cast(io.BufferedReader, file.stream).peek(8))
-
-    def describe(self) -> str:
-        return "a NumPy array"
 
     def arrays(self, file: InputFile) -> StoredArrays:
         if len(file.fields) > 1:
@@ -37,6 +36,8 @@ class NpyReader(ArrayReader):
 class NpzReader(ArrayReader):
     """A zip of named arrays, among which each field's `column` chooses."""
 
+    description = "an archive of NumPy arrays"
+
     def recognise(self, file: InputFile) -> bool:
         if parse_location(file.location).member is not None or not (path := locate(file.location)).is_file():
             return False
@@ -46,9 +47,6 @@ class NpzReader(ArrayReader):
         except (OSError, zipfile.BadZipFile):
             return False  # Whatever is wrong is reported when the next reader opens the file.
         return bool(names) and all(name.endswith(_SUFFIX) for name in names)
-
-    def describe(self) -> str:
-        return "an archive of NumPy arrays"
 
     def arrays(self, file: InputFile) -> StoredArrays:
         try:

@@ -165,6 +165,8 @@ class InputFile(ExitStack):
 class FormatReader(ABC):
     """Reads one file format. An instance serves one file, so `recognise` may keep what it finds out."""
 
+    description: ClassVar[str]
+    """The format in a user's words."""
     formats: ClassVar[tuple[str, ...]] = ()
     """The values of `data.format` that choose it. If there are none, it is tried whatever that setting is."""
 
@@ -176,10 +178,6 @@ class FormatReader(ABC):
     def records(self, file: InputFile) -> Iterator[Mapping[str, Any]]:
         """A `file.record` for each example in a file that it has recognised."""
 
-    @abstractmethod
-    def describe(self) -> str:
-        """The format in a user's words."""
-
     def read(self, split: Split) -> Iterator[Mapping[str, Any]]:
         """The public `Reader` protocol, for a split whose `path` is a file in this format."""
         columns = {name: None if column == name else column for name, column in split.columns.items()}
@@ -189,7 +187,7 @@ class FormatReader(ABC):
             raise UserError(f"{type(self).__name__} reads one file for all fields. Name it in data.{split.name}.path.")
         with InputFile(ReadRequest(data, split.name, list(fields)), split.files["path"]) as file:
             if not self.recognise(file):
-                raise UserError(f"{file.location} cannot be read as {self.describe()}.")
+                raise UserError(f"{file.location} cannot be read as {self.description}.")
             yield from self.records(file)
 
 

@@ -16,6 +16,7 @@ _ONE_A_LINE = "JSON Lines has one whole object on each line; `jq -c '.[]'` makes
 class JsonLinesReader(FormatReader):
     """An object or a list on each line. A field's `column` is a key, which may be dotted, or a place in the list."""
 
+    description = "JSON Lines"
     formats = ("jsonl",)
 
     def recognise(self, file: InputFile) -> bool:
@@ -27,9 +28,6 @@ class JsonLinesReader(FormatReader):
             return True
         # Where one field is wanted, a line in brackets may be its bare value: a list of numbers, or text.
         return len(file.fields) > 1 and (_is_json(texts[0]) or bool(_START_OF_JSON.fullmatch(texts[0])))
-
-    def describe(self) -> str:
-        return "JSON Lines"
 
     def records(self, file: InputFile) -> Iterator[Record]:
         for number, text in file.lines():

@@ -14,11 +14,10 @@ _LINES_FOR_RECURRENCE = 20
 class PlainLinesReader(FormatReader):
     """Each line is the value of the one wanted field. Prediction answers blank lines too, to stay aligned."""
 
+    description = "the lines of one field"
+
     def recognise(self, file: InputFile) -> bool:
         return len(file.fields) == 1
-
-    def describe(self) -> str:
-        return "the lines of one field"
 
     def records(self, file: InputFile) -> Iterator[Record]:
         return (file.record([text], number) for number, text in file.lines() if file.predicting or text.strip())
@@ -27,6 +26,7 @@ class PlainLinesReader(FormatReader):
 class LabelledReader(FormatReader):
     """Each line is a label or a number, white space, and a text, as in TREC and fastText's files."""
 
+    description = "lines of a label and a text"
     formats = ("labelled",)
 
     def recognise(self, file: InputFile) -> bool:
@@ -42,9 +42,6 @@ class LabelledReader(FormatReader):
         if file.predicting:
             file.warn(f"{file.location}: the lines begin with labels, which are left out of the input.")
         return True
-
-    def describe(self) -> str:
-        return "lines of a label and a text"
 
     def records(self, file: InputFile) -> Iterator[Record]:
         if (names := label_and_text(file)) is None:

@@ -17,6 +17,7 @@ _COLUMN_NAME = re.compile(r"([^\W\d][\w-]{0,29})?")
 class TableReader(FormatReader):
     """Rows of cells between separators, with or without a header, and perhaps with a title above that."""
 
+    description = "a table of separated columns"
     formats = ("csv", "tsv")
     _dialect = Dialect(",")
 
@@ -25,9 +26,6 @@ class TableReader(FormatReader):
             return False
         self._dialect = dialect
         return True
-
-    def describe(self) -> str:
-        return _describe(self._dialect)
 
     def records(self, file: InputFile) -> Iterator[Record]:
         dialect = self._dialect
@@ -51,10 +49,6 @@ class TableReader(FormatReader):
             if len(cells) < fewest or (len(cells) > most and _count_filled(cells) > most):
                 raise file.error(number, _explain_bad_row(cells, most, dialect))
             yield file.record([cells[index] for index in indices], number)
-
-
-def _describe(dialect: Dialect) -> str:
-    return f"columns that are separated by {SEPARATORS[dialect.separator]}"
 
 
 def _detect_dialect(file: InputFile) -> Dialect | None:
@@ -89,7 +83,7 @@ def _detect_dialect(file: InputFile) -> Dialect | None:
     tables = [dialect for dialect in tables if _separates_columns(dialect.separator, regularity[dialect], file)]
     best = max(tables, key=lambda dialect: (dialect.separator == "\t", regularity[dialect]), default=None)
     if best and not others and best.separator != "\t":
-        file.warn(f"{file.location} is read as {_describe(best)}.")
+        file.warn(f"{file.location} is read as columns that are separated by {SEPARATORS[best.separator]}.")
     return best
 
 
