@@ -7,7 +7,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-all lint
 
-PYTEST := $(BIN)/python -B -m pytest --numprocesses=2 --dist=loadfile
+PYTEST := $(BIN)/python -B -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 run: $(VENV)/installed
 	$(BIN)/python -m expframe +experiment=seq2seq_w2v $(ARGS)
@@ -25,5 +25,7 @@ lint: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev]"
+	@# pip would compile on one core. Like pip, this skips a package's stray file that does not compile.
+	$(BIN)/python -W ignore -m compileall -qq -j0 $(VENV)/lib || true
 	touch $@

@@ -25,6 +25,12 @@ def pytest_make_parametrize_id(val, argname):
     return argname if isinstance(val, bytes) else None
 
 
+def pytest_collection_modifyitems(items):
+    # Files with slow tests go first, so that no process is left idle while another ends on a long one.
+    slow_files = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow_files)
+
+
 @pytest.fixture(autouse=True)
 def _private_folders(tmp_path, tmp_path_factory, monkeypatch):
     """Keeps every test out of the checkout and out of the user's cache."""
