@@ -41,10 +41,9 @@ def train(folder, *overrides, records=()):
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("EXPFRAME_CACHE", str(tmp_path_factory.mktemp("cache")))
-        return train(tmp_path_factory.mktemp("heads"), "train.steps=200", "train.eval_every=50", "optimizer.lr=0.03")
+def run(module_folder):
+    with module_folder() as folder:
+        return train(folder, "train.steps=200", "train.eval_every=50", "optimizer.lr=0.03")
 
 
 def test_every_head_learns_and_each_metric_scores_its_own(run):

@@ -10,12 +10,9 @@ from tests.support import Project, at, changed, checkpoint, snapshot
 
 
 @pytest.fixture(scope="module")
-def _trained_once(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("EXPFRAME_CACHE", str(tmp_path_factory.mktemp("cache")))
-        project = Project(tmp_path_factory.mktemp("trained"))
-        patch.chdir(project.path)
-        return project.count(*SETTINGS).path
+def _trained_once(module_folder):
+    with module_folder() as folder:
+        return Project(folder).count(*SETTINGS).path
 
 
 @pytest.fixture

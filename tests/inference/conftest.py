@@ -9,11 +9,9 @@ PART = "_target_: expframe.components"
 
 
 @pytest.fixture(scope="session")
-def classifier(tmp_path_factory):
+def classifier(module_folder):
     """It labels a text by its first word: good is pos, bad is neg, day is meh, and pos is neg."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("EXPFRAME_CACHE", str(tmp_path_factory.mktemp("cache")))
-        patch.chdir(tmp_path_factory.mktemp("classifier"))
+    with module_folder():
         write_lines("train", ["pos good", "neg bad", "meh day", "neg pos"] * 10)
         return expframe.train(
             [

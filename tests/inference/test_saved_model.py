@@ -171,11 +171,9 @@ def export(name, case):
 
 
 @pytest.fixture(scope="module")
-def served(tmp_path_factory):
+def served(module_folder):
     """For each case, what mode=predict gave and what the SavedModel gave."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("EXPFRAME_CACHE", str(tmp_path_factory.mktemp("cache")))
-        patch.chdir(folder := tmp_path_factory.mktemp("served"))
+    with module_folder() as folder:
         write_inputs(folder)
         exported = {name: export(name, case) for name, case in CASES.items()}
         shutil.rmtree("outputs")

@@ -35,11 +35,9 @@ class Clock(Component):
 
 
 @pytest.fixture(scope="module")
-def counted(tmp_path_factory):
+def counted(module_folder):
     """Its table reads step + 1, and its dev loss is the distance from 3. It keeps steps 2 (best), 5, 6 and 7."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("EXPFRAME_CACHE", str(tmp_path_factory.mktemp("cache")))
-        patch.chdir(folder := tmp_path_factory.mktemp("counted"))
+    with module_folder() as folder:
         return Project(folder).count(*COUNTED)
 
 
