@@ -23,6 +23,7 @@ NEUTRAL_KEYS = (
     "train.keep_last",
     "train.profile",
     "data.test",
+    "data.allow",
     "decode",
     "model.*.partitions",
     "logging",

@@ -162,6 +162,10 @@ class Examples:
     def select(self, which: np.ndarray) -> "Examples":
         return replace(self, rows=self.rows[which])
 
+    def where(self, index: int, field: str) -> str:
+        """Where a field of the example at `index` was read, for a message."""
+        return f"example {self.rows[index] + 1:,}"
+
     @cached_property
     def lengths(self) -> dict[str, np.ndarray]:
         """The number of tokens in each example, by field."""

@@ -28,6 +28,7 @@ _FREE_AFTER_TRAINING = (
     *DATA_LOCATIONS,
     "data.encoding",
     "data.fields.*.column",
+    "data.fields.*.ignore",
     "data.reader",
     "data.format",
     "data.header",
