@@ -1,0 +1,64 @@
+"""The device that TensorFlow computes on, and the warning for a GPU that it cannot use."""
+
+import ctypes
+import os
+from functools import cache
+from pathlib import Path
+
+from expframe.core.console import warn
+from expframe.core.process import cores
+from expframe.core.tensorflow import tf
+
+# TensorFlow uses no GPU unless all of these load.
+_CUDA_LIBRARIES = ("libcudart", "libcublas", "libcublasLt", "libcufft", "libcusolver", "libcusparse", "libcudnn")
+_MEMORY_MAP = Path("/proc/self/maps")
+
+
+def describe_device() -> str:
+    """The GPU's name, or how many cores do the work, as in "2 CPU cores"."""
+    count = min(threads(), cores())
+    return find_gpu() or f"{count} CPU core{'s' if count > 1 else ''}"
+
+
+def threads() -> int:
+    """The number of threads that share the work of one op on the CPU."""
+    return int(os.environ.get("TF_NUM_INTRAOP_THREADS") or 0) or cores()
+
+
+@cache
+def find_gpu() -> str | None:
+    """The name of the GPU that sessions use. The first call warns if there is one that TensorFlow cannot use."""
+    if gpus := tf.config.list_physical_devices("GPU"):
+        return tf.config.experimental.get_device_details(gpus[0]).get("device_name", "GPU")
+    # TensorFlow says why only in its own log, which is too noisy to leave on.
+    if name := _gpu_of_driver():
+        warn(
+            f"this machine has a GPU ({name}), but the CPU does the work: {_why_unusable()}\n"
+            "  To use the CPU without this warning, set CUDA_VISIBLE_DEVICES=-1."
+        )
+    return None
+
+
+def _gpu_of_driver() -> str | None:
+    """The first GPU that NVIDIA's driver offers. It offers none that CUDA_VISIBLE_DEVICES or a scheduler hides."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+    device, name = ctypes.c_int(), ctypes.create_string_buffer(256)
+    # Each call returns 0 on success.
+    if driver.cuInit(0) or driver.cuDeviceGet(ctypes.pointer(device), 0):
+        return None
+    driver.cuDeviceGetName(name, len(name), device)
+    return name.value.decode()
+
+
+def _why_unusable() -> str:
+    if not tf.test.is_built_with_cuda():
+        return "this build of TensorFlow has no CUDA support. See https://www.tensorflow.org/install/pip."
+    # TensorFlow has just tried each library, in the version and the places that it needs, and keeps those that load.
+    loaded = _MEMORY_MAP.read_bytes()
+    if missing := [library for library in _CUDA_LIBRARIES if f"/{library}.so".encode() not in loaded]:
+        install = f'pip install "tensorflow[and-cuda]=={tf.version.VERSION}"'
+        return f"TensorFlow cannot load {', '.join(missing)}. To install them:\n    {install}"
+    return "TensorFlow does not accept it. Set TF_CPP_MIN_LOG_LEVEL=0 to see why."
