@@ -3,13 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from expframe.core import UserError, say, tf, v1, warn
+from expframe.core.devices import describe_device
 from expframe.graph import DamagedCheckpoint, Model, Saver, Variable, fill_all
 from expframe.hooks.context import TrainingContext
-from expframe.runs import RunFolder
+from expframe.runs import Manifest, RunFolder
 from expframe.sources.base import Blocks
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -86,26 +89,56 @@ class Fork:
         return self._step, SavedState()
 
 
+def fork(saver: Saver, optimizer_state: list[Variable], parent: RunFolder, manifest: Manifest) -> Loader:
+    """Forks the parent's newest checkpoint that can be read in full, and records its step. The parent is only read."""
+    recorded_step, advice = parent.manifest().step or 0, "leave out fork_from"
+
+    def fork_at(step: int) -> Fork:
+        return Fork(saver, optimizer_state, parent.checkpoints.prefix(step), step)
+
+    def load(session: v1.Session) -> tuple[int, SavedState]:
+        step, loaded, damaged = _newest_intact(parent, recorded_step, lambda step: fork_at(step)(session), advice)
+        for lost, why in damaged.items():
+            warn(f"step {lost:,} of {parent} is damaged ({why}), so the fork begins from step {step:,}.")
+        manifest.record_fork_step(step)
+        return loaded
+
+    # Weights of another model are refused now, before anything is written.
+    manifest.record_fork_step(_newest_intact(parent, recorded_step, fork_at, advice)[0])
+    return load
+
+
 def restore(saver: Saver, folder: RunFolder, recorded_step: int, session: v1.Session) -> tuple[int, SavedState]:
     """Continues from the newest checkpoint that can be read in full. `recorded_step` is the one in run.json."""
-    checkpoints, damaged = folder.checkpoints, dict[int, str]()
-    for step in reversed(checkpoints.steps()):
+    checkpoints = folder.checkpoints
+    step, state, damaged = _newest_intact(
+        folder, recorded_step, lambda step: saver.restore(session, checkpoints.prefix(step)), "add restart=true"
+    )
+    for lost, why in damaged.items():
+        moved_to = checkpoints.set_aside(lost)
+        problem = f"is damaged ({why}). It is kept in {moved_to}" if moved_to else "is missing"
+        warn(f"the checkpoint of step {lost:,} {problem}")
+    say(f"Restored step {step:,} in {folder}, on {describe_device()}; pretrained sources not read")
+    return step, SavedState(state["steering"], state["hooks"], state["history"])
+
+
+def _newest_intact(
+    folder: RunFolder, recorded_step: int, read: Callable[[int], T], advice: str
+) -> tuple[int, T, dict[int, str]]:
+    """The newest step that `read` can read, what it gave, and what is wrong with each newer one."""
+    damaged = dict[int, str]()
+    for step in reversed(folder.checkpoints.steps()):
         try:
-            state = saver.restore(session, checkpoints.prefix(step))
+            result = read(step)
         except DamagedCheckpoint as error:
             damaged[step] = error.why
             continue
         # A checkpoint whose index is gone is no longer listed, but its other files may be there.
         if recorded_step > step:
             damaged.setdefault(recorded_step, "its index is missing")
-        for damaged_step, why in damaged.items():
-            moved_to = checkpoints.set_aside(damaged_step)
-            problem = f"is damaged ({why}). It is kept in {moved_to}" if moved_to else "is missing"
-            warn(f"the checkpoint of step {damaged_step:,} {problem}")
-        say(f"Restored step {step:,} in {folder}; pretrained sources not read")
-        return step, SavedState(state["steering"], state["hooks"], state["history"])
+        return step, result, damaged
     reasons = "".join(f"\n  step {step:,}: {why}" for step, why in damaged.items())
     raise UserError(
         f"{folder} has been trained, but no checkpoint in it can be read. Copy its checkpoints back from "
-        f"a backup, or add restart=true to begin anew.{reasons}"
+        f"a backup, or {advice} to begin anew.{reasons}"
     )

@@ -50,6 +50,11 @@ class RunFolder:
         """Whether it has ever had a checkpoint. Until then it holds nothing worth keeping."""
         return self.is_run and (bool(self.checkpoints.steps()) or self.manifest().step is not None)
 
+    @property
+    def inode(self) -> int | None:
+        """Of a trained run's folder. It tells a run from the one that a restart has put in its place."""
+        return self.path.stat().st_ino if self.has_trained else None
+
     def require_trained(self) -> None:
         if self.has_trained:
             return

@@ -78,6 +78,9 @@ class Manifest:
         start = {"kind": kind, "step": step, "time": time, "command": list(command), "git_commit": _git_commit()}
         self.starts.append(start | numerical_environment() | {"cluster": cluster})
 
+    def record_fork_step(self, step: int) -> None:
+        self._set(forked_from={**(self.forked_from or {}), "step": step})
+
     def record_batches_by_worker(self, counts: Mapping[str, int]) -> None:
         self.starts[-1]["batches_by_worker"] = dict(sorted(counts.items()))
 
