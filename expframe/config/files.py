@@ -95,6 +95,10 @@ def as_user_errors() -> Iterator[None]:
         raise UserError(f"{error.full_key} is needed. Add {error.full_key}=... to the command.") from error
     except OmegaConfBaseException as error:
         raise UserError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
+    except RecursionError as error:
+        raise UserError(
+            "the config refers to itself, or is nested too deeply. Check its `defaults` lists and its interpolations."
+        ) from error
     except (HydraException, yaml.YAMLError, OSError, ValueError) as error:
         reason = str(error).partition("Config search path:")[0].strip()
         raise UserError(f"the config files cannot be composed: {reason}") from error

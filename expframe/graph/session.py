@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from expframe.core import UserError, tf, v1
+from expframe.core.devices import find_gpu
 
 
 def session_config() -> v1.ConfigProto:
@@ -14,13 +15,13 @@ def session_config() -> v1.ConfigProto:
     # This rewrite would merge pairwise sums into ones whose order of addition depends on the timing of threads.
     rewrites.arithmetic_optimization = rewrites.OFF
     # On a CPU the other rewrites take seconds, and make no step faster. oneDNN's own is not among them.
-    rewrites.disable_meta_optimizer = not tf.config.list_physical_devices("GPU")
+    rewrites.disable_meta_optimizer = not find_gpu()
     return config
 
 
 def gpu_memory() -> int:
     """The bytes that TensorFlow may use on the first GPU, or 0 without one."""
-    if not tf.config.list_physical_devices("GPU"):
+    if not find_gpu():
         return 0
     from tensorflow.python.client import device_lib
 
