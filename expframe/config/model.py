@@ -95,6 +95,8 @@ class FreezeConfig:
 class ComponentConfig(Plugin):
     """An entry of `model`: a component's class and its settings, with the keys that the builder handles."""
 
+    method = "build"
+
     inputs: dict[str, str] = field(default_factory=dict)
     """Wires each port to `data.<field>`, `data.<field>.length`, `<component>` or `<component>.<output>`."""
     init: InitConfig = field(default_factory=InitConfig)

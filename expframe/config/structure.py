@@ -3,13 +3,15 @@
 import inspect
 import math
 import sys
+import sysconfig
 import types
 from collections import abc
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from importlib import import_module, invalidate_caches
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, ClassVar, Literal, Union, get_args, get_origin, get_type_hints
 
 from expframe.core import UserError, importing_tensorflow, naming_key, suggest, wrong_value
 
@@ -44,6 +46,9 @@ Fraction = Annotated[float, Bounds(at_least=0, below=1)]
 @dataclass(frozen=True)
 class Plugin:
     """A class that YAML names by `_target_`, with its arguments. A subclass's fields sit beside those in YAML."""
+
+    method: ClassVar[str] = "__init__"
+    """What tells a class of the right kind. It needs no base class, and is never constructed without this method."""
 
     target: str
     cls: type
@@ -202,6 +207,8 @@ def _structure_plugin(kind: type[Plugin], given: Mapping[str, Any], key: str) ->
     if not isinstance(target := given.get(TARGET), str):
         raise UserError(f"{key} needs a {TARGET} that names its class, such as my_module.MyClass.")
     cls = _import_class(target, f"{key}.{TARGET}")
+    if kind.method not in dir(cls):
+        raise UserError(f"{key}: {target} cannot serve here, as it has no method {kind.method}.")
     if clashes := settings_of(cls).keys() & settings_of(kind).keys():
         raise UserError(f"{key}: {target} has a setting called {min(clashes)}, which expframe uses. Rename it.")
     _reject_unknown_keys(given, [TARGET, *settings_of(cls), *settings_of(kind)], key, f" of {cls.__name__}")
@@ -220,6 +227,7 @@ def _import_class(target: str, key: str) -> type:
     sys.path = [*original, str(Path.cwd())]
     invalidate_caches()
     try:
+        _reject_standard_library(module_name, target, key)
         with importing_tensorflow():
             module = import_module(module_name)
     except ModuleNotFoundError as error:
@@ -231,4 +239,19 @@ def _import_class(target: str, key: str) -> type:
     if not isinstance(cls := getattr(module, name, None), type):
         classes = [other for other, item in vars(module).items() if isinstance(item, type)]
         raise UserError(f"{key}: {module_name} has no class {name}. {suggest(name, classes, module_name + '.')}")
+    # Any module may have imported it. A class that `type` or `make_dataclass` made only claims to be from there.
+    if getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls:
+        _reject_standard_library(cls.__module__, target, key)
     return cls
+
+
+def _reject_standard_library(module_name: str, target: str, key: str) -> None:
+    """None of its classes can serve, yet some have the method: `zipfile.ZipFile` has `read`, and can empty a file."""
+    package = module_name.partition(".")[0]
+    # A user's module may shadow one of these names.
+    origin = spec.origin if package in sys.stdlib_module_names and (spec := find_spec(package)) else None
+    if origin in ("built-in", "frozen") or (origin and Path(origin).is_relative_to(sysconfig.get_path("stdlib"))):
+        raise UserError(
+            f"{key}: {target} cannot serve here, as {package} is part of Python's standard library. "
+            "If you mean a module of your own, rename it."
+        )
