@@ -14,6 +14,7 @@ from expframe.config.data import SPLITS
 from expframe.config.files import EXPERIMENT, HYDRA, ConfigFiles, as_user_errors
 from expframe.config.model import ComponentConfig
 from expframe.config.overrides import Override
+from expframe.config.stored import escaped
 from expframe.config.structure import TARGET, settings_of
 from expframe.config.tree import Tree, flatten, lookup, merged, put, within
 from expframe.core import UserError, say, suggest
@@ -57,7 +58,7 @@ def _merge_files(files: ConfigFiles, chosen: Mapping[str, Any], stored: Tree | N
     sections = {group: others.pop(group) for group in _SECTIONS if group in others}
     experiment, defaults = others.get(EXPERIMENT), dict[str, str]()
     if stored:
-        tree = merged(deepcopy(stored), _load(files, others, primary=None)[0])
+        tree = merged(escaped(stored), _load(files, others, primary=None)[0])
     else:
         tree, defaults = _load(files, others)
     if experiment:

@@ -24,8 +24,12 @@ from hydra.errors import HydraException
 from hydra.plugins.config_source import ConfigResult
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf._utils import get_omega_conf_dumper, get_yaml_loader
 
 TaskFunction = Callable[[DictConfig], float]
+
+# OmegaConf's dialect of YAML, in which 1e-3 is a number, without its parsing of interpolations.
+YamlLoader, YamlDumper = get_yaml_loader(), get_omega_conf_dumper()
 
 
 @dataclass(frozen=True)

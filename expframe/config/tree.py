@@ -39,9 +39,16 @@ def merged(tree: Any, other: Any) -> Any:
 
 
 def map_leaves(tree: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy in which `change` has been applied to each value, in lists too."""
     if isinstance(tree, Mapping):
         return {name: map_leaves(value, change) for name, value in tree.items()}
+    if isinstance(tree, list):
+        return [map_leaves(item, change) for item in tree]
     return change(tree)
+
+
+def map_texts(tree: Any, change: Callable[[str], str]) -> Any:
+    return map_leaves(tree, lambda leaf: change(leaf) if isinstance(leaf, str) else leaf)
 
 
 def within(key: str, patterns: Iterable[str]) -> bool:
