@@ -5,6 +5,7 @@ from typing import Literal
 
 from expframe.config.structure import Count
 from expframe.contract import Component, Features, Scope, Table
+from expframe.core import Tensor, tf
 from expframe.data.vocabulary import Vocabulary
 
 
@@ -31,7 +32,9 @@ class Embedding(Component):
             dtype=self.dtype,
             partitions=None if self.partitions == "auto" else self.partitions,
         )
-        return {"output": ids.with_values(table.lookup(ids.values)), "table": table} if ids else {"table": table}
+        if ids is None:
+            return {"table": table}
+        return {"output": ids.with_values(table.lookup(_with_valid_padding(ids, table.rows))), "table": table}
 
     def _rows(self, scope: Scope, ids: Features | None) -> Vocabulary | int | None:
         vocabulary = scope.vocabulary(self.vocabulary) if self.vocabulary else ids.vocabulary if ids else None
@@ -46,3 +49,11 @@ class Embedding(Component):
         if vocabulary is not None:
             raise ValueError(f"the vocabulary of {vocabulary.name} gives the number of rows. Remove `rows`.")
         return self.rows
+
+
+def _with_valid_padding(ids: Features, rows: int) -> Tensor:
+    """An array may be padded with a number that is no id, such as -1. Padding that is an id stays as it is."""
+    if ids.vocabulary is not None or ids.lengths is None:
+        return ids.values
+    wide = tf.cast(ids.values, tf.int64)
+    return tf.where((wide >= 0) & (wide < rows), ids.values, ids.padded_with(0))

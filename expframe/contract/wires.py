@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from expframe.core import Tensor, tf
+from expframe.core.tensorflow import assert_ids_in_table
 from expframe.data.vocabulary import Vocabulary
 
 
@@ -87,6 +88,10 @@ class Table:
 
     def lookup(self, ids: Tensor) -> Tensor:
         """[...] -> [..., width]. Training updates only the rows that were looked up."""
+        # A vocabulary gives only ids that it has, so only a table without one pays for the check.
+        if self.vocabulary is None:
+            with tf.control_dependencies([assert_ids_in_table(ids, self.rows)]):
+                ids = tf.identity(ids)
         return tf.cast(tf.nn.embedding_lookup(self._shards, ids), tf.float32)
 
     def matrix(self) -> Tensor:

@@ -76,3 +76,12 @@ def with_assertion(values: Tensor, condition: Tensor, message: str) -> Tensor:
     """The values, behind a check that all of `condition` holds. A failure is reported as bad data."""
     with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.reduce_all(condition), data=[tf.constant(message)])]):
         return tf.identity(values)
+
+
+def assert_ids_in_table(ids: Tensor, rows: int, table: str = "a table") -> Tensor:
+    """An op that fails unless each id is a row of the table. On a GPU a gather gives zeros for others, and no error."""
+    ids = tf.cast(ids, tf.int64)
+    lowest, highest = tf.reduce_min(ids), tf.reduce_max(ids)
+    template = f"id {{}} is not in {table} of {rows:,} rows, whose ids are 0 to {rows - 1}"
+    message = tf.strings.format(template, tf.where(lowest < 0, lowest, highest))
+    return tf.raw_ops.Assert(condition=(lowest >= 0) & (highest < rows), data=[message])

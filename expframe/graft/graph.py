@@ -131,6 +131,23 @@ class Graph:
                 pending += [(consumer, depths[node.name]) for consumer in consumers[node.name]]
         return {name for name, depth in depths.items() if depth}
 
+    def under_control_flow(self) -> set[str]:
+        """The nodes in or after a TensorFlow 1 loop or condition, which may run many times or not at all."""
+        consumers = self.consumers(with_control=True)
+        gates = (node.name for node in self.nodes.values() if node.op in ("Enter", "Switch"))
+        return reachable(gates, lambda name: (node.name for node in consumers[name]))
+
+    def gathered_table(self, node: Node) -> str | None:
+        """The origin of the tensor or variable whose rows a node looks up, if it does so."""
+        if node.op not in ("Gather", "GatherV2", "ResourceGather"):
+            return None
+        if "batch_dims" in node.attr and node.attr["batch_dims"].i:
+            return None
+        if node.op == "GatherV2" and ((axis := self[self.origin(node.input[2])]).op != "Const" or constant_value(axis)):
+            return None
+        table = self.origin(node.input[0])
+        return self.origin(self[table].input[0]) if self[table].op == "ReadVariableOp" else table
+
     def ops_run_by(self, node: Node) -> list[str]:
         """The node's own op, and every op in the functions that it calls."""
         return [node.op, *(inner.op for function in self._called_by([node]) for inner in function.node_def)]

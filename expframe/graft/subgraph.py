@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -14,8 +14,9 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from expframe.core import Tensor, UserError, tf, v1, with_assertion
+from expframe.core.tensorflow import assert_ids_in_table
 from expframe.graft.gradients import mark_non_differentiable, v1_control_flow
-from expframe.graft.graph import Proto, Shape, rename_functions, show_shape
+from expframe.graft.graph import Graph, Proto, Shape, rename_functions, show_shape
 from expframe.graft.weights import Weight
 
 _IMPORT_SCOPE = "foreign"
@@ -127,6 +128,10 @@ class Subgraph:
             given = ", ".join(f"{self.inputs[port].theirs} {show_shape(inputs[port].shape)}" for port in inputs)
             reason = re.sub(r"\{\{node (\S+)\}\}[^']*", r"\1", str(error).splitlines()[0]).replace(f"{prefix}/", "")
             raise ValueError(f"the graph cannot take {given}. TensorFlow says: {reason}") from error
+        for name, table in self._lookups():
+            gather = graph.get_operation_by_name(f"{prefix}/{name}")
+            check = assert_ids_in_table(gather.inputs[1], table.shape[0], f"{table.name}, a table")
+            gather._add_control_input(check)  # An imported op can be made to wait in no public way.
         for name in opaque:
             why = f"its gradient would pass the loop or condition at {name}, which only a .meta or a SavedModel allows."
             mark_non_differentiable(graph.get_tensor_by_name(f"{prefix}/{name}:0"), why)
@@ -134,6 +139,14 @@ class Subgraph:
             name: _require_batch_first(graph.get_tensor_by_name(f"{prefix}/{end.tensor}"), count, end.theirs)
             for name, end in self.outputs.items()
         }
+
+    def _lookups(self) -> Iterator[tuple[str, Weight]]:
+        """Each op that gathers rows of a weight, and that weight. A loop or a branch can take no op from outside."""
+        graph = Graph(self.meta.graph_def)
+        conditional = graph.under_control_flow()
+        for node in graph.nodes.values():
+            if node.name not in conditional and (table := self.weights.get(graph.gathered_table(node) or "")):
+                yield node.name, table
 
 
 def _count_examples(inputs: Tensors) -> Tensor:

@@ -84,3 +84,17 @@ def test_the_stored_graph_holds_no_weights():
         run = train({"x": random(10, 300)}, f"path: {path}, output_tensors: {{y: y}}")
         assert sum(file.stat().st_size for file in Path(run.path, "components/base").iterdir()) < 5000
         assert (checkpoint(run)["base/fixed"] == random(300, 200)).all()
+
+
+@pytest.mark.parametrize("use_resource", [False, True])
+def test_ids_are_checked_against_the_graphs_own_table_and_it_still_learns(use_resource):
+    with saved():
+        table = weight("table", 5, 2, use_resource=use_resource)
+        # The second gather takes a column, so its index says nothing about rows.
+        columns = tf.gather(weight("wide", 2, 9), [8, 7], axis=1)
+        tf.matmul(tf.gather(table, v1.placeholder(tf.int64, [None, 3], "x") - 1), columns, name="y")
+    run = train({"x": np.array([[1, 2, 5]] * 4)}, XY, "model.base.freeze=false")
+    assert (checkpoint(run)["base/table"] != random(5, 2) / 2).any(1).tolist() == [True, True, False, False, True]
+    for given, looked_up in ((0, -1), (6, 5)):
+        with pytest.raises(UserError, match=rf"model\.base.*id {looked_up} is not in table, a table of 5 rows"):
+            run.predict([[1, 2, given]])
