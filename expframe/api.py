@@ -74,9 +74,9 @@ class Run:
 
         Overrides choose other examples or weights, as in `run.evaluate(["split=dev", "checkpoint=last"])`.
         """
-        from expframe.modes import evaluate
+        from expframe.modes import execute
 
-        return evaluate.run(resolve([*self._arguments, *_checked(overrides), "mode=evaluate"]))
+        return execute(resolve([*self._arguments, *_checked(overrides), "mode=evaluate"]))
 
     def vectors(self, component: str) -> "Vectors":
         """An embedding as word vectors, without special tokens, as in `run.vectors("source_embedding")`."""

@@ -76,6 +76,12 @@ class FieldConfig:
             raise ValueError("`from_run` gives the vocabulary, so `vocab` cannot.")
 
 
+class ReaderConfig(Plugin):
+    """`data.reader`: a reader's class and its settings."""
+
+    method = "read"
+
+
 @dataclass(frozen=True)
 class DataConfig:
     """What an example consists of, and where the examples of each split are."""
@@ -99,7 +105,7 @@ class DataConfig:
     and then the text."""
     header: bool | Literal["auto"] = "auto"
     """Whether a CSV or TSV file has a row of column names."""
-    reader: Plugin | None = None
+    reader: ReaderConfig | None = None
     """A reader of your own, in place of the built-in ones."""
     max_length: Count = 100
     """Training examples with more tokens are dropped. Evaluation and prediction drop nothing."""

@@ -24,8 +24,10 @@ def require_same_examples(job: Job, manifest: Manifest, corpus: Corpus) -> None:
 
 
 def warn_if_environment_changed(manifest: Manifest) -> None:
-    now = numerical_environment()
-    if manifest.starts and (changes := differences({key: manifest.starts[-1].get(key) for key in now}, now, ())):
+    before = manifest.starts[-1] if manifest.starts else {}
+    # An older release recorded fewer facts, and those that it left out are not known to have changed.
+    now = {key: value for key, value in numerical_environment().items() if key in before}
+    if changes := differences({key: before[key] for key in now}, now, ()):
         warn(f"the run continues, but its last digits may differ from an unbroken one's: {'; '.join(changes)}")
 
 

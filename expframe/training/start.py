@@ -13,7 +13,7 @@ from expframe.data.corpus import Corpus
 from expframe.data.fields import Field
 from expframe.data.reading import check_files
 from expframe.graph import Model, Saver, TrainStep
-from expframe.hooks.start import Fork, Loader, initialise, restore
+from expframe.hooks.start import Loader, fork, initialise, restore
 from expframe.runs import Job, Manifest, RunFolder
 from expframe.sources import resources
 from expframe.training import compatibility
@@ -69,7 +69,7 @@ def _plan_fork(job: Job, parent: RunFolder) -> StartPlan:
     manifest.record_sources(parent.manifest().sources)
 
     def loader(model: Model, train_step: TrainStep, saver: Saver) -> Loader:
-        return Fork(saver, train_step.state, parent.checkpoints.prefix(steps[-1]), steps[-1])
+        return fork(saver, train_step.state, parent, manifest)
 
     return StartPlan(True, corpus, manifest, fields, resources.StoredResources(parent), loader)
 

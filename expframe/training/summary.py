@@ -9,6 +9,7 @@ from expframe.config.identity import differences
 from expframe.config.model import NEVER
 from expframe.contract import Features, Table
 from expframe.core import UserError, format_bytes, format_shape, say, warn
+from expframe.core.devices import describe_device
 from expframe.graph import Model, TrainStep, Variable, stored_once
 from expframe.hooks.context import TrainingContext
 from expframe.runs import ASIDE_SUFFIX, MANIFEST, Job, Manifest, RunFolder
@@ -17,7 +18,8 @@ from expframe.training.start import StartPlan
 
 def print_first_run(job: Job, plan: StartPlan, model: Model) -> None:
     manifest, corpus, fork = plan.manifest, plan.corpus, plan.manifest.forked_from
-    say(f"First run in {job.folder}" + (f", from step {fork['step']:,} of {job.config.fork_from}" if fork else ""))
+    origin = f", from step {fork['step']:,} of {job.config.fork_from}" if fork else ""
+    say(f"First run in {job.folder}{origin}, on {describe_device()}")
     dev_origin = "" if job.config.data.dev else ", split off the training data"
     say(f"  {len(corpus.train):,} training examples; {len(corpus.dev):,} dev examples{dev_origin}")
     width = max(map(len, model.wires))
@@ -68,7 +70,7 @@ def _print_nearest_run(folder: RunFolder, manifest: Manifest) -> None:
     for file in sorted(folder.path.parent.glob(f"*/{MANIFEST}")):
         if file.parent != folder.path and not file.parent.suffix.startswith(ASIDE_SUFFIX):
             with suppress(UserError):
-                if changes := differences(Manifest.read(file).overrides, manifest.overrides, ()):
+                if changes := differences(RunFolder(file.parent).manifest().overrides, manifest.overrides, ()):
                     siblings[file.parent] = [change.replace(": null ->", ": not given ->") for change in changes]
     if siblings:
         nearest = min(siblings, key=lambda path: len(siblings[path]))
