@@ -1,7 +1,6 @@
 """The schema of a whole config. The docstrings of the fields, here and in the sections' modules, are its reference."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
@@ -104,8 +103,16 @@ class LoggingConfig:
 class MetricConfig(Plugin):
     """An entry of `metrics`: a metric's class and its settings."""
 
+    method = "__call__"
+
     head: str | None = None
     """The head whose predictions it scores. By default, the one that predicts."""
+
+
+class HookConfig(Plugin):
+    """An entry of `hooks`: a hook's class and its settings."""
+
+    method = "after_run"
 
 
 @dataclass(frozen=True)
@@ -153,7 +160,7 @@ class Config:
     train: TrainConfig = field(default_factory=TrainConfig)
     metrics: dict[str, MetricConfig] = field(default_factory=dict)
     """The metrics that score predictions against references, by name."""
-    hooks: dict[str, Plugin] = field(default_factory=dict)
+    hooks: dict[str, HookConfig] = field(default_factory=dict)
     """Session hooks of your own, by name."""
     decode: DecodeConfig = field(default_factory=DecodeConfig)
     logging: LoggingConfig = field(default_factory=LoggingConfig)
@@ -179,16 +186,6 @@ class Config:
         for key, head in heads.items():
             if head not in (None, *self.model):
                 raise ValueError(f"{key}: there is no component {head}. {suggest(str(head), self.model)}")
-        self._check_plugins("metrics", self.metrics, "__call__")
-        self._check_plugins("hooks", self.hooks, "after_run")
-        self._check_plugins("model", self.model, "build")
-        self._check_plugins("data", {"reader": self.data.reader} if self.data.reader else {}, "read")
-
-    @staticmethod
-    def _check_plugins(section: str, plugins: Mapping[str, Plugin], method: str) -> None:
-        for name, plugin in plugins.items():
-            if method not in dir(plugin.cls):
-                raise ValueError(f"{section}.{name}: {plugin.target} cannot serve here, as it has no method {method}.")
 
     @property
     def scored_split(self) -> str:

@@ -21,7 +21,9 @@ from expframe.config.hydra_adapter import has_grid_sweeper, job_arguments
 from expframe.config.identity import COMMAND_KEYS, DATA_LOCATIONS, differences
 from expframe.config.overrides import Override, key_of
 from expframe.config.schema import Config
+from expframe.config.stored import escaped
 from expframe.core import Interrupted, StopRequests, UserError, cores, handling_signals, say, warn
+from expframe.core.redaction import redact
 from expframe.data.reading import read_split
 from expframe.modes import execute
 from expframe.runs import Job, resolve, stored_config
@@ -76,8 +78,8 @@ class Launcher:
 
     def run(self, task: "Task", swept: Sequence[str], choices: Sequence[Sequence[str]], config: Config) -> None:
         """Runs the trials that an adaptive sweeper draws from `swept`, or else a job for each of `choices`."""
-        self._hydra.sweep.dir, self._hydra.sweep.subdir = str(sweep_folder(config)), "."
-        self._hydra.job.name = config.name
+        self._hydra.sweep.dir, self._hydra.sweep.subdir = escaped(str(sweep_folder(config))), "."
+        self._hydra.job.name = escaped(config.name)
         if self.is_adaptive:
             sweeper = self._hydra.sweeper
             if "direction" in sweeper:
@@ -185,7 +187,7 @@ def _raise_interrupted(number: int) -> NoReturn:
 
 
 def _report_failure(error: Exception, job: Job | None) -> None:
-    text = traceback.format_exc()
+    text = redact(traceback.format_exc())
     message = f"error: {error}" if isinstance(error, UserError) else text.rstrip()
     if job and job.raw_config.mode == "train":
         with suppress(UserError, OSError):

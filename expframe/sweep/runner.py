@@ -12,6 +12,7 @@ from pathlib import Path
 from expframe.config.cluster import Cluster
 from expframe.config.overrides import assignment, expand, is_sweep, key_of, parse
 from expframe.core import Interrupted, StopRequests, UserError, handling_signals, say, warn
+from expframe.core.redaction import redact
 from expframe.report.ranking import Entry, rank, text_table
 from expframe.runs import Job, command, resolve
 from expframe.sweep.launcher import Launcher, Task, free_memory, is_finished
@@ -151,7 +152,7 @@ def _summarise(common: Sequence[str], choices: Sequence[list[str]], records: Seq
         # The schema may have refused a trial that the sweeper proposed.
         with suppress(UserError), redirect_stdout(io.StringIO()):
             jobs.append((choice, resolve([*common, *choice])))
-    entries = [_entry(choice, job, by_choice.get(tuple(choice))) for choice, job in jobs]
+    entries = [_entry(choice, job, by_choice.get(tuple(map(redact, choice)))) for choice, job in jobs]
     modes = {job.raw_config.mode for _, job in jobs}
     if modes & {"train", "evaluate"}:
         say("\n" + text_table(entries))

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from expframe.config.schema import Config
 from expframe.core import UserError
+from expframe.core.redaction import redact
 from expframe.files.outputs import write_text
 
 
@@ -62,7 +63,7 @@ class SweepStatus:
         return self._file(choice).exists()
 
     def record(self, choice: Sequence[str], status: str, metrics: Mapping[str, float] | None = None) -> None:
-        record = JobRecord(list(choice), status, time.time(), dict(metrics or {}))
+        record = JobRecord(list(map(redact, choice)), status, time.time(), dict(metrics or {}))
         write_text(self._file(choice), json.dumps(asdict(record)))
 
     def records(self) -> list[JobRecord]:
