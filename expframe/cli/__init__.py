@@ -1,18 +1,17 @@
 """The command line: parses the arguments, runs what they ask for, and turns the outcome into an exit status."""
 
 import argparse
-import os
 import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from omegaconf import OmegaConf
-
 from expframe.config.compose import config_files
 from expframe.config.files import EXPERIMENT
 from expframe.config.overrides import assignment, is_sweep, parse
-from expframe.core import UserError, warn
+from expframe.config.stored import to_yaml
+from expframe.core import UserError, discard, explaining_full_disk, warn
+from expframe.core.redaction import redact
 from expframe.modes import execute
 from expframe.runs import resolve
 from expframe.sweep.runner import run_sweep
@@ -67,20 +66,24 @@ class _Parser(argparse.ArgumentParser):
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0, 1 for a failure, 2 for a user's mistake, or 128 plus the number of a signal."""
     try:
-        return _run(sys.argv[1:] if arguments is None else arguments)
+        with explaining_full_disk("the output, or the cache,"):
+            return _run(sys.argv[1:] if arguments is None else arguments)
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
+        try:
+            print(end="", flush=True)
+        except OSError:  # It is standard output that cannot be written.
+            discard(sys.stdout)
         return _USER_ERROR
     except KeyboardInterrupt as interrupt:
         return _SIGNALLED + getattr(interrupt, "signal_number", signal.SIGINT)
-    except BrokenPipeError:
-        # The reader closed the pipe, as `head` does. Python would fail again when it flushes on exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # The reader closed the pipe, as `head` does.
+        discard(sys.stdout)
         return _FAILED
     except OSError as error:
         if error.filename is None:
             raise
-        print(f"error: {error.filename}: {error.strerror}.", file=sys.stderr)
+        print(redact(f"error: {error.filename}: {error.strerror}."), file=sys.stderr)
         return _USER_ERROR
 
 
@@ -96,7 +99,7 @@ def _run(arguments: Sequence[str]) -> int:
     if options.help or not arguments:
         print(_help_text(overrides))
     elif options.cfg:
-        print(OmegaConf.to_yaml(resolve(overrides).stored), end="")
+        print(to_yaml(resolve(overrides).stored), end="")
     elif options.multirun:
         return 0 if run_sweep(overrides) else _FAILED
     else:

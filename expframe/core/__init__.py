@@ -1,6 +1,16 @@
 """What every package needs: errors, console output, signals, and the lazy import of TensorFlow."""
 
-from expframe.core.console import ProgressCallback, format_bytes, format_metrics, format_shape, progress, say, warn
+from expframe.core.console import (
+    ProgressCallback,
+    discard,
+    format_bytes,
+    format_metrics,
+    format_shape,
+    progress,
+    say,
+    surviving_lost_console,
+    warn,
+)
 from expframe.core.errors import (
     Interrupted,
     UserError,
@@ -12,5 +22,5 @@ from expframe.core.errors import (
     suggest,
     wrong_value,
 )
-from expframe.core.process import StopRequests, cores, handling_signals
+from expframe.core.process import CLOSED_PIPE, StopRequests, cores, handling_signals
 from expframe.core.tensorflow import Tensor, importing_tensorflow, tf, v1, with_assertion

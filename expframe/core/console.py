@@ -1,10 +1,15 @@
 """What users read while a command works: messages on standard output, warnings and progress on standard error."""
 
+import errno
+import os
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from typing import Protocol
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from typing import Any, Protocol, TextIO, cast
+
+from expframe.core.redaction import redact
 
 _SECONDS_BETWEEN_LINES = 10.0
 
@@ -16,11 +21,57 @@ class ProgressCallback(Protocol):
 
 
 def say(message: str) -> None:
-    print(message, flush=True)
+    print(redact(message), flush=True)
 
 
 def warn(message: str) -> None:
-    print(f"warning: {message}", file=sys.stderr, flush=True)
+    print(f"warning: {redact(message)}", file=sys.stderr, flush=True)
+
+
+def discard(stream: TextIO) -> None:
+    """Sends a stream that cannot be written to nowhere. Python would otherwise fail again when it flushes on exit."""
+    with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
+@contextmanager
+def surviving_lost_console(on_closed_pipe: Callable[[], None]) -> Iterator[None]:
+    """Within the block nobody's print fails because its pipe has closed, or its terminal has hung up."""
+    stdout, stderr = (stream and cast(TextIO, _Console(stream, on_closed_pipe)) for stream in (sys.stdout, sys.stderr))
+    with redirect_stdout(stdout), redirect_stderr(stderr):
+        yield
+
+
+@dataclass(frozen=True, eq=False)
+class _Console:
+    """Stands in for a standard stream, and discards what is written once nothing reads it."""
+
+    _stream: TextIO
+    _on_closed_pipe: Callable[[], None]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        with self._noting_loss():
+            self._stream.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with self._noting_loss():
+            self._stream.flush()
+
+    @contextmanager
+    def _noting_loss(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in (errno.EPIPE, errno.EIO):
+                raise
+            discard(self._stream)
+            # A terminal that hangs up sends SIGHUP itself, unless the job was meant to outlive it.
+            if error.errno == errno.EPIPE:
+                self._on_closed_pipe()
 
 
 def format_bytes(size: int) -> str:
@@ -33,6 +84,7 @@ def format_bytes(size: int) -> str:
 
 def progress(title: str, total: float | None) -> AbstractContextManager[ProgressCallback]:
     """Shows a progress bar on a terminal. Elsewhere it prints a line every few seconds, so quick work is silent."""
+    title = redact(title)
     return _progress_bar(title, total) if sys.stderr.isatty() else _progress_lines(title, total)
 
 

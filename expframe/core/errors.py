@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import TypeVar
 
+from expframe.core.redaction import redact
+
 _MOST_LISTED = 20
 
 T = TypeVar("T")
@@ -13,6 +15,9 @@ T = TypeVar("T")
 
 class UserError(Exception):
     """A mistake in a command, a config or an input file. The message says what is wrong and how to fix it."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(redact(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class Interrupted(KeyboardInterrupt):
@@ -51,8 +56,8 @@ def explaining_full_disk(place: object) -> Iterator[None]:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS):
             raise
         raise UserError(
-            f"{error.filename or f'{place}, or the cache,'} cannot be written: {error.strerror}. What was saved before "
-            "is intact. Make room, and run the same command."
+            f"{error.filename or place} cannot be written: {error.strerror}. What was saved before is intact. "
+            "Make room, and run the same command."
         ) from error
 
 

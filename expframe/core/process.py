@@ -8,12 +8,16 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+# Windows has neither signal.
+_HANG_UP = (signal.SIGHUP,) if hasattr(signal, "SIGHUP") else ()
+CLOSED_PIPE: int = getattr(signal, "SIGPIPE", 13)
+
 
 @dataclass(frozen=True)
 class StopRequests:
     """The events on which training saves a checkpoint and stops."""
 
-    signals: tuple[int, ...] = (signal.SIGINT, signal.SIGTERM)
+    signals: tuple[int, ...] = (signal.SIGINT, signal.SIGTERM, *_HANG_UP)
     stop_file: Path | None = None
     """A file whose appearance counts as SIGINT. It reaches jobs on other machines, which a signal does not."""
 
@@ -23,6 +27,8 @@ def handling_signals(signals: Iterable[int], handler: Callable[[int], None]) -> 
     """Installs a signal handler for the block. Outside the main thread it does nothing, as Python forbids it."""
     with ExitStack() as stack:
         for number in signals if threading.current_thread() is threading.main_thread() else ():
+            if number in _HANG_UP and signal.getsignal(number) is signal.SIG_IGN:
+                continue  # Under nohup.
             previous = signal.signal(number, lambda number, frame: handler(number))
             stack.callback(signal.signal, number, signal.SIG_DFL if previous is None else previous)
         yield

@@ -9,7 +9,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from expframe.core import UserError
+from expframe.core import UserError, explaining_full_disk
+from expframe.files.locations import Location
+from expframe.files.run_files import run_that_owns
 
 TEMPORARY_SUFFIX = ".partial"
 
@@ -80,14 +82,22 @@ def copy_folder(source: Path, target: Path) -> None:
             sync(path)
 
 
+def refuse_run_file(path: Path) -> None:
+    if run := run_that_owns(path):
+        raise UserError(f"output: {path} is in the run {run}, as one of the run's own files. Name another path.")
+
+
 @contextmanager
 def open_output(location: str | None) -> Iterator[BinaryIO]:
     """Standard output, or a file that keeps its old content until the new is complete."""
-    if location in (None, "-"):
-        yield sys.stdout.buffer
+    if location is None or location == "-":
+        with explaining_full_disk("standard output"):
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
         return
-    path = Path(str(location)).expanduser()
-    with ExitStack() as stack:
+    path = Location(location).path
+    refuse_run_file(path)
+    with explaining_full_disk(f"output: {location}"), ExitStack() as stack:
         try:
             # A pipe or a device must be written to, and not replaced.
             in_place = path.exists() and not path.is_file()

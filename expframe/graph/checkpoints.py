@@ -1,5 +1,6 @@
 """Saves, restores and averages ordinary TensorFlow checkpoints, under any number of partitions."""
 
+import errno
 import json
 import os
 import shutil
@@ -9,10 +10,12 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from expframe.core import Tensor, UserError, format_shape, tf, v1
 from expframe.graph.session import connection_errors, error_reason
 from expframe.graph.variables import Shard, Variable
-from expframe.sources.checkpoint_reader import read_errors
+from expframe.sources.checkpoint_reader import read_errors, readable_prefix
 
 STEP = "global_step"
 STATE = "expframe/state"
@@ -24,7 +27,7 @@ _BUNDLE_INDEX = f"{_BUNDLE}.index"
 
 
 class DamagedCheckpoint(UserError):
-    """A checkpoint that cannot be read in full. `why` is TensorFlow's reason."""
+    """A checkpoint whose files are cut, altered or missing. `why` is TensorFlow's reason."""
 
     def __init__(self, prefix: Path, why: str) -> None:
         super().__init__(f"the checkpoint {prefix} is damaged: {why}")
@@ -38,15 +41,15 @@ class Saver:
     """
 
     def __init__(self, variables: Iterable[Variable], frozen: Collection[Variable] = ()) -> None:
-        self._variables = list(variables)
+        self.variables = list(variables)
         self._prefix = v1.placeholder(tf.string, [])
         bundled = stored_once(frozen)
         self._bundle = _FrozenBundle(bundled) if bundled else None
-        unbundled = [variable for variable in self._variables if variable not in bundled]
+        unbundled = [variable for variable in self.variables if variable not in bundled]
         self._writer = _Writer(unbundled, {STEP: tf.int64, STATE: tf.string})
-        trained = (variable for variable in self._variables if variable.spec.trainable and variable not in frozen)
+        trained = (variable for variable in self.variables if variable.spec.trainable and variable not in frozen)
         self._totals = {variable.spec.name: sum(map(_total, variable.shards)) for variable in trained}
-        self._stored = {variable: list(_read_slices(self._prefix, variable)) for variable in self._variables}
+        self._stored = {variable: list(_read_slices(self._prefix, variable)) for variable in self.variables}
         self._restores = {
             variable.spec.name: [tf.group([shard.assign(value) for shard, value in stored]) for stored in slices]
             for variable, slices in self._stored.items()
@@ -63,14 +66,10 @@ class Saver:
         if self._bundle:
             self._bundle.merge(session, home, rest, prefix)
 
-    def check(self, prefix: Path, optional: Collection[str] = ()) -> list[str]:
-        """Refuses a checkpoint of another model, and returns the optional variables that it lacks."""
-        with _reporting_damage(prefix):
-            reader = v1.train.NewCheckpointReader(str(prefix))
-            reader.get_tensor(STATE)
-            shapes, dtypes = reader.get_variable_to_shape_map(), reader.get_variable_to_dtype_map()
-        absent = [name for name in optional if name not in shapes]
-        for spec in (variable.spec for variable in self._variables if variable.spec.name not in absent):
+    def check(self, prefix: Path, skipped: Collection[str] = ()) -> None:
+        """Refuses a checkpoint of another model. The variables named in `skipped` need not fit."""
+        shapes, dtypes = stored_tensors(prefix)
+        for spec in (variable.spec for variable in self.variables if variable.spec.name not in skipped):
             if (shape := shapes.get(spec.name)) is None or tuple(shape) != spec.shape:
                 stored = "is missing from" if shape is None else f"is {format_shape(shape)} in"
                 raise UserError(
@@ -82,19 +81,15 @@ class Saver:
                     f"{spec.name} is {spec.dtype} in the model, and {dtypes[spec.name].name} in {prefix}. "
                     "To convert it, begin a new run with init.checkpoint."
                 )
-        return absent
 
-    def restore(self, session: v1.Session, prefix: Path, optional: Collection[str] = ()) -> dict[str, Any]:
-        """Sets every variable, and returns the hooks' state. Optional variables that are not stored become zero."""
-        absent = self.check(prefix, optional)
-        for variable in self._variables:
-            if variable.spec.name in absent:
-                variable.allocate(session)
-        with _reporting_damage(prefix):
+    def restore(self, session: v1.Session, prefix: Path, skipped: Collection[str] = ()) -> dict[str, Any]:
+        """Sets every variable but those named in `skipped`, and returns the hooks' state."""
+        self.check(prefix, skipped)
+        with _reading(prefix) as path:
             # One slice of a table at a time, because each is held twice while it is read.
-            for restores in zip_longest(*(ops for name, ops in self._restores.items() if name not in absent)):
-                session.run([op for op in restores if op is not None], {self._prefix: str(prefix)})
-            state = json.loads(v1.train.NewCheckpointReader(str(prefix)).get_tensor(STATE))
+            for restores in zip_longest(*(ops for name, ops in self._restores.items() if name not in skipped)):
+                session.run([op for op in restores if op is not None], {self._prefix: path})
+            state = json.loads(v1.train.NewCheckpointReader(path).get_tensor(STATE))
         if self._bundle:
             self._bundle.note_restored(prefix)
         return state
@@ -110,9 +105,22 @@ class Saver:
             slices = [stored for variable in floats for stored in self._stored[variable]]
             updates = [tf.group([_update_mean(shard, value, count) for shard, value in stored]) for stored in slices]
         for number, prefix in enumerate(prefixes, 2):
-            with _reporting_damage(prefix):
+            with _reading(prefix) as path:
                 for update in updates:
-                    session.run(update, {self._prefix: str(prefix), count: number})
+                    session.run(update, {self._prefix: path, count: number})
+
+
+def stored_tensors(prefix: Path) -> tuple[dict[str, list[int]], dict[str, Any]]:
+    """The shapes and the dtypes in one of our checkpoints, by name."""
+    with _reading(prefix) as path:
+        reader = v1.train.NewCheckpointReader(path)
+        reader.get_tensor(STATE)
+        return reader.get_variable_to_shape_map(), reader.get_variable_to_dtype_map()
+
+
+def read_tensor(prefix: Path, name: str) -> np.ndarray:
+    with _reading(prefix) as path:
+        return v1.train.NewCheckpointReader(path).get_tensor(name)
 
 
 def stored_once(frozen: Iterable[Variable]) -> list[Variable]:
@@ -157,8 +165,8 @@ class _FrozenBundle:
     def note_restored(self, prefix: Path) -> None:
         """Trusts the stored bundle only if the restore has just read that very file. A copied run's is unchecked."""
         data, self._reusable = prefix.with_name(_BUNDLE_DATA), False
-        with suppress(OSError, *read_errors()):
-            names = v1.train.NewCheckpointReader(str(prefix.with_name(_BUNDLE))).get_variable_to_shape_map().keys()
+        with suppress(OSError, *read_errors()), readable_prefix(prefix.with_name(_BUNDLE)) as path:
+            names = v1.train.NewCheckpointReader(path).get_variable_to_shape_map().keys()
             self._reusable = names == self._names and any(map(data.samefile, prefix.parent.glob(f"{prefix.name}.*")))
 
     def merge(self, session: v1.Session, home: Path, rest: Path, merged: Path) -> None:
@@ -215,10 +223,26 @@ def _total(shard: Shard) -> Tensor:
 
 
 @contextmanager
-def _reporting_damage(prefix: Path) -> Iterator[None]:
-    try:
-        yield
-    except connection_errors():
-        raise
-    except read_errors() as error:
-        raise DamagedCheckpoint(prefix, error_reason(error)) from error
+def _reading(prefix: Path) -> Iterator[str]:
+    """Yields the prefix to give TensorFlow, and tells a damaged checkpoint from one that just cannot be read now."""
+    errors: tuple[type[Exception], ...] = (MemoryError, *read_errors())
+    with readable_prefix(prefix) as path:
+        try:
+            yield path
+        except connection_errors():
+            raise
+        except errors as error:
+            reason = error_reason(error).replace(path, str(prefix))
+            if _shows_damage(error):
+                raise DamagedCheckpoint(prefix, reason) from error
+            raise UserError(
+                f"the checkpoint {prefix} cannot be read now: {reason}\nNothing shows that it is damaged, so it is "
+                "left as it is. Check the free memory and the access to its files, and run the same command."
+            ) from error
+
+
+def _shows_damage(error: Exception) -> bool:
+    if type(error) in (tf.errors.OpError, IndexError, UnicodeDecodeError):
+        # `NewCheckpointReader` drops the error's code, so only its text shows a fault of the system.
+        return not str(error).endswith(tuple(f"; {os.strerror(n)}" for n in errno.errorcode if n != errno.ENOENT))
+    return isinstance(error, tf.errors.DataLossError | tf.errors.OutOfRangeError | tf.errors.NotFoundError)

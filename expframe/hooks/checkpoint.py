@@ -1,5 +1,6 @@
 """The hook that writes checkpoints, in an order that makes a kill at any moment safe."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -21,6 +22,8 @@ class CheckpointHook(v1.train.SessionRunHook):
     start: StartHook
     evaluation: EvaluationHook
     saver: Saver
+    probe_loss: Callable[[v1.Session, int], float]
+    """The loss of the present weights on the batch that follows a step. It changes nothing."""
 
     def after_create_session(self, session: v1.Session, coord: Any) -> None:
         self._save(session)
@@ -50,6 +53,9 @@ class CheckpointHook(v1.train.SessionRunHook):
         folder = self.context.folder
         for name, total in self.saver.totals(session).items():
             self.context.require_finite(f"the sum of {name}", total)
+        # A step's loss is from before its update, and finite weights can still be so large that all outputs overflow.
+        if step and self.evaluation.current_metrics is None:
+            self.context.require_finite("the loss of the new weights", self.probe_loss(session, step))
         try:
             state = SavedState(asdict(self.evaluation.steering), self.start.state.hooks, folder.history.mark())
             with folder.checkpoints.writing(step) as prefix:

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass, field
 
 from expframe.config.schema import Config
-from expframe.core import StopRequests, UserError
+from expframe.core import CLOSED_PIPE, StopRequests, UserError
 from expframe.runs import Manifest, RunFolder
 
 _POLL_SECONDS = 0.2
@@ -26,7 +26,7 @@ class Progress:
 
 @dataclass
 class StopSignals:
-    """Notes SIGINT and SIGTERM, so that the loop can finish its step and save. A second Ctrl-C stops at once."""
+    """Notes requests to stop, so that the loop can finish its step and save. A second Ctrl-C stops at once."""
 
     requests: StopRequests
     received: int | None = None
@@ -46,6 +46,10 @@ class StopSignals:
         if self._last_handled == number == signal.SIGINT:
             raise KeyboardInterrupt
         self.received = self._last_handled = number
+
+    def note_closed_pipe(self) -> None:
+        """It counts as SIGPIPE, unless it only follows a signal: Ctrl-C also ends the `tee` that reads the pipe."""
+        self.received = self.received or CLOSED_PIPE
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
 from expframe.core import UserError, say, tf, v1, warn
 from expframe.core.devices import describe_device
 from expframe.graph import DamagedCheckpoint, Model, Saver, Variable, fill_all
+from expframe.graph.checkpoints import read_tensor, stored_tensors
 from expframe.hooks.context import TrainingContext
 from expframe.runs import Manifest, RunFolder
-from expframe.sources.base import Blocks
+from expframe.sources.base import Blocks, VariableSpec
 
 T = TypeVar("T")
 
@@ -71,40 +74,63 @@ def initialise(
     return 0, SavedState()
 
 
-class Fork:
+class _ForkedCheckpoint:
     """A first run from another run's checkpoint, without that run's best score, patience or hook state."""
 
-    def __init__(self, saver: Saver, optimizer_state: list[Variable], prefix: Path, step: int) -> None:
-        self._saver, self._prefix, self._step = saver, prefix, step
-        self._optional = {variable.spec.name for variable in optimizer_state}
+    def __init__(self, saver: Saver, optimizer_state: list[Variable], prefix: Path, seed: int) -> None:
+        self._saver, self._prefix, self._seed = saver, prefix, seed
+        shapes, _ = stored_tensors(prefix)
+        self._grown = [
+            variable
+            for variable in saver.variables
+            if variable not in optimizer_state and _has_grown(variable.spec, shapes.get(variable.spec.name))
+        ]
         # Where the parent had another optimizer, all of a variable's optimizer state is reset. If its count of updates
         # were kept, Adam would skip its bias correction.
-        owners = {name.rpartition("/")[0] for name in saver.check(prefix, self._optional)}
-        self._to_reset = [variable for variable in optimizer_state if variable.spec.name.rpartition("/")[0] in owners]
+        owners = {_owner(slot) for slot in optimizer_state if slot.spec.name not in shapes}
+        owners |= {variable.spec.name for variable in self._grown}
+        self._to_reset = [slot for slot in optimizer_state if _owner(slot) in owners]
+        self._skipped = {variable.spec.name for variable in (*self._grown, *self._to_reset)}
+        saver.check(prefix, self._skipped)
 
-    def __call__(self, session: v1.Session) -> tuple[int, SavedState]:
-        self._saver.restore(session, self._prefix, self._optional)
-        for variable in self._to_reset:
-            variable.allocate(session)
-        return self._step, SavedState()
+    def load(self, session: v1.Session) -> None:
+        self._saver.restore(session, self._prefix, self._skipped)
+        fill_all(session, ((variable, self._with_new_rows(variable)) for variable in self._grown))
+        for slot in self._to_reset:
+            slot.allocate(session)
+
+    def _with_new_rows(self, variable: Variable) -> Blocks:
+        kept = read_tensor(self._prefix, variable.spec.name)
+        return iter([kept, np.concatenate(list(variable.initial_weights(self._seed)))[len(kept) :]])
 
 
-def fork(saver: Saver, optimizer_state: list[Variable], parent: RunFolder, manifest: Manifest) -> Loader:
+def _owner(slot: Variable) -> str:
+    return slot.spec.name.rpartition("/")[0]
+
+
+def _has_grown(spec: VariableSpec, stored: list[int] | None) -> bool:
+    """Whether a variable has gained rows, as it does when a fork appends new classes to its vocabulary."""
+    if spec.vocabulary is None or not stored:
+        return False
+    return stored[0] < spec.shape[0] and tuple(stored[1:]) == spec.shape[1:]
+
+
+def fork(saver: Saver, optimizer_state: list[Variable], parent: RunFolder, manifest: Manifest, seed: int = 0) -> Loader:
     """Forks the parent's newest checkpoint that can be read in full, and records its step. The parent is only read."""
     recorded_step, advice = parent.manifest().step or 0, "leave out fork_from"
 
-    def fork_at(step: int) -> Fork:
-        return Fork(saver, optimizer_state, parent.checkpoints.prefix(step), step)
+    def at(step: int) -> _ForkedCheckpoint:
+        return _ForkedCheckpoint(saver, optimizer_state, parent.checkpoints.prefix(step), seed)
 
     def load(session: v1.Session) -> tuple[int, SavedState]:
-        step, loaded, damaged = _newest_intact(parent, recorded_step, lambda step: fork_at(step)(session), advice)
+        step, _, damaged = _newest_intact(parent, recorded_step, lambda step: at(step).load(session), advice)
         for lost, why in damaged.items():
             warn(f"step {lost:,} of {parent} is damaged ({why}), so the fork begins from step {step:,}.")
         manifest.record_fork_step(step)
-        return loaded
+        return step, SavedState()
 
     # Weights of another model are refused now, before anything is written.
-    manifest.record_fork_step(_newest_intact(parent, recorded_step, fork_at, advice)[0])
+    manifest.record_fork_step(_newest_intact(parent, recorded_step, at, advice)[0])
     return load
 
 

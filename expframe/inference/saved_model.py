@@ -5,7 +5,7 @@ from typing import Any
 
 from expframe.config.schema import DecodeConfig
 from expframe.contract import Features, Prediction
-from expframe.core import Tensor, UserError, format_bytes, listing, say, tf, v1
+from expframe.core import Tensor, UserError, format_bytes, listing, say, tf, v1, warn
 from expframe.data.vocabulary import LookupTables
 from expframe.files.outputs import replacing_folder
 from expframe.graft.graph import Graph, every_node, show_shape
@@ -13,6 +13,7 @@ from expframe.graph import Model, error_reason
 from expframe.inference.predictor import Heads
 from expframe.inference.trained import build_stored_model, describe_steps, restore_model
 from expframe.runs import Job
+from expframe.sources.checkpoint_reader import is_pattern
 
 _GRAPH = "saved_model.pb"
 _SAVED_MODEL_ENTRIES = {_GRAPH, "variables", "assets", "fingerprint.pb"}
@@ -120,6 +121,8 @@ def export_saved_model(job: Job, output: str) -> None:
     size = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
     say(f"Wrote {describe_steps(steps)} of {job.folder} to {output} as a SavedModel ({format_bytes(size)})")
     say(_usage(model, signatures, str(Path(output).expanduser())))
+    if is_pattern(output):
+        warn(f"TensorFlow takes [, * and ? in a path for wildcards. If it cannot load {output}, move that folder.")
 
 
 def _require_replaceable(path: Path, output: str) -> None:

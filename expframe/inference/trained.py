@@ -99,6 +99,7 @@ def read_chosen(folder: RunFolder, choice: CheckpointChoice, read: Callable[[lis
         else:
             if len(steps) > 1 and steps[0] == 0:
                 warn("the average includes step 0, which holds the weights from before training.")
+            folder.warn_if_doubtful(steps[-1])
             return result, steps
     raise UserError(
         f"the checkpoints of {folder} were replaced {_ATTEMPTS} times while they were read. "

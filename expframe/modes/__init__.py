@@ -3,9 +3,10 @@
 from importlib import import_module
 from typing import Any
 
-from expframe.runs import Job
+from expframe.runs import Job, check_output
 
 
 def execute(job: Job) -> Any:
+    check_output(job)
     # Imported by name, so that a mode that needs no TensorFlow does not wait for it.
     return import_module(f"expframe.modes.{job.raw_config.mode}").run(job)

@@ -3,27 +3,29 @@
 import json
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import yaml
-from omegaconf import OmegaConf
 
 from expframe.config.data import DataConfig, FieldConfig
+from expframe.config.stored import from_yaml, to_yaml
 from expframe.config.structure import structure
 from expframe.config.tree import Tree, lookup
-from expframe.core import UserError, listing
+from expframe.core import UserError, explaining_unreadable, listing, warn
+from expframe.core.redaction import redact
 from expframe.data.fields import Field, TokenField, build_fields, declare_field
-from expframe.files.outputs import TEMPORARY_SUFFIX, sync, write_text
+from expframe.data.fields.tokens import read_vocabulary
+from expframe.data.vocabulary import Vocabulary
+from expframe.files.outputs import TEMPORARY_SUFFIX, replacing, sync, write_text
+from expframe.files.run_files import CONFIG, EXAMPLES, HISTORY, LOCK_FILES, MANIFEST, TRACEBACK, looks_like_run
+from expframe.runs import integrity
 from expframe.runs.checkpoints import CheckpointFolder
-from expframe.runs.locking import LOCK_FILES, locked
-from expframe.runs.manifest import Manifest
-
-MANIFEST = "run.json"
-CONFIG = "config.yaml"
-TRACEBACK = "traceback.txt"
+from expframe.runs.locking import locked
+from expframe.runs.manifest import RESTORE_ADVICE, Manifest
 
 
 class RunFolder:
@@ -34,9 +36,10 @@ class RunFolder:
         self.checkpoints = CheckpointFolder(self.path / "checkpoints")
         self.components = self.path / "components"
         self.vocab = self.path / "vocab"
+        self.examples = self.path / EXAMPLES
         self.tensorboard = self.path / "tensorboard"
         self.profile = self.path / "profile"
-        self.history = History(self.path / "metrics.jsonl")
+        self.history = History(self.path / HISTORY)
 
     def __str__(self) -> str:
         return str(self.path)
@@ -60,6 +63,8 @@ class RunFolder:
             return
         if self.is_run:
             raise UserError(f"{self} has no checkpoint yet. Run the command that trains it.")
+        if looks_like_run(self.path):
+            raise UserError(f"{self.path / MANIFEST} is missing. {RESTORE_ADVICE}")
         near = self.path if self.path.is_dir() else self.path.parent
         runs = sorted(file.parent for depth in ("*", "*/*") for file in near.glob(f"{depth}/{MANIFEST}"))
         raise UserError(f"there is no run in {self}." + (f" Runs nearby: {listing(runs)}." if runs else ""))
@@ -70,20 +75,34 @@ class RunFolder:
             raise UserError(f"{self} is not a run and is not empty, so nothing is written there. Name a new folder.")
 
     def manifest(self) -> Manifest:
-        return Manifest.read(self.path / MANIFEST)
+        with explaining_unreadable():
+            return Manifest.read(self.path / MANIFEST, strict=True)
 
     def write_manifest(self, manifest: Manifest) -> None:
-        write_text(self.path / MANIFEST, json.dumps(asdict(manifest), indent=2, ensure_ascii=False) + "\n")
+        write_text(self.path / MANIFEST, redact(json.dumps(asdict(manifest), indent=2, ensure_ascii=False)) + "\n")
 
     def config(self) -> Tree:
         path = self.path / CONFIG
         try:
-            return cast(Tree, OmegaConf.to_container(OmegaConf.load(path)))
+            return from_yaml(path.read_text("utf-8"))
         except (OSError, ValueError, yaml.YAMLError) as error:
             raise UserError(f"{path} cannot be read: {error}") from error
 
     def write_config(self, tree: Tree) -> None:
-        write_text(self.path / CONFIG, OmegaConf.to_yaml(tree))
+        write_text(self.path / CONFIG, to_yaml(tree))
+
+    def record_integrity(self, manifest: Manifest) -> None:
+        """Notes in the manifest what `verify` compares. Files get their checksums once, as they never change."""
+        manifest.record_settings(integrity.deciding_settings(self.config()))
+        if manifest.checksums.keys() <= {MANIFEST}:
+            manifest.record_checksums(integrity.file_checksums(self.path, [self.vocab, self.components]))
+
+    def verify(self) -> None:
+        """Refuses a run whose settings, vocabularies or components' files are not those that it was trained with."""
+        manifest = self.manifest()
+        integrity.verify_settings(self.path, manifest, self.config())
+        integrity.verify_files(self.path, manifest, self.components.name)
+        self._verify_vocabularies(manifest)
 
     def save_fields(self, fields: Mapping[str, Field]) -> None:
         """Writes the files of the fitted fields. Their facts are in the manifest."""
@@ -91,20 +110,30 @@ class RunFolder:
             field.save(self.vocab)
 
     def load_fields(self, data: DataConfig) -> dict[str, Field]:
+        self.verify()
         facts = self.manifest().fields
-        return build_fields(
-            data,
-            lambda field: field.load_vocabulary(self.vocab, facts[field.name]),
-            lambda field: field.restore(facts[field.name]),
-        )
+        with self._explaining_missing_facts():
+            return build_fields(
+                data,
+                lambda field: field.load_vocabulary(self.vocab, facts[field.name]),
+                lambda field: field.restore(facts[field.name]),
+            )
 
     def load_token_field(self, name: str) -> TokenField:
         """One field with its vocabulary, as the run's own config declares it."""
+        self.verify()
         key = f"data.fields.{name}"
         field = declare_field(name, structure(FieldConfig, lookup(self.config(), key), key))
         if not isinstance(field, TokenField):
             raise UserError(f"field {name} of {self} is of kind {field.config.kind}, and has no vocabulary.")
-        return replace(field, vocabulary=field.load_vocabulary(self.vocab, self.manifest().fields[name]))
+        with self._explaining_missing_facts():
+            return replace(field, vocabulary=field.load_vocabulary(self.vocab, self.manifest().fields[name]))
+
+    def load_vocabulary(self, name: str) -> Vocabulary:
+        """A field's tokens alone, which need no config."""
+        self._verify_vocabularies(manifest := self.manifest())
+        with self._explaining_missing_facts():
+            return read_vocabulary(self.vocab, name, manifest.fields[name])
 
     def best_step(self) -> int:
         """The step of the best checkpoint. The newest counts as the best until there has been an evaluation."""
@@ -113,11 +142,21 @@ class RunFolder:
             raise UserError(f"the best checkpoint of {self} is missing from {self.checkpoints.path}.")
         return steps[-1] if best is None else best
 
+    def warn_if_doubtful(self, step: int) -> None:
+        """For whoever takes the weights of `step`: says if training failed, or if they have learned nothing."""
+        manifest = self.manifest()
+        is_initial = step == 0 and (manifest.status != "finished" or manifest.step != 0)
+        weights = "step 0, from before any training" if is_initial else f"step {step:,}"
+        if manifest.status == "failed":
+            warn(f"the training of {self} failed. These are its weights of {weights}.")
+        elif is_initial:
+            warn(f"these are the weights of {weights}.")
+
     def note_failure(self, traceback: str) -> Path:
         """Keeps a traceback until the next start, and returns where."""
         self.require_writable()
         with locked(self.path):
-            write_text(self.path / TRACEBACK, traceback)
+            write_text(self.path / TRACEBACK, redact(traceback))
         return self.path / TRACEBACK
 
     def remove_temporaries(self) -> None:
@@ -128,6 +167,24 @@ class RunFolder:
                 shutil.rmtree(path)
             else:
                 path.unlink(missing_ok=True)
+
+    def _verify_vocabularies(self, manifest: Manifest) -> None:
+        integrity.verify_files(self.path, manifest, self.vocab.name)
+        with self._explaining_missing_facts():
+            for name, facts in manifest.fields.items():
+                if facts.get("owner") == name and f"{self.vocab.name}/{name}.txt" not in manifest.checksums:
+                    integrity.verify_old_vocabulary(self.vocab / f"{name}.txt", facts)
+
+    @contextmanager
+    def _explaining_missing_facts(self) -> Iterator[None]:
+        """Each kind of field has facts of its own, so only loading it shows that one is missing."""
+        try:
+            yield
+        except KeyError as error:
+            raise UserError(
+                f"{self.path / MANIFEST} is damaged, or does not belong with {CONFIG}: its `fields` lack {error}. "
+                + RESTORE_ADVICE
+            ) from error
 
     def _has_other_files(self) -> bool:
         """Whether it holds more than a job that failed before its first write can leave."""
@@ -142,7 +199,10 @@ class History:
         self._path = path
 
     def read(self) -> list[dict[str, Any]]:
-        return [json.loads(line) for line in self._lines()]
+        try:
+            return [dict(json.loads(line)) for line in self._lines()]
+        except (ValueError, TypeError, RecursionError) as error:
+            raise UserError(f"{self._path} is damaged: not each of its lines is a JSON object.") from error
 
     def append(self, step: int, split: str, metrics: Mapping[str, float]) -> None:
         with self._path.open("a", encoding="utf-8") as file:
@@ -156,8 +216,12 @@ class History:
 
     def rewind(self, mark: int) -> None:
         """Drops the records that followed a checkpoint, because the steps from there on will record them again."""
-        write_text(self._path, "".join(f"{line}\n" for line in self._lines()[:mark]))
+        if (missing := mark - len(lines := self._lines())) > 0:
+            warn(f"{self._path} has lost {missing:,} of its {mark:,} records. Training does not depend on them.")
+        with replacing(self._path) as file:
+            file.writelines(line + b"\n" for line in lines[:mark])
 
-    def _lines(self) -> list[str]:
-        # Whatever follows the last line end was cut by a kill, or is being written now.
-        return self._path.read_text(encoding="utf-8").split("\n")[:-1] if self._path.exists() else []
+    def _lines(self) -> list[bytes]:
+        with explaining_unreadable():
+            # Whatever follows the last line end was cut by a kill, or is being written now.
+            return self._path.read_bytes().split(b"\n")[:-1] if self._path.exists() else []

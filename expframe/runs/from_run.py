@@ -48,6 +48,7 @@ def _read_settings(key: str, section: str, name: str, part: RunPart) -> tuple[Ru
     run = RunFolder(part.path)
     with naming_key(f"{key}.from_run"):
         run.require_trained()
+        run.verify()
     theirs = lookup(run.config(), section)
     texts = [other for other, settings in theirs.items() if section == "data.fields" and _is_text_input(settings)]
     chosen = part.name or (texts[0] if name not in theirs and len(texts) == 1 else name)

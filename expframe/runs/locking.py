@@ -9,16 +9,16 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from expframe.core import UserError
+from expframe.files.run_files import LOCK_FILES
 from expframe.runs.checkpoints import unused_path
 
-LOCK_FILES = (".lock", ".lock.holder")
 ASIDE_SUFFIX = ".old"
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Creates the folder, and makes this process its only writer. The lock is released if the process dies."""
-    folder.mkdir(parents=True, exist_ok=True)
+    folder.resolve().mkdir(parents=True, exist_ok=True)  # It may be a link to a folder that was moved aside.
     lock_file, holder = (folder / name for name in LOCK_FILES)
     lock = FileLock(lock_file, timeout=0)
     try:

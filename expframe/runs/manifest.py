@@ -1,23 +1,77 @@
 """run.json: what a run is, and how far it has come."""
 
+import hashlib
 import json
 import os
 import platform
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict, get_type_hints
 
-from expframe.core import UserError, cores
+from expframe.core import UserError
+from expframe.core.devices import find_gpu, threads
 from expframe.data.fields import Field
+from expframe.files.run_files import MANIFEST
+from expframe.runs.json_types import mismatches
 
 FORMAT = 1
 
 Status = Literal["running", "finished", "interrupted", "failed"]
 StartKind = Literal["first_run", "restore"]
+
+RESTORE_ADVICE = "Copy it back from a backup of the run."
+
+# The keys whose defaults would choose other weights, or leave the model unknown.
+_ESSENTIAL_KEYS = ("step", "best_step", "data", "fields", "variables")
+
+
+# What readers rely on within the values that `Manifest` types loosely.
+class _FieldFacts(TypedDict, total=False):
+    owner: str
+    size: int
+    specials: dict[str, str]
+    listed: int | None
+    shape: list[int]
+    dtype: str
+
+
+class _Digests(TypedDict):
+    train: str
+    dev: str
+
+
+class _Start(TypedDict):
+    kind: str
+    step: int
+
+
+class _Parent(TypedDict):
+    path: str
+    step: int
+
+
+class _Variable(TypedDict):
+    shape: list[int]
+    rows: str | None
+
+
+class _Source(TypedDict):
+    summary: str
+
+
+_STORED_TYPES = {
+    "metrics": dict[str, dict[str, float | None]],
+    "starts": list[_Start],
+    "data": _Digests,
+    "forked_from": _Parent | None,
+    "fields": dict[str, _FieldFacts],
+    "variables": dict[str, _Variable],
+    "sources": dict[str, list[_Source]],
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +96,8 @@ class Manifest:
     starts: list[dict[str, Any]] = field(default_factory=list)
     data: dict[str, str] = field(default_factory=dict)
     """By split: a digest of its examples."""
+    corpus: dict[str, Any] = field(default_factory=dict)
+    """By split: how its files were read, and how many examples they gave. Empty in runs of the first release."""
     forked_from: dict[str, Any] | None = None
     fields: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The special tokens of each vocabulary, and the shape and type of each array."""
@@ -50,17 +106,25 @@ class Manifest:
     sources: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     """By component: where its initial weights came from, with checksums and coverage."""
     samples: list[dict[str, Any]] = field(default_factory=list)
+    checksums: dict[str, str] = field(default_factory=dict)
+    """The SHA-256 of each file in vocab/ and components/, and under `run.json` that of `fields` and `variables`."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The settings in config.yaml that predictions depend on, so that an edit is noticed and can be undone."""
 
     @classmethod
-    def read(cls, path: Path) -> "Manifest":
+    def read(cls, path: Path, strict: bool = False) -> "Manifest":
+        """With `strict` it refuses any damage. Without, a value may be of any type, and a report shows what it can."""
         try:
             content = json.loads(path.read_bytes())
             newer = (number := content["format"]) > FORMAT
-        except (ValueError, KeyError, TypeError) as error:
-            raise UserError(f"{path} is damaged, or is not expframe's: {error}.") from error
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise UserError(f"{path} is damaged, or is not expframe's: {error}. {RESTORE_ADVICE}") from error
         if newer:
             raise UserError(f"{path} has format {number}, and this expframe reads up to {FORMAT}. Upgrade expframe.")
-        return cls(**{name: content[name] for name in cls.__dataclass_fields__ if name in content})
+        manifest = cls(**{name: content[name] for name in cls.__dataclass_fields__ if name in content})
+        if strict and (damage := next(manifest._damage(content), None)):
+            raise UserError(f"{path} is damaged: {damage}. {RESTORE_ADVICE}")
+        return manifest
 
     def record_status(self, status: Status) -> None:
         self._set(status=status)
@@ -71,7 +135,14 @@ class Manifest:
     def record_model(self, fields: Mapping[str, Field], variables: Mapping[str, Any], higher_is_better: bool) -> None:
         self.fields.update({name: field.facts() for name, field in fields.items()})
         self.variables.update(variables)
+        self.checksums[MANIFEST] = self._model_checksum()
         self._set(higher_is_better=higher_is_better)
+
+    def record_checksums(self, checksums: Mapping[str, str]) -> None:
+        self.checksums.update(checksums)
+
+    def record_settings(self, settings: dict[str, Any]) -> None:
+        self._set(settings=settings)
 
     def record_start(self, kind: StartKind, step: int, command: Sequence[str], cluster: dict[str, Any] | None) -> None:
         time = datetime.now(timezone.utc).isoformat(timespec="seconds")
@@ -109,6 +180,17 @@ class Manifest:
     def record_samples(self, samples: list[dict[str, Any]]) -> None:
         self._set(samples=samples)
 
+    def _model_checksum(self) -> str:
+        return hashlib.sha256(json.dumps([self.fields, self.variables], sort_keys=True).encode()).hexdigest()
+
+    def _damage(self, content: dict[str, Any]) -> Iterator[str]:
+        """What is wrong with the JSON that it was read from. Each check relies on those before it."""
+        yield from (f"{key} is missing" for key in _ESSENTIAL_KEYS if key not in content)
+        for key, hint in (get_type_hints(Manifest) | _STORED_TYPES).items():
+            yield from mismatches(hint, getattr(self, key), key)
+        if self.checksums.get(MANIFEST) not in (None, self._model_checksum()):
+            yield "`fields` and `variables` do not match their checksum"
+
     def _set(self, **values: Any) -> None:
         # The class is frozen so that nothing else can assign to a field.
         vars(self).update(values)
@@ -120,7 +202,8 @@ def numerical_environment() -> dict[str, Any]:
     versions |= {name: _version(name) for name in ("expframe", "tensorflow", "numpy")}
     return {
         "versions": versions,
-        "threads": int(os.environ.get("TF_NUM_INTRAOP_THREADS") or 0) or cores(),
+        "device": find_gpu() or "CPU",
+        "threads": threads(),
         "onednn": os.environ.get("TF_ENABLE_ONEDNN_OPTS"),
     }
 

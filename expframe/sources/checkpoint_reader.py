@@ -1,8 +1,13 @@
 """Finds and reads other people's TensorFlow checkpoints, however they are named."""
 
 import hashlib
+import os
 import re
+import weakref
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -11,6 +16,31 @@ from expframe.files.inputs import locate
 
 _SUFFIX = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
 _V1_SHARD = re.compile(r"-\d{5}-of-\d{5}$")
+_WILDCARD = re.compile(r"[*?[]" if os.name == "nt" else r"[*?[\\]")
+
+
+def is_pattern(path: str | Path) -> bool:
+    """Whether TensorFlow would find wildcards in this path."""
+    return bool(_WILDCARD.search(str(path)))
+
+
+@contextmanager
+def readable_prefix(prefix: str | Path) -> Iterator[str]:
+    """A prefix by which TensorFlow can read this checkpoint, wherever it is.
+
+    TensorFlow first matches a prefix as a glob pattern and then opens it as a path, so no escaping serves both. A
+    checkpoint with wildcards in its path is therefore read through temporary links to its files.
+    """
+    if not is_pattern(prefix):
+        yield str(prefix)
+        return
+    folder, name = _split(str(prefix))
+    with TemporaryDirectory(prefix="expframe-") as links:
+        alias = f"{links}/{_WILDCARD.sub('_', name)}"
+        for file in folder.iterdir():
+            if file.name.startswith(name):
+                Path(alias + file.name.removeprefix(name)).symlink_to(file.absolute())
+        yield alias
 
 
 def read_errors() -> tuple[type[Exception], ...]:
@@ -23,8 +53,11 @@ class CheckpointReader:
 
     def __init__(self, location: str) -> None:
         self.prefix = find_prefix(location)
+        # TensorFlow opens each data file when it first needs it, so any links must last as long as the reader.
+        links = ExitStack()
+        weakref.finalize(self, links.close)
         try:
-            self._reader = v1.train.NewCheckpointReader(self._file_pattern())
+            self._reader = v1.train.NewCheckpointReader(self._file_pattern(links))
         except read_errors() as error:
             raise UserError(f"{self.prefix} cannot be read as a TensorFlow checkpoint: {error}") from error
         self.shapes: dict[str, list[int]] = dict(sorted(self._reader.get_variable_to_shape_map().items()))
@@ -44,16 +77,18 @@ class CheckpointReader:
         files = [index] if index.is_file() else _v1_files(self.prefix)
         return f"sha256:{hashlib.sha256(b''.join(file.read_bytes() for file in files)).hexdigest()}"
 
-    def _file_pattern(self) -> str:
+    def _file_pattern(self, links: ExitStack) -> str:
         """What TensorFlow's reader must be given, for either format."""
         missing, (folder, name) = f"the weights of {self.prefix} are missing", _split(self.prefix)
         if (folder / f"{name}.index").is_file():
             if not any(file.name.startswith(f"{name}.data-") for file in folder.iterdir()):
                 raise UserError(f"{missing}: there is no {name}.data-* beside its index.")
-            return self.prefix
+            return links.enter_context(readable_prefix(self.prefix))
         if not (files := _v1_files(self.prefix)):
             raise UserError(f"{missing}: there is no .index and no data beside its graph.")
-        return str(files[0]) if len(files) == 1 else f"{self.prefix}-?????-of-?????"
+        if len(files) == 1:
+            return links.enter_context(readable_prefix(files[0]))
+        return links.enter_context(readable_prefix(self.prefix)) + "-?????-of-?????"
 
 
 def find_prefix(location: str) -> str:

@@ -9,7 +9,6 @@ import numpy as np
 from expframe.config.model import ComponentConfig, RunPart
 from expframe.core import UserError, format_shape, listing, naming_key
 from expframe.data.corpus import Corpus
-from expframe.data.fields.tokens import read_vocabulary
 from expframe.data.vocabulary import Vocabulary
 from expframe.files.text import read_word_list
 from expframe.runs import RunFolder
@@ -113,7 +112,7 @@ class WarmStart(WeightSource):
             return read_word_list(self.init.word_list, self.init.encoding)
         if not self._run or not (field := self._run.manifest().variables.get(theirs, {}).get("rows")):
             return None
-        vocabulary = read_vocabulary(self._run.vocab, field, self._run.manifest().fields[field])
+        vocabulary = self._run.load_vocabulary(field)
         tokens = list(vocabulary.tokens)
         # Special tokens are matched by role, whatever each side calls them.
         for role, token in spec.vocabulary.specials.items() if spec.vocabulary else ():
@@ -126,7 +125,8 @@ def _open(location: str) -> tuple[CheckpointReader, RunFolder | None]:
     """The checkpoint, and the run that it belongs to if it is one of ours."""
     if (run := RunFolder(location)).is_run:
         run.require_trained()
-        return CheckpointReader(str(run.checkpoints.prefix(run.best_step()))), run
+        run.warn_if_doubtful(step := run.best_step())
+        return CheckpointReader(str(run.checkpoints.prefix(step))), run
     checkpoint = CheckpointReader(location)
     run = RunFolder(Path(checkpoint.prefix).absolute().parent.parent)
     return checkpoint, run if run.is_run else None

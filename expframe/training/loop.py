@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from expframe.contract import Loss
 from expframe.core import Tensor, handling_signals, tf, v1
 from expframe.data.batches import BatchEncoder, Order
 from expframe.graph import Model, TrainStep
@@ -92,6 +93,13 @@ class StepInputs:
     def micro_batch_feeds(self, step: int, batch: np.ndarray, parts: int) -> Iterator[Feed]:
         for part in range(min(parts, len(batch))):
             yield self.feed(step, batch[part::parts]) | {self.model.micro_batch: part}
+
+    def probe_loss(self, session: v1.Session, step: int) -> float:
+        """The loss of a step's first micro-batch, as evaluation computes it: without dropout or any update."""
+        batch = self.order.indices(step)[:: self.model.config.train.accumulate]
+        # These are evaluation's own fetches, so the session need not prepare another subgraph.
+        fetches = [(loss.total, loss.count) for loss in self.model.evaluation.of_kind(Loss).values()]
+        return sum(float(total) for total, _ in session.run(fetches, self.model.feed(self.encoder.batch(batch))))
 
 
 class StepStrategy:

@@ -4,8 +4,19 @@ from contextlib import ExitStack, suppress
 from functools import partial
 
 from expframe.config.cluster import Cluster
+from expframe.config.overrides import assignment
 from expframe.config.schema import DecodeConfig
-from expframe.core import Interrupted, UserError, explaining_full_disk, say, tf, v1, warn
+from expframe.core import (
+    CLOSED_PIPE,
+    Interrupted,
+    UserError,
+    explaining_full_disk,
+    say,
+    surviving_lost_console,
+    tf,
+    v1,
+    warn,
+)
 from expframe.data.batches import BatchEncoder, training_order
 from expframe.data.reading import read_split
 from expframe.files.outputs import copy_folder
@@ -16,9 +27,9 @@ from expframe.hooks.checkpoint import CheckpointHook
 from expframe.hooks.context import StopSignals, TrainingContext
 from expframe.hooks.evaluation import EvaluationHook
 from expframe.hooks.logging import LoggingHook, ProfilerHook
-from expframe.hooks.start import StartHook
+from expframe.hooks.start import Loader, SavedState, StartHook
 from expframe.inference.predictor import Predictor
-from expframe.runs import Job, locked, move_aside
+from expframe.runs import Job, RunFolder, locked, move_aside
 from expframe.training import results, summary
 from expframe.training.cluster import runtime
 from expframe.training.cluster.workers import AsyncSteps, SyncSteps
@@ -30,19 +41,33 @@ def train(job: Job, cluster: Cluster | None = None) -> None:
     """Trains the job's run to its end, from wherever it stands, as the only process that writes to its folder."""
     folder = job.folder
     folder.require_writable()
-    with explaining_full_disk(folder), ExitStack() as lock, ExitStack() as cleanup:
+    with explaining_full_disk(f"{folder}, or the cache,"), ExitStack() as lock, ExitStack() as cleanup:
         # Locking would create a new run's folder, so that waits until everything has been checked.
         if is_locked := folder.is_run:
             lock.enter_context(locked(folder.path))
         trainer = Trainer(job, cleanup, cluster)
-        if job.config.restart and folder.has_trained:
-            say(f"Moved the old run to {move_aside(folder.path)}")
-            is_locked = False
         if not is_locked:
-            lock.enter_context(locked(folder.path))
-            if folder.has_trained:
-                raise UserError(f"another process has just trained {folder}. Run the command again to continue it.")
-        trainer.run()
+            _lock_new_run(folder, lock)
+        with surviving_lost_console(trainer.context.signals.note_closed_pipe):
+            trainer.run()
+
+
+def _lock_new_run(folder: RunFolder, stack: ExitStack) -> None:
+    stack.enter_context(locked(folder.path))
+    if folder.has_trained:
+        raise UserError(f"another process has just trained {folder}. Run the command again to continue it.")
+
+
+def _check_old_run(job: Job) -> None:
+    """Refuses a trained run that can be neither continued nor, with `restart`, moved aside."""
+    if not job.config.restart:
+        job.folder.verify()
+    elif job.folder.path.name in ("", ".."):
+        by_name = job.command(assignment("run_dir", str(job.folder.path.resolve())))
+        raise UserError(
+            f"restart=true renames the run's folder, and run_dir={job.folder} would then still mean the old run. "
+            f"Give the folder's name:\n  {by_name}"
+        )
 
 
 class Trainer:
@@ -51,7 +76,10 @@ class Trainer:
     def __init__(self, job: Job, cleanup: ExitStack, cluster: Cluster | None = None) -> None:
         config = job.config
         wiring(config)  # Refuses a miswired model before any data is read.
+        if job.folder.has_trained:
+            _check_old_run(job)
         self._job, self._cleanup, self._cluster = job, cleanup, cluster
+        self._owns_folder = False
         self.plan = plan = plan_start(job, cleanup)
         self._test = read_split(config.data, "test") if config.data.test else None
         self._order = training_order(plan.corpus.train, plan.fields, config.train, config.seed)
@@ -69,20 +97,25 @@ class Trainer:
 
     def run(self) -> None:
         job, manifest, signals = self._job, self.context.manifest, self.context.signals
-        self._prepare_folder()
+        if self.plan.first_run:
+            summary.print_first_run(job, self.plan, self.model)
+        if not job.folder.has_trained:
+            self._prepare_folder()
         try:
             self._run_loop()
             if signals.received is not None:
                 again = job.command(without=["restart"])
-                say(f"Stopped and saved at step {self.context.progress.step:,}. To continue:\n  {again}")
+                tell = warn if signals.received == CLOSED_PIPE else say
+                tell(f"Stopped and saved at step {self.context.progress.step:,}. To continue:\n  {again}")
                 raise Interrupted(signals.received)
             # Scoring finds the best checkpoint through run.json, and the last evaluation may have chosen another.
             job.folder.write_manifest(manifest)
             results.score_best_checkpoint(self.context, self._logging, self.plan.corpus.dev, self._test)
         except BaseException as error:
             manifest.record_status("interrupted" if isinstance(error, KeyboardInterrupt) else "failed")
-            with suppress(OSError):
-                job.folder.write_manifest(manifest)
+            if self._owns_folder:
+                with suppress(OSError):
+                    job.folder.write_manifest(manifest)
             raise
         manifest.record_status("finished")
         job.folder.write_manifest(manifest)
@@ -99,7 +132,8 @@ class Trainer:
         if config.train.profile and (self._cluster or config.train.accumulate > 1):
             warn("train.profile sees no gradients being computed with train.accumulate, or on a cluster.")
 
-        start = StartHook(context, plan.loader(model, self.train_step, saver), plan.first_run, command, members)
+        load = partial(self._load_weights, plan.loader(model, self.train_step, saver))
+        start = StartHook(context, load, plan.first_run, command, members)
         self._logging = LoggingHook(context, start, self._cleanup)
         evaluation = EvaluationHook(context, start, self._logging, score_dev_set)
         encoder = BatchEncoder(plan.corpus.train, model.fields)
@@ -114,7 +148,7 @@ class Trainer:
             self._logging,
             evaluation,
             *(view.attach(plugin.create(), f"hooks.{name}") for name, plugin in config.hooks.items()),
-            CheckpointHook(context, start, evaluation, saver),
+            CheckpointHook(context, start, evaluation, saver, self.inputs.probe_loss),
         ]
 
     def _strategy(self) -> StepStrategy:
@@ -126,9 +160,20 @@ class Trainer:
         strategy = SyncSteps if config.cluster.sync else AsyncSteps
         return strategy(self.inputs, self.context, self._cluster)
 
+    def _load_weights(self, load: Loader, session: v1.Session) -> tuple[int, SavedState]:
+        """A trained run is left as it is until the weights are in: loading may fail, or read from that very run."""
+        loaded = load(session)
+        if not self._owns_folder:
+            if self._job.config.restart:
+                say(f"Moved the old run to {move_aside(self._job.folder.path)}")
+                _lock_new_run(self._job.folder, self._cleanup)
+            self._prepare_folder()
+        return loaded
+
     def _prepare_folder(self) -> None:
         """Writes what a restore will need, before any checkpoint can exist."""
         manifest, folder = self.context.manifest, self._job.folder
+        self._owns_folder = True
         variables = {}
         for name, variable in self.model.variables.items():
             rows = variable.spec.vocabulary
@@ -141,7 +186,7 @@ class Trainer:
         if self.plan.first_run:
             folder.save_fields(self.model.fields)
             copy_folder(self.plan.build_resources.folder, folder.components)
-            summary.print_first_run(self._job, self.plan, self.model)
+        folder.record_integrity(manifest)
 
     def _run_loop(self) -> None:
         master, config = "", session_config()

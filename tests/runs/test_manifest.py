@@ -32,7 +32,7 @@ def test_only_the_training_loop_writes_its_progress():
 
 
 def test_a_checkpoint_replaces_the_dev_metrics_and_drops_the_test_scores(tmp_path):
-    manifest = Manifest()
+    manifest = Manifest(data={"train": "a", "dev": "b"})
     manifest.record_metrics("train", {"loss": 3.0})
     manifest.record_best(1, {"loss": 2.0})
     manifest.record_test("digest", {"loss": 2.5})
