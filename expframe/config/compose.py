@@ -6,6 +6,7 @@ expect it to be replaced, and wants a `+` before every key that the files do not
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from functools import cache
 from typing import Any, cast
 
 from omegaconf import OmegaConf
@@ -17,7 +18,7 @@ from expframe.config.overrides import Override
 from expframe.config.stored import escaped
 from expframe.config.structure import TARGET, settings_of
 from expframe.config.tree import Tree, flatten, lookup, merged, put, within
-from expframe.core import UserError, say, suggest
+from expframe.core import UserError, say, suggest, warn
 
 DEMO = "demo:"
 
@@ -25,6 +26,8 @@ DEMO = "demo:"
 _SECTIONS = ("data", "model", "optimizer")
 # The sections whose entries each name a class.
 _PLUGIN_SECTIONS = ("model", "metrics", "hooks")
+# The sections in which `NAME: null` removes an entry.
+_NAMED_SECTIONS = (*_PLUGIN_SECTIONS, "data.fields")
 
 
 def config_files(overrides: Sequence[Override]) -> ConfigFiles:
@@ -42,6 +45,7 @@ def compose(overrides: Sequence[Override], stored: Tree | None = None) -> Tree:
     keys = [key for key in given if key not in options]
     for key in sorted(keys, key=_shallow_first):
         _apply(tree, key, given[key])
+    _warn_of_idle_nulls(tree, {"the run": stored, **files.hydra.loaded_files})
     if "train.epochs" in keys and "train.steps" not in keys:
         put(tree, "train.steps", None)
     with as_user_errors():
@@ -91,7 +95,7 @@ def _shallow_first(key: str) -> tuple[int, bool]:
 def _apply(tree: Tree, key: str, value: Any) -> None:
     parent, _, name = key.rpartition(".")
     node = lookup(tree, parent)
-    if parent in (*_PLUGIN_SECTIONS, "data.fields") and value is None and name not in _entries(tree, parent):
+    if parent in _NAMED_SECTIONS and value is None and name not in _entries(tree, parent):
         raise UserError(f"there is no {key} to remove. {suggest(name, _entries(tree, parent), parent + '.')}")
     if name == TARGET and isinstance(node, dict) and node.get(TARGET) != value:
         # Another class keeps the builder's keys, such as `inputs`, and drops the old class's settings.
@@ -102,6 +106,26 @@ def _apply(tree: Tree, key: str, value: Any) -> None:
         if rest[0] not in known:
             raise UserError(f"{key}: there is no {section}.{rest[0]}. {suggest(rest[0], known, section + '.')}")
     put(tree, key, deepcopy(value))
+
+
+def _warn_of_idle_nulls(tree: Tree, sources: Mapping[str, Any]) -> None:
+    """Names each `NAME: null` for which none of the `sources` has a NAME.
+
+    It is no error, as one file may be written for several experiments, not all of which have that entry.
+    """
+    for section in _NAMED_SECTIONS:
+        entries = _entries(tree, section)
+        present = [str(name) for name, entry in entries.items() if entry is not None]
+        for name in (name for name, entry in entries.items() if entry is None):
+            said = {origin: _entries(source, section) for origin, source in sources.items()}
+            if all(theirs.get(name) is None for theirs in said.values()):
+                origin = next((origin for origin, theirs in said.items() if name in theirs), "the command")
+                advice = suggest(str(name), present, f"{section}.")
+                _warn_once(f"in {origin}, `{name}: null` removes nothing, as there is no {section}.{name}. {advice}")
+
+
+# A sweep composes each of its jobs several times.
+_warn_once = cache(warn)
 
 
 def _entries(tree: Tree, key: str) -> Tree:

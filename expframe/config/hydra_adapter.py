@@ -13,9 +13,11 @@ from typing import Any, cast
 
 from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.config_repository import IConfigRepository
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
 from hydra._internal.utils import create_config_search_path
-from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
+from hydra.core.default_element import ResultDefault
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import IntervalSweep, Quote, QuotedString, Transformer
 from hydra.core.plugins import Plugins
@@ -87,7 +89,8 @@ class Hydra:
         self._search_path = create_config_search_path(str(built_in))
         if user:
             self._search_path.prepend(user.provider, user.full_path(), SearchPathQuery(provider="schema"))
-        self._loader = ConfigLoaderImpl(self._search_path)
+        self._loader = _RecordingLoader(self._search_path)
+        self.loaded_files = self._loader.files
         sources = self._loader.repository.sources
         sources[:] = [user if user and source.provider == user.provider else source for source in sources]
 
@@ -120,6 +123,19 @@ def has_grid_sweeper(config: DictConfig) -> bool:
 def job_arguments(config: DictConfig) -> list[str]:
     """The swept arguments of the job that a task was called for."""
     return cast(list[str], OmegaConf.to_container(config.job_arguments))
+
+
+class _RecordingLoader(ConfigLoaderImpl):
+    """Keeps what each file said, since the merged config no longer shows what a null has replaced."""
+
+    def __init__(self, search_path: ConfigSearchPath) -> None:
+        super().__init__(search_path)
+        self.files: dict[str, Any] = {}
+
+    def _load_single_config(self, default: ResultDefault, repo: IConfigRepository) -> ConfigResult:
+        loaded = super()._load_single_config(default, repo)
+        self.files[f"{default.config_path}.yaml"] = OmegaConf.to_container(loaded.config)
+        return loaded
 
 
 class _PassThroughLoader(ConfigLoaderImpl):
