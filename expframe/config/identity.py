@@ -9,7 +9,8 @@ from typing import Any
 
 from expframe.config.overrides import Override
 from expframe.config.schema import MODE_ARGUMENTS
-from expframe.config.tree import flatten, within
+from expframe.config.tree import flatten, map_texts, within
+from expframe.core.redaction import redact, without_credentials
 
 COMMAND_KEYS = ("mode", "config_dir", "runs_root", "run_dir", "restart", "cluster", *MODE_ARGUMENTS)
 """Keys that describe one command, and are not stored with a run."""
@@ -38,7 +39,7 @@ _HASH_LENGTH = 8
 
 
 def identifying_overrides(overrides: Sequence[Override]) -> dict[str, Any]:
-    """The overrides that tell a run from others of its experiment, in canonical form."""
+    """The overrides that tell a run from others of its experiment, in canonical form and with secrets hidden."""
     settings = {}
     for override in overrides:
         if override.key == "experiment" or override.configures_hydra or within(override.key, NEUTRAL_KEYS):
@@ -47,13 +48,16 @@ def identifying_overrides(overrides: Sequence[Override]) -> dict[str, Any]:
         held_only_neutral_keys = value == {} and bool(override.value)
         if not held_only_neutral_keys:
             settings[override.key] = value
-    return dict(sorted(settings.items()))
+    return map_texts(dict(sorted(settings.items())), redact)
 
 
 def slug(overrides: Sequence[Override]) -> str:
     """The name of a run's folder. It must never change for a given command, or that run is orphaned."""
-    settings = identifying_overrides(overrides)
-    if not settings:
+    return slug_of(identifying_overrides(overrides))
+
+
+def slug_of(identifying: Mapping[str, Any]) -> str:
+    if not (settings := map_texts(identifying, without_credentials)):
         return "default"
     digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:_HASH_LENGTH]
     words = (f"{key.removeprefix('model.')}-{_slug_text(value)}" for key, value in sorted(flatten(settings).items()))
@@ -62,8 +66,8 @@ def slug(overrides: Sequence[Override]) -> str:
 
 
 def differences(old: Mapping[str, Any], new: Mapping[str, Any], ignored: Sequence[str]) -> list[str]:
-    """A line for each key, outside the ignored ones, in which two configs differ."""
-    before, after = flatten(old), flatten(new)
+    """A line for each key, outside the ignored ones, in which two configs differ. A renewed token is no change."""
+    before, after = (flatten(map_texts(config, without_credentials)) for config in (old, new))
     return [
         f"{key}: {json.dumps(before.get(key), ensure_ascii=False)} -> {json.dumps(after.get(key), ensure_ascii=False)}"
         for key in before | after

@@ -7,6 +7,7 @@ import yaml
 
 from expframe.config.hydra_adapter import YamlDumper, YamlLoader
 from expframe.config.identity import COMMAND_KEYS
+from expframe.config.limits import check_yaml
 from expframe.config.tree import Tree, map_texts
 
 
@@ -17,6 +18,7 @@ def to_yaml(tree: Tree) -> str:
 
 def from_yaml(text: str) -> Tree:
     """Raises ValueError or a YAMLError if the text is no config."""
+    check_yaml(text, "config.yaml")
     if not isinstance(tree := yaml.load(text, YamlLoader), dict):
         raise ValueError("it is not a mapping of settings")
     return without_command_keys(tree)

@@ -68,7 +68,7 @@ def _redact_parameter(parameter: re.Match[str]) -> str:
 
 def _hide(value: str) -> str:
     # An interpolation, such as ${oc.env:TOKEN}, only says where the secret is.
-    if _HIDDEN.fullmatch(value) or value.startswith("${"):
+    if _HIDDEN.fullmatch(value) or "${" in value:
         return value
     secret = value.replace("\\", "").encode(errors="backslashreplace")
     return f"{_MARK}-{hashlib.sha256(secret).hexdigest()[:8]}"

@@ -13,6 +13,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from expframe.core import UserError, warn
+from expframe.core.redaction import without_credentials
 from expframe.files.outputs import TEMPORARY_SUFFIX, sync
 
 T = TypeVar("T")
@@ -25,7 +26,8 @@ class Origin:
     """The input files that a cache entry is made from.
 
     `name` is what messages call them. `identity` says which files they are, such as their paths, and stays the same
-    when they are edited. `fingerprint` looks at the files, and returns something that changes whenever they do.
+    when they are edited, or when the token in a URL is renewed.
+    `fingerprint` looks at the files, and returns something that changes whenever they do.
     """
 
     name: str
@@ -61,9 +63,9 @@ def cached(
     and `read` use a temporary folder.
     """
     fingerprint = origin.fingerprint()
-    origin_prefix = f"{_digest(origin.identity)}-"
-    content_prefix = f"{origin_prefix}{_digest(fingerprint)}-"
-    entry = content_prefix + _digest(key)
+    origin_prefix = f"{_digest(without_credentials(ascii(origin.identity)))}-"
+    content_prefix = f"{origin_prefix}{_digest(ascii(fingerprint))}-"
+    entry = content_prefix + _digest(ascii(key))
     result: T | None = None
 
     def fill(folder: Path) -> None:
@@ -127,5 +129,5 @@ def cached_folder(kind: str, key: str, fill: Callable[[Path], None]) -> Path:
     return folder
 
 
-def _digest(parts: tuple[object, ...]) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:20]
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:20]

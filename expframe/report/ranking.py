@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 from rich.cells import cell_len
 
 from expframe.config.schema import LOSS
+from expframe.core.redaction import redact
 
 SEED = "seed"
 
@@ -97,10 +98,10 @@ def score_names(entries: Iterable[Entry]) -> list[str]:
 
 
 def printable(value: Any) -> str:
-    """Any value as one line, without the control characters that a terminal would obey."""
+    """Any value as one line, without secrets or the control characters that a terminal would obey."""
     if isinstance(value, str) and value.isprintable():
-        return value
-    text = json.dumps(value, ensure_ascii=False)
+        return redact(value)
+    text = redact(json.dumps(value, ensure_ascii=False))
     return "".join(letter if letter.isprintable() else json.dumps(letter)[1:-1] for letter in text)
 
 

@@ -15,11 +15,13 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
+from expframe.config.identity import slug_of
 from expframe.config.model import FreezeConfig
 from expframe.config.schema import Config
 from expframe.config.structure import TARGET, structure, unstructure
-from expframe.config.tree import Tree, merged
+from expframe.config.tree import Tree, map_texts, merged
 from expframe.core import UserError
+from expframe.core.redaction import is_redacted, redact, without_credentials
 from expframe.report.ranking import Entry
 from expframe.runs import ASIDE_SUFFIX, CONFIG, MANIFEST, TRACEBACK, Manifest, RunFolder
 
@@ -104,10 +106,10 @@ def _read_run(path: Path, root: Path) -> StoredRun:
         if (path / TRACEBACK).is_file():
             run.status = "failed"
             last = (path / TRACEBACK).read_text("utf-8", "replace").strip().rpartition("\n")[2]
-            run.problems.append(f"{TRACEBACK} ends: {last}")
+            run.problems.append(f"{TRACEBACK} ends: {redact(last)}")
     with _recording_problems(run, folder, MANIFEST):
         if folder.is_run or run.status != "failed":
-            _read_files(run, folder, folder.manifest())
+            _read_files(run, folder, Manifest.read(folder.path / MANIFEST))
     if any(map(_ASIDE.fullmatch, path.relative_to(root).parts)):
         run.status = "set aside"
     return run
@@ -122,13 +124,15 @@ def _read_files(run: StoredRun, folder: RunFolder, manifest: Manifest) -> None:
         run.digests = {split: str(digest) for split, digest in manifest.data.items()}
         run.restores = [_step(start["step"]) for start in manifest.starts if start["kind"] == "restore"]
         run.samples = [{name: str(value) for name, value in sample.items()} for sample in manifest.samples]
+        run.name = _without_secret(run.name, manifest)
     with _recording_problems(run, folder, "metrics.jsonl"):
         for record in folder.history.read():
             step, split = _step(record.pop("step")), record.pop("split")
             for name, value in record.items():
                 run.curves.setdefault(f"{split}.{name}", []).append((step, _metric_value(value)))
     with _recording_problems(run, folder, CONFIG):
-        stored = _normalised(folder.config())
+        # An older release stored secrets. And runs that differ only in a renewed token have the same settings.
+        stored = map_texts(_normalised(folder.config()), without_credentials)
         if not stored["model"] or not all(isinstance(component, dict) for component in stored["model"].values()):
             raise ValueError("it has no model")
         # Keys that a later release added must not show as differences between runs.
@@ -136,6 +140,16 @@ def _read_files(run: StoredRun, folder: RunFolder, manifest: Manifest) -> None:
         run.config, run.monitor = config, f"dev.{config['train']['monitor']}"
         with _recording_problems(run, folder, "the model's description"):
             run.components = _components(config["model"], manifest)
+
+
+def _without_secret(name: str, manifest: Manifest) -> str:
+    """An older release spelt a URL's secret out in the slug. Its hash is enough to find the folder by."""
+    if not is_redacted(redact(str(manifest.overrides))):
+        return name
+    slug = slug_of(manifest.overrides)
+    first_key, (parent, slash, own) = slug.partition("-")[0], name.rpartition("/")
+    found = re.fullmatch(rf"{re.escape(first_key)}.*(-[0-9a-f]{{8}}.*)", own)
+    return f"{parent}{slash}{first_key}*{found[1]}" if found and not own.startswith(slug) else name
 
 
 @contextmanager
@@ -202,7 +216,7 @@ def _component(name: str, config: Mapping[str, Any], manifest: Manifest) -> Stor
         parameters=sum(math.prod(map(int, shape)) for shape in shapes.values()),
         origin=origin,
         frozen="frozen" if sources and not shapes else _describe_freeze(config.get("freeze", False), variables),
-        sources=[(str(source["summary"]), _coverage(source.get("coverage"))) for source in sources],
+        sources=[(redact(str(source["summary"])), _coverage(source.get("coverage"))) for source in sources],
     )
 
 

@@ -10,15 +10,18 @@ from expframe import demo
 from expframe.config.compose import compose, config_files
 from expframe.config.data import SPLITS
 from expframe.config.files import EXPERIMENT
-from expframe.config.identity import COMMAND_KEYS, DATA_LOCATIONS, NEUTRAL_KEYS, differences, slug
+from expframe.config.identity import DATA_LOCATIONS, NEUTRAL_KEYS, differences
 from expframe.config.overrides import Override, key_of, parse
 from expframe.config.schema import Config
+from expframe.config.stored import without_command_keys
 from expframe.config.structure import structure, unstructure
-from expframe.config.tree import Tree, flatten, put, within
-from expframe.core import StopRequests, UserError, choose, listing
+from expframe.config.tree import Tree, flatten, map_texts, put, within
+from expframe.core import StopRequests, UserError, choose, listing, naming_key
+from expframe.core.redaction import redact
 from expframe.data.fields import declare_fields, token_fields
 from expframe.data.readers import format_names
 from expframe.files.locations import is_local, parse_location
+from expframe.runs.credentials import find_folder, warn_of_secrets, with_secrets
 from expframe.runs.folder import CONFIG, RunFolder
 from expframe.runs.from_run import with_parts_of_runs
 
@@ -55,14 +58,13 @@ class Job:
 
     @cached_property
     def stored(self) -> Tree:
-        """The config as the run keeps it, valid from any working folder."""
+        """The config as the run keeps it: valid from any working folder, and without secrets."""
         data = self.raw_config.data
         if data.root and is_local(data.root):
             data = replace(data, root=str(Path(data.root).expanduser().absolute()))
         elif not data.root:
             data = replace(data, train=data.files("train"), dev=data.files("dev"), test=data.files("test"))
-        tree = unstructure(replace(self.raw_config, data=data))
-        return {key: value for key, value in tree.items() if key not in COMMAND_KEYS}
+        return map_texts(without_command_keys(unstructure(replace(self.raw_config, data=data))), redact)
 
     def arguments(self, without: Sequence[str] = ()) -> list[str]:
         """The overrides as they were typed, except for Hydra's own and those of some keys."""
@@ -74,28 +76,33 @@ class Job:
 
 
 def command(*arguments: str) -> str:
-    return shlex.join(["python", "-m", "expframe", *arguments])
+    return shlex.join(["python", "-m", "expframe", *map(redact, arguments)])
 
 
 def stored_config(folder: RunFolder) -> Tree:
     """A run's config under today's schema: a key that was added since has its default."""
     folder.manifest()  # A run of a newer format is refused as such, and not for a key that is unknown here.
-    return unstructure(structure(Config, folder.config()))
+    stored = folder.config()
+    with naming_key(str(folder.path / CONFIG)):
+        return unstructure(structure(Config, stored))
 
 
 def resolve(arguments: Sequence[str]) -> Job:
     overrides = parse(arguments)
     given = {override.key: override.value for override in overrides}
     if structure(Config, {"mode": given.get("mode", "train")}).mode in ("train", "plan"):
-        return _training_job(overrides)
+        job = _training_job(overrides)
+        warn_of_secrets(job.raw_config, job.folder, overrides)
+        return job
     if given["mode"] in ("inspect", "report"):
         return Job(overrides, structure(Config, compose(overrides)), RunFolder(str(given.get("input"))))
     if given.get("run_dir"):
         applied = [override for override in overrides if override.key != EXPERIMENT]
         return _reading_job(overrides, RunFolder(str(given["run_dir"])), applied)
     # Without run_dir, the run is the one that the same overrides would train.
-    folder = _training_job(overrides).folder
-    return _reading_job(overrides, folder, [override for override in overrides if within(override.key, NEUTRAL_KEYS)])
+    training = _training_job(overrides)
+    applied = [override for override in overrides if within(override.key, NEUTRAL_KEYS)]
+    return _reading_job(overrides, training.folder, applied, unstructure(training.raw_config))
 
 
 def _training_job(overrides: Sequence[Override]) -> Job:
@@ -103,7 +110,7 @@ def _training_job(overrides: Sequence[Override]) -> Job:
     base = None if EXPERIMENT in given else _base_run(overrides)
     tree = _compose(overrides, base.config() if base else None)
     place = structure(Config, {key: tree[key] for key in ("name", "runs_root", "run_dir", "restart") if key in tree})
-    folder = RunFolder(place.run_dir or Path(place.runs_root, place.name, slug(overrides)))
+    folder = RunFolder(place.run_dir) if place.run_dir else find_folder(Path(place.runs_root, place.name), overrides)
     config = validate(with_parts_of_runs(tree, None if place.restart else folder), overrides)
     if not config.model or not config.data.fields:
         experiments = listing(config_files(overrides).options(EXPERIMENT))
@@ -119,8 +126,8 @@ def _base_run(overrides: Sequence[Override]) -> RunFolder | None:
     elif "fork_from" in given:
         base = RunFolder(given["fork_from"])
         # A fork that has begun no longer needs the run that it came from.
-        begun = Path(given.get("runs_root", Config.runs_root)).glob(f"*/{slug(overrides)}/{CONFIG}")
-        base = base if base.is_run else next((RunFolder(file.parent) for file in begun), base)
+        forks = (find_folder(parent, overrides) for parent in Path(given.get("runs_root", Config.runs_root)).glob("*"))
+        base = base if base.is_run else next((fork for fork in forks if (fork.path / CONFIG).is_file()), base)
     elif "run_dir" in given and "model" not in given:
         base = RunFolder(given["run_dir"])
     else:
@@ -131,10 +138,12 @@ def _base_run(overrides: Sequence[Override]) -> RunFolder | None:
     return base
 
 
-def _reading_job(overrides: Sequence[Override], folder: RunFolder, applied: Sequence[Override]) -> Job:
-    """A job on a trained run: its stored config, with the `applied` overrides."""
+def _reading_job(
+    overrides: Sequence[Override], folder: RunFolder, applied: Sequence[Override], secrets: Tree | None = None
+) -> Job:
+    """A job on a trained run: its stored config, with the `applied` overrides and the URLs of the config `secrets`."""
     folder.require_trained()
-    stored = stored_config(folder)
+    stored = with_secrets(stored_config(folder), secrets)
     job = Job(overrides, validate(_compose(applied, stored), applied), folder)
     if changed := differences(stored, job.stored, _FREE_AFTER_TRAINING):
         reason = f"{folder} is trained, and mode={job.raw_config.mode} cannot change that:"
