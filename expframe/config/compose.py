@@ -13,6 +13,7 @@ from omegaconf import OmegaConf
 
 from expframe.config.data import SPLITS
 from expframe.config.files import EXPERIMENT, HYDRA, ConfigFiles, as_user_errors
+from expframe.config.limits import check_interpolations
 from expframe.config.model import ComponentConfig
 from expframe.config.overrides import Override
 from expframe.config.stored import escaped
@@ -48,6 +49,7 @@ def compose(overrides: Sequence[Override], stored: Tree | None = None) -> Tree:
     _warn_of_idle_nulls(tree, {"the run": stored, **files.hydra.loaded_files})
     if "train.epochs" in keys and "train.steps" not in keys:
         put(tree, "train.steps", None)
+    check_interpolations(tree)
     with as_user_errors():
         tree = cast(Tree, OmegaConf.to_container(OmegaConf.create(tree), resolve=True, throw_on_missing=True))
     return _drop_replaced_demos(tree)

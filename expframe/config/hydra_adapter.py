@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
@@ -19,7 +20,7 @@ from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
 from hydra.core.default_element import ResultDefault
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import IntervalSweep, Quote, QuotedString, Transformer
+from hydra.core.override_parser.types import IntervalSweep, Quote, QuotedString, RangeSweep, Transformer
 from hydra.core.plugins import Plugins
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException
@@ -27,6 +28,8 @@ from hydra.plugins.config_source import ConfigResult
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf._utils import get_omega_conf_dumper, get_yaml_loader
+
+from expframe.config.limits import MAX_JOBS, check_argument, check_yaml_file
 
 TaskFunction = Callable[[DictConfig], float]
 
@@ -42,21 +45,25 @@ class ParsedArgument:
     value: Any = None
     is_sweep: bool = False
     choices: Iterator[str] | None = None
-    """The values of a swept list or range, as they would be typed."""
+    """The values of a swept list or range, as they would be typed. Of a huge range, just enough to refuse it."""
     interval: tuple[Any, Any] | None = None
 
 
 def parse_argument(text: str) -> ParsedArgument | None:
     """None if the grammar rejects the text."""
+    check_argument(text)
     try:
         parsed = OverridesParser.create().parse_overrides([text])[0]
     except HydraException:
         return None
     if not parsed.is_sweep_override():
         return ParsedArgument(parsed.key_or_group, None if parsed.is_delete() else parsed.value())
-    if isinstance(interval := parsed.value(), IntervalSweep):
-        return ParsedArgument(parsed.key_or_group, is_sweep=True, interval=(interval.start, interval.end))
-    return ParsedArgument(parsed.key_or_group, is_sweep=True, choices=map(str, parsed.sweep_iterator(Transformer.str)))
+    if isinstance(sweep := parsed.value(), IntervalSweep):
+        return ParsedArgument(parsed.key_or_group, is_sweep=True, interval=(sweep.start, sweep.end))
+    if isinstance(sweep, RangeSweep) and list(islice(sweep.range(), MAX_JOBS, MAX_JOBS + 1)):
+        sweep.shuffle = False  # Hydra would list the whole range to shuffle it.
+    choices = islice(parsed.sweep_iterator(Transformer.str), MAX_JOBS + 1)
+    return ParsedArgument(parsed.key_or_group, is_sweep=True, choices=map(str, choices))
 
 
 def quoted(text: str) -> str:
@@ -74,6 +81,7 @@ class UserFolder(FileConfigSource):
         self._nested_groups, self._adjust = nested_groups, adjust
 
     def load_config(self, config_path: str) -> ConfigResult:
+        check_yaml_file(Path(self.path, self._normalize_file_name(config_path)))
         result = super().load_config(config_path)
         if config_path.partition("/")[0] not in self._nested_groups and isinstance(result.config, DictConfig):
             # Hydra would nest a file under its group unless its very first line is `# @package _global_`.

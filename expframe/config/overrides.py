@@ -1,5 +1,6 @@
 """The `key=value` arguments of a command: parsing them, expanding a sweep's into jobs, and writing them."""
 
+import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,6 +13,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from expframe.config.hydra_adapter import parse_argument, quoted
+from expframe.config.limits import MAX_JOBS, check_yaml
 from expframe.core import UserError
 
 
@@ -58,8 +60,17 @@ def is_sweep(argument: str) -> bool:
 
 
 def expand(arguments: Sequence[str], ends: bool = False) -> list[list[str]]:
-    """The arguments of each job in a sweep. With `ends`, an interval stands for its two ends."""
-    return [list(job) for job in product(*(_alternatives(argument, ends) for argument in arguments))]
+    """The arguments of each job in a sweep. With `ends`, only the first and the last, and intervals are allowed."""
+    values = [_alternatives(argument, ends) for argument in arguments]
+    jobs = math.prod(map(len, values))
+    if ends and jobs > 1:
+        return [[choices[end] for choices in values] for end in (0, -1)]
+    if jobs > MAX_JOBS:
+        raise UserError(
+            f"{' '.join(arguments):.200} makes over {MAX_JOBS:,} jobs, which is the limit. List fewer values, or add "
+            "hydra/sweeper=search to try a sample of them."
+        )
+    return [list(job) for job in product(*values)]
 
 
 def _alternatives(argument: str, ends: bool) -> list[str]:
@@ -92,6 +103,7 @@ def _parse_leniently(text: str) -> tuple[str, Any]:
     if not value.startswith(("{", "[", "'", '"')) and "," not in value:
         return key.lstrip("+"), value
     if value.startswith("{"):
+        check_yaml(value, key)
         with suppress(yaml.YAMLError, OmegaConfBaseException):
             return key.lstrip("+"), OmegaConf.to_container(OmegaConf.create(value))
     raise UserError(
