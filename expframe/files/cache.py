@@ -26,8 +26,8 @@ class Origin:
     """The input files that a cache entry is made from.
 
     `name` is what messages call them. `identity` says which files they are, such as their paths, and stays the same
-    when they are edited, or when the token in a URL is renewed.
-    `fingerprint` looks at the files, and returns something that changes whenever they do.
+    when they are edited, or when the token in a URL is renewed. `fingerprint` looks at the files, and returns something
+    that changes whenever they do.
     """
 
     name: str

@@ -21,8 +21,10 @@ from expframe.core.redaction import redact
 from expframe.data.fields import declare_fields, token_fields
 from expframe.data.readers import format_names
 from expframe.files.locations import is_local, parse_location
+from expframe.files.run_files import CONFIG
 from expframe.runs.credentials import find_folder, warn_of_secrets, with_secrets
-from expframe.runs.folder import CONFIG, RunFolder
+from expframe.runs.folder import RunFolder
+from expframe.runs.former_defaults import with_former_defaults
 from expframe.runs.from_run import with_parts_of_runs
 
 # What a command that only reads a run, such as mode=predict, may set to other values than the run has stored.
@@ -111,7 +113,8 @@ def _training_job(overrides: Sequence[Override]) -> Job:
     tree = _compose(overrides, base.config() if base else None)
     place = structure(Config, {key: tree[key] for key in ("name", "runs_root", "run_dir", "restart") if key in tree})
     folder = RunFolder(place.run_dir) if place.run_dir else find_folder(Path(place.runs_root, place.name), overrides)
-    config = validate(with_parts_of_runs(tree, None if place.restart else folder), overrides)
+    own = None if place.restart else folder
+    config = validate(with_former_defaults(with_parts_of_runs(tree, own), own), overrides)
     if not config.model or not config.data.fields:
         experiments = listing(config_files(overrides).options(EXPERIMENT))
         raise UserError(f"there is no model or no data. Add +experiment=NAME, out of: {experiments}; or run_dir=RUN.")
