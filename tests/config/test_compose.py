@@ -7,6 +7,7 @@ from expframe.config import compose as composing
 from expframe.config.overrides import parse
 from expframe.config.schema import Config
 from expframe.config.structure import structure, unstructure
+from expframe.config.tree import lookup
 
 
 def compose(*arguments):
@@ -19,6 +20,8 @@ def compose(*arguments):
         ("model.encoder.unit=3", "model.encoder.unit is not a setting of RNN. Did you mean model.encoder.units?"),
         ("model.encodr.units=3", "Did you mean model.encoder?"),
         ("model.encodr=null", "Did you mean model.encoder?"),
+        ("~metrics.chfr", "Did you mean metrics.chrf?"),
+        ("data.fields.sorce=null", "Did you mean data.fields.source?"),
         ("trian.steps=3", "Did you mean train?"),
         ("+train.step=3", "Did you mean train.steps?"),
         ("model.encoder.init.vector=a", "Did you mean model.encoder.init.vectors?"),
@@ -86,3 +89,49 @@ def test_own_training_data_drops_every_demo_input_and_says_so(capsys):
 def test_an_awkward_path_needs_no_quotes(name):
     files = compose(f"data.test.source={name}").data.files("test")
     assert files == {"source": str(Path(name).expanduser().absolute())}
+
+
+def write_experiment(name, text):
+    Path("conf/experiment").mkdir(parents=True, exist_ok=True)
+    Path(f"conf/experiment/{name}.yaml").write_text(f"defaults: [seq2seq_w2v]\n{text}\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "misspelt", "meant"),
+    [
+        ("model: {%s: null}", "encodr", "model.encoder"),
+        ("metrics:\n  %s:", "chfr", "metrics.chrf"),
+        ("data: {fields: {%s: null}}", "sorce", "data.fields.source"),
+    ],
+)
+def test_a_null_in_yaml_that_removes_nothing_is_named_once_with_its_fix(text, misspelt, meant, capsys):
+    section, _, name = meant.rpartition(".")
+    write_experiment("mine", text % misspelt)
+    for _ in range(2):
+        assert lookup(composing.compose(parse(["+experiment=mine"])), meant)
+    assert capsys.readouterr().err == (
+        f"warning: in experiment/mine.yaml, `{misspelt}: null` removes nothing, as there is no {section}.{misspelt}. "
+        f"Did you mean {meant}?\n"
+    )
+    write_experiment("mine", text % name)
+    assert lookup(composing.compose(parse(["+experiment=mine"])), meant) is None
+    assert not capsys.readouterr().err
+
+
+def test_so_is_one_in_a_mapping_on_the_command_line(capsys):
+    compose("hooks={erly: null}")
+    assert "in the command, `erly: null` removes nothing" in capsys.readouterr().err
+
+
+def test_a_group_may_remove_what_a_stored_run_has(capsys):
+    Path("conf/scores").mkdir(parents=True)
+    Path("conf/scores/few.yaml").write_text("metrics: {chrf: null, blue: null}\n")
+    composing.compose(parse(["scores=few"]), unstructure(compose()))
+    (warning,) = capsys.readouterr().err.splitlines()
+    assert "scores/few.yaml, `blue: null`" in warning and warning.endswith("Did you mean metrics.bleu?")
+
+
+def test_no_shipped_experiment_draws_that_warning(capsys):
+    for name in composing.config_files([]).options("experiment"):
+        composing.compose(parse([f"+experiment={name}"]))
+    assert not capsys.readouterr().err
