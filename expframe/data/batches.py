@@ -10,6 +10,8 @@ from expframe.data.fields import Batch, Field, token_fields
 
 # Examples are sorted by length within pools of this many batches: padding stays low, and batches differ each epoch.
 _POOL = 100
+# A batch of more tokens than this is split if it is mostly padding.
+_SMALL_BATCH = 64 * 256
 
 
 def by_length(examples: Examples, indices: np.ndarray, batch_size: int) -> list[np.ndarray]:
@@ -17,6 +19,28 @@ def by_length(examples: Examples, indices: np.ndarray, batch_size: int) -> list[
     if examples.lengths:
         indices = indices[np.lexsort([lengths[indices] for lengths in examples.lengths.values()])]
     return [indices[start : start + batch_size] for start in range(0, len(indices), batch_size)]
+
+
+def split_long(batch: np.ndarray, lengths: np.ndarray, room: np.ndarray) -> list[np.ndarray]:
+    """The batch as it is, unless long examples make it too large, or three quarters padding: then in parts.
+
+    `lengths` and `room` are of all examples. An example's `room` is the size of the largest batch that it may be in.
+    """
+
+    def fitting(indices: np.ndarray) -> np.ndarray:
+        """For each n, whether the first n may be one batch."""
+        sizes = np.arange(1, len(indices) + 1)
+        padded, real = sizes * np.maximum.accumulate(lengths[indices]), np.cumsum(lengths[indices])
+        return (sizes <= np.minimum.accumulate(room[indices])) & (padded <= np.maximum(_SMALL_BATCH, 4 * real))
+
+    if fitting(batch)[-1]:
+        return [batch]
+    parts, rest = [], batch[np.argsort(lengths[batch], kind="stable")]
+    while len(rest):
+        size = max(1, int(np.logical_and.accumulate(fitting(rest[: room[rest[0]]])).sum()))
+        parts.append(rest[:size])
+        rest = rest[size:]
+    return parts
 
 
 class BatchOrder:

@@ -3,5 +3,11 @@
 from expframe.graph.builder import Model
 from expframe.graph.checkpoints import DamagedCheckpoint, Saver, stored_once
 from expframe.graph.optimizer import TrainStep
-from expframe.graph.session import connection_errors, error_reason, explaining_bad_data, session_config
+from expframe.graph.session import (
+    connection_errors,
+    error_reason,
+    explaining_bad_data,
+    explaining_out_of_memory,
+    session_config,
+)
 from expframe.graph.variables import CPU, Variable, fill_all, shard_count

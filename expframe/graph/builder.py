@@ -1,14 +1,17 @@
 """Builds the components into a graph, as their wires say. It knows no particular component or task."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from expframe.config.schema import Config, DecodeConfig
 from expframe.contract import Features, GraphPath, Loss, Prediction
-from expframe.core import Tensor, UserError, listing, naming_key, tf, v1
+from expframe.core import Tensor, UserError, format_shape, listing, naming_key, tf, v1
+from expframe.core.memory import require_memory
 from expframe.data.fields import Batch, Field
 from expframe.graph.scope import BuildContext, ComponentScope
+from expframe.graph.session import gpu_memory
 from expframe.graph.variables import Placement, Variable
 from expframe.graph.wiring import DATA, LENGTH, Wire, answer_field, wiring
 from expframe.sources.resources import BuildResources
@@ -75,6 +78,25 @@ class Model:
 
     def answer_field(self, head: str) -> Field:
         return self.fields[answer_field(self.config, self.wires[head], head)]
+
+    def sequence_field(self, component: str) -> str | None:
+        """The field at whose positions a component works, if any. Of a decoder's two, that is its answer."""
+        outputs, data = self.evaluation.outputs, self._data()
+        given = (wire.pick(outputs.get(wire.source, data)) for wire in self.wires[component].values())
+        lengths = {id(value.lengths) for value in given if isinstance(value, Features) and value.lengths is not None}
+        fields = [name for name, features in self.inputs.items() if id(features.lengths) in lengths]
+        return max(fields, key=lambda name: self.fields[name].config.answer, default=None)
+
+    def require_memory(self, variables: Sequence[Variable], subject: str) -> int:
+        """The bytes of these variables. If they cannot fit, it is refused here, before any of them is allocated."""
+        sizes = Counter[str]()
+        for variable in variables:
+            sizes[variable.spec.component] += variable.spec.bytes
+        for component, _ in sizes.most_common(1):
+            spec = max((variable.spec for variable in self.variables_of(component)), key=lambda spec: spec.bytes)
+            largest = f"Its largest part is model.{component}, where {spec.local_name} is {format_shape(spec.shape)}."
+            require_memory(sizes.total(), subject, f"{largest} Make it smaller, or use more memory.", gpu_memory())
+        return sizes.total()
 
     def build(self, path: GraphPath, decode: DecodeConfig) -> ModelOutputs:
         data = self._data()

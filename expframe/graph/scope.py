@@ -16,6 +16,9 @@ from expframe.graph.variables import Placement, Variable, shard_count
 from expframe.sources.base import VariableSpec
 from expframe.sources.resources import BuildResources
 
+MAX_AXIS = 2**31 - 1
+MAX_PARTITIONS = 4_096
+
 _DEFAULT_WIDTH = 256
 
 
@@ -132,8 +135,23 @@ class ComponentScope:
     def _get_or_create(self, spec: VariableSpec, initializer: Initializer, partitions: int = 1) -> Variable:
         variables = self._context.variables
         if spec.name not in variables:
+            _check_size(spec, partitions)
             devices = self._context.placement.devices(spec.bytes, partitions, spec.is_table)
             variables[spec.name] = Variable(spec, initializer, devices)
         if (shape := variables[spec.name].spec.shape) != spec.shape:
             raise ValueError(f"{spec.name} is asked for as {format_shape(shape)} and as {format_shape(spec.shape)}.")
         return variables[spec.name]
+
+
+def _check_size(spec: VariableSpec, partitions: int) -> None:
+    """Refuses what no graph can hold. Whether a model fits in memory is checked once it is whole."""
+    if max(spec.shape, default=0) > MAX_AXIS or spec.bytes >= 2**63:
+        raise ValueError(
+            f"{spec.local_name} would be {format_shape(spec.shape)}, which is more than TensorFlow can index. "
+            "Make it smaller."
+        )
+    if partitions > MAX_PARTITIONS:
+        raise ValueError(
+            f"{spec.local_name} of {format_shape(spec.shape)} would have {partitions:,} partitions, and the limit is "
+            f"{MAX_PARTITIONS:,}. Lower `partitions`, or make it smaller."
+        )

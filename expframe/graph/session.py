@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
-from expframe.core import UserError, tf, v1
+from expframe.core import UserError, format_shape, tf, v1
 from expframe.core.devices import find_gpu
 
 
@@ -19,6 +20,7 @@ def session_config() -> v1.ConfigProto:
     return config
 
 
+@cache
 def gpu_memory() -> int:
     """The bytes that TensorFlow may use on the first GPU, or 0 without one."""
     if not find_gpu():
@@ -46,6 +48,23 @@ def explaining_bad_data() -> Iterator[None]:
     try:
         yield
     except tf.errors.InvalidArgumentError as error:
-        component = re.search(r"\{\{node (?:train|evaluate|predict)(?:_\d+)?/([A-Za-z]\w*)", str(error))
-        subject = f"model.{component[1]}" if component else "the model"
-        raise UserError(f"{subject} cannot take this data: {error_reason(error)}") from error
+        raise UserError(f"{_culprit(error)} cannot take this data: {error_reason(error)}") from error
+
+
+@contextmanager
+def explaining_out_of_memory(advice: str = "Make the model smaller, or use more memory.") -> Iterator[None]:
+    """Reports a failed allocation, by TensorFlow or by NumPy, as a user error that ends with `advice`."""
+    try:
+        yield
+    except (tf.errors.ResourceExhaustedError, MemoryError) as error:
+        # TensorFlow raises the same class for a full disk, and for too many open files.
+        if not isinstance(error, MemoryError) and "OOM" not in str(error):
+            raise
+        shape = re.search(r"shape ?[\[(]([\d, ]+)", str(error))
+        size = f", for an array of {format_shape([*map(int, re.findall('[0-9]+', shape[1]))])}" if shape else ""
+        raise UserError(f"memory ran out in {_culprit(error)}{size}. {advice}") from error
+
+
+def _culprit(error: Exception) -> str:
+    component = re.search(r"\{\{node (?:gradients/)?(?:train|evaluate|predict)(?:_\d+)?/([A-Za-z]\w*)", str(error))
+    return f"model.{component[1]}" if component else "the model"

@@ -1,17 +1,21 @@
 """Runs a model over examples, for its answers and for its metrics."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from threading import Lock
 from typing import Any
 
 import numpy as np
 
 from expframe.config.schema import LOSS, DecodeConfig
 from expframe.contract import Loss, Prediction
-from expframe.core import UserError, listing, naming_key, v1
-from expframe.data.batches import BatchEncoder, by_length
+from expframe.core import UserError, listing, naming_key, v1, warn
+from expframe.data.batches import BatchEncoder
 from expframe.data.columns import Examples
 from expframe.data.fields import FieldBatch
-from expframe.graph import Model, explaining_bad_data
+from expframe.graph import Model, explaining_bad_data, explaining_out_of_memory
+from expframe.inference.capacity import Capacity, check_search
+from expframe.metrics.checks import MeaninglessScore, check_references, doubt, signature
 
 Ranked = list[tuple[Any, float | None]]
 """One example's answers, best first, each with its score if the head gives any."""
@@ -24,7 +28,7 @@ class Predictor:
     """Adds a model's prediction path to the graph, and runs it in any session, such as that of a training run."""
 
     def __init__(self, model: Model, decode: DecodeConfig) -> None:
-        self._model, self._batch_size = model, decode.batch_size
+        self._model, self.capacity = model, Capacity(model, decode)
         self._losses: dict[str, Loss] = model.evaluation.of_kind(Loss)
         self.heads = Heads(model, decode)
         self._n_best = {head: prediction.n_best() for head, prediction in self.heads.predictions.items()}
@@ -37,6 +41,36 @@ class Predictor:
     @property
     def predicts(self) -> bool:
         return bool(self._n_best)
+
+    def check(self, *splits: Examples, continuing: bool = False) -> None:
+        """Refuses examples that are too long and metrics of the wrong kind, without running the model.
+
+        A run that is `continuing` cannot change its metrics, so a score that is merely meaningless gets a warning.
+        """
+        config, warnings = self._model.config, []
+        for examples in splits:
+            self.capacity.check_lengths(examples)
+            for name, head in self._metric_heads.items():
+                key, metric, field = f"metrics.{name}", config.metrics[name].create(), self._fields[head]
+                references = field.references(examples)
+                try:
+                    check_references(metric, references, field.holds_classes)
+                except ValueError as error:
+                    if not (continuing and isinstance(error, MeaninglessScore)):
+                        removal = f"{key}=null" + (f" train.monitor={LOSS}" if name == config.train.monitor else "")
+                        raise UserError(f"{key}: {error}\nTo go on without it, add: {removal}") from error
+                    warnings.append(f"{key} means nothing here: {error}")
+                else:
+                    warnings.append(doubt(key, metric, references) or "")
+        for warning in filter(None, dict.fromkeys(warnings)):
+            warn(warning)
+
+    def signatures(self, examples: Examples) -> dict[str, str]:
+        """How `evaluate` computes each metric that is sacrebleu's, for these examples."""
+        metrics = self._model.config.metrics
+        references = {head: self._fields[head].references(examples) for head in set(self._metric_heads.values())}
+        found = {name: signature(metrics[name].create(), references[head]) for name, head in self._metric_heads.items()}
+        return {name: text for name, text in found.items() if text}
 
     def predict(self, session: v1.Session, examples: Examples, head: str | None = None) -> list[Any]:
         """The best answer for each example, in their order."""
@@ -74,19 +108,31 @@ class Predictor:
 
     def _run_batches(self, session: v1.Session, fetches: Any, examples: Examples) -> list[tuple[np.ndarray, Any]]:
         """For each batch, the indices of its examples and the values of the fetches."""
-        encoder = BatchEncoder(examples, self._model.fields)
+        batches = self.capacity.batches(examples)
+        encoder, one_at_a_time = BatchEncoder(examples, self._model.fields), Lock()
 
-        def run(indices: np.ndarray) -> tuple[np.ndarray, Any]:
-            return indices, session.run(fetches, self._model.feed(encoder.batch(indices)))
+        def run(batch: tuple[np.ndarray, bool]) -> tuple[np.ndarray, Any]:
+            indices, is_large = batch
+            with one_at_a_time if is_large else nullcontext(), explaining_out_of_memory(_advice(examples, indices)):
+                return indices, session.run(fetches, self._model.feed(encoder.batch(indices)))
 
         with explaining_bad_data(), ThreadPoolExecutor(_CONCURRENT_BATCHES) as pool:
-            return list(pool.map(run, by_length(examples, np.arange(len(examples)), self._batch_size)))
+            return list(pool.map(run, batches))
+
+
+def _advice(examples: Examples, batch: np.ndarray) -> str:
+    """What to do if this batch runs out of memory."""
+    if len(batch) > 1 or not examples.lengths:
+        return "Outside training, lower decode.batch_size or decode.beam_size. In training, make the model smaller."
+    field = max(examples.lengths, key=lambda name: examples.lengths[name][batch[0]])
+    return f"It was given only {examples.where(int(batch[0]), field)}. Shorten that, or lower decode.beam_size."
 
 
 class Heads:
     """Builds a model's prediction path, and chooses among its heads: the components that give a `Prediction`."""
 
     def __init__(self, model: Model, decode: DecodeConfig) -> None:
+        check_search(model, decode)
         self._default, self._decode = model.config.head, decode
         self.predictions: dict[str, Prediction] = model.build("predict", decode).of_kind(Prediction)
 

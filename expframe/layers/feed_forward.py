@@ -1,11 +1,14 @@
 """The simplest layers: products with a kernel, and pooling over time."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
+from expframe.config.structure import Bounds
 from expframe.contract import Features, Scope, zeros
 from expframe.core import Tensor, tf
 
 PoolKind = Literal["mean", "max", "sum", "first", "last"]
+Depth = Annotated[int, Bounds(at_least=1, below=1_000)]
+"""A number of layers, or of a filter's positions. Each adds ops, so a graph of a million would take days to build."""
 
 
 def matmul(values: Tensor, kernel: Tensor) -> Tensor:

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from expframe.config.structure import Count, Fraction
+from expframe.config.structure import Bounds, Count, Fraction
 from expframe.contract import Component, Features, Scope, ones, zeros
 from expframe.core import Tensor, tf
-from expframe.layers.feed_forward import matmul
+from expframe.layers.feed_forward import Depth, matmul
 from expframe.layers.gradients import with_gradient_in_training
 
 MASKED = -1e9
@@ -20,9 +20,9 @@ _EPSILON = 1e-5
 class TransformerSettings(Component):
     """The settings that the encoder and the decoder have in common."""
 
-    units: Count = 128
+    units: Annotated[int, Bounds(at_least=1, below=10**7)] = 128
     """The width of each layer. An input of another width is projected to it."""
-    layers: Count = 4
+    layers: Depth = 4
     """The number of layers."""
     heads: Count = 4
     """The number of attention heads in each layer."""

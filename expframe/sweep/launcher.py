@@ -57,6 +57,7 @@ class Launcher:
         self._hydra = self._config.hydra
         self.is_adaptive = not has_grid_sweeper(self._config)
         self.requeues = "submitit" in self._hydra.launcher._target_
+        self.is_local = not self._hydra.launcher._target_.endswith(".SlurmLauncher")
 
     def swept_arguments(self, typed: Sequence[str], fixed: Sequence[Override]) -> list[str]:
         """The entries of `hydra.sweeper.params` that the command does not overrule, then the command's own sweeps."""

@@ -11,12 +11,16 @@ from pathlib import Path
 
 from expframe.config.cluster import Cluster
 from expframe.config.overrides import assignment, expand, is_sweep, key_of, parse
-from expframe.core import Interrupted, StopRequests, UserError, handling_signals, say, warn
+from expframe.config.tree import lookup
+from expframe.core import Interrupted, StopRequests, UserError, handling_signals, progress, say, warn
 from expframe.core.redaction import redact
 from expframe.report.ranking import Entry, rank, text_table
 from expframe.runs import Job, command, resolve
 from expframe.sweep.launcher import Launcher, Task, free_memory, is_finished
 from expframe.sweep.status import JobRecord, SweepStatus
+
+# The keys that decide whether a model can be built, scored and held in memory.
+_BUILT_FROM = ("data", "model", "metrics", "head", "fork_from", "decode", "train.batch_size", "train.batch_tokens")
 
 
 def run_sweep(arguments: Sequence[str]) -> bool:
@@ -27,13 +31,11 @@ def run_sweep(arguments: Sequence[str]) -> bool:
     launcher = Launcher(fixed)
     swept = launcher.swept_arguments([argument for argument in arguments if is_sweep(argument)], fixed)
     common = [override.text for override in fixed if not override.configures_hydra]
+    # Trials are not known beforehand, so two corners of the search space are checked in their place.
     choices = expand(swept, ends=launcher.is_adaptive)
     if not choices:
         raise UserError(f"there is no job, as one of these has no value: {' '.join(swept)}.")
-    if launcher.is_adaptive:
-        # Trials are not known beforehand, so two corners of the search space are checked in their place.
-        choices = choices[:: max(1, len(choices) - 1)]
-    jobs = _checked_jobs([[*common, *choice] for choice in choices], distinct=not launcher.is_adaptive)
+    jobs = _checked_jobs([[*common, *choice] for choice in choices], launcher)
 
     config = jobs[0].raw_config
     status = SweepStatus.create(config)
@@ -61,21 +63,23 @@ def run_sweep(arguments: Sequence[str]) -> bool:
     return succeeded
 
 
-def _checked_jobs(commands: Sequence[Sequence[str]], distinct: bool) -> list[Job]:
-    """Refuses the whole sweep if any job would be refused or, with `distinct`, if two would write to one place."""
+def _checked_jobs(commands: Sequence[Sequence[str]], launcher: Launcher) -> list[Job]:
+    """Refuses the whole sweep if any job would be refused or if two of a grid would write to one place."""
     jobs = []
-    for arguments in commands:
-        with _checking(command(*arguments)):
-            jobs.append(resolve(arguments))
-            if Cluster.from_config(jobs[-1].raw_config.cluster):
-                raise UserError("a cluster's processes end with their one run, so they cannot serve a sweep.")
-    if distinct:
+    with progress(f"Composing {len(commands):,} jobs", len(commands)) as report:
+        for arguments in commands:
+            with _checking(command(*arguments)):
+                jobs.append(resolve(arguments))
+                if Cluster.from_config(jobs[-1].raw_config.cluster):
+                    raise UserError("a cluster's processes end with their one run, so they cannot serve a sweep.")
+            report(len(jobs))
+    if not launcher.is_adaptive:
         _reject_shared_outputs(jobs)
     built: set[str] = set()
     for job in jobs:
         if job.raw_config.mode == "train":
             with _checking(job.command()):
-                _dry_run(job, built)
+                _dry_run(job, built, launcher.is_local)
     return jobs
 
 
@@ -101,20 +105,22 @@ def _reject_shared_outputs(jobs: Sequence[Job]) -> None:
             raise UserError(f"two jobs would {verb} {place}:\n  {owner.command()}\n  {job.command()}\n{advice}")
 
 
-def _dry_run(job: Job, built: set[str]) -> None:
+def _dry_run(job: Job, built: set[str], runs_here: bool) -> None:
     """Reads the job's data and sources, which fills the caches for all, and builds each different model once."""
     from expframe.training.start import plan_start
     from expframe.training.trainer import Trainer
 
     job.folder.require_writable()
-    model = json.dumps([job.stored[key] for key in ("data", "model", "metrics", "head", "fork_from")])
+    model = json.dumps([lookup(job.stored, key) for key in _BUILT_FROM])
     with ExitStack() as cleanup:
         try:
             if job.folder.has_trained and not job.raw_config.restart:
                 plan_start(job, cleanup)
             elif model not in built:
                 built.add(model)
-                Trainer(job, cleanup)
+                trainer = Trainer(job, cleanup)
+                if runs_here:
+                    trainer.check_memory()
         except UserError:
             raise
         except Exception:

@@ -1,0 +1,51 @@
+"""Tells from the references alone, before any training, whether a built-in metric can score them."""
+
+from collections.abc import Sequence
+from statistics import median
+from typing import Any
+
+from expframe.metrics.classification import F1, Accuracy
+from expframe.metrics.regression import MAE, MSE, R2
+from expframe.metrics.translation import BLEU, ChrF, TextMetric
+
+_LONGEST_NGRAM = 4
+
+
+class MeaninglessScore(ValueError):
+    """A metric would give a number, but not one that says anything about the model."""
+
+
+def check_references(metric: Any, references: Sequence[Any], are_classes: bool) -> None:
+    """Raises the ValueError that scoring would. A user's own metric is left alone, even if it extends one of ours."""
+    if type(metric) in (Accuracy, F1, MSE, MAE, R2):
+        metric(references, references)
+    elif type(metric) in (BLEU, ChrF):
+        metric.signature(references)
+        # Classes that are whole sentences, as where a reply is chosen from a list, can be scored as text.
+        if are_classes and median(len(reference.split()) for reference in references) < _LONGEST_NGRAM:
+            raise MeaninglessScore(
+                "it scores text, and the answers are classes. Use Accuracy or F1, or another `head`."
+            )
+
+
+def doubt(key: str, metric: Any, references: Sequence[Any]) -> str | None:
+    """Why BLEU would be about 0 whatever the model wrote. `key` is the metric's place in the config."""
+    if type(metric) is not BLEU:
+        return None
+    if better := metric.better_tokenizer(references):
+        return (
+            f"{key}: the references have no spaces between words, so tokenize={metric.tokenize} scores even good "
+            f"translations near 0. Add {key}.tokenize={better}: to a training command it begins a new run, and to "
+            "mode=evaluate run_dir=RUN it scores this one."
+        )
+    if not metric.can_be_positive(references):
+        return (
+            f"{key} is always 0, as no reference has {_LONGEST_NGRAM} tokens. ChrF or Accuracy can score short texts."
+        )
+    return None
+
+
+def signature(metric: Any, references: Sequence[Any]) -> str | None:
+    """sacrebleu's signature, for a metric whose score is sacrebleu's own."""
+    is_sacrebleu = isinstance(metric, TextMetric) and type(metric).__call__ is TextMetric.__call__
+    return metric.signature(references) if is_sacrebleu else None
