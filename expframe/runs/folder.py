@@ -99,8 +99,9 @@ class RunFolder:
 
     def verify(self) -> None:
         """Refuses a run whose settings, vocabularies or components' files are not those that it was trained with."""
-        manifest = self.manifest()
-        integrity.verify_settings(self.path, manifest, self.config())
+        manifest, config = self.manifest(), self.config()
+        integrity.verify_outline(self.path, config)
+        integrity.verify_settings(self.path, manifest, config)
         integrity.verify_files(self.path, manifest, self.components.name)
         self._verify_vocabularies(manifest)
 

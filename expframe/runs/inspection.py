@@ -6,15 +6,21 @@ from typing import Any
 import yaml
 
 from expframe.config.structure import TARGET
-from expframe.core import format_metrics
+from expframe.core import UserError, format_metrics, warn
 from expframe.runs.folder import RunFolder
+from expframe.runs.integrity import verify_outline
 from expframe.runs.manifest import Manifest
 
 
 def describe(run: RunFolder) -> str:
-    manifest = run.manifest()
+    manifest, config = run.manifest(), run.config()
+    verify_outline(run.path, config)
+    try:
+        run.verify()
+    except UserError as error:
+        warn(str(error))
     lines = [f"{run}: a run", *(f"  {label:<9} {fact}" for label, fact in _describe_progress(run, manifest))]
-    for name, component in run.config().get("model", {}).items():
+    for name, component in config["model"].items():
         lines += ["", *_describe_component(name, component, manifest)]
     return "\n".join(lines)
 

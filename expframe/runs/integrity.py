@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from expframe.config.structure import TARGET
-from expframe.config.tree import Tree, flatten, within
+from expframe.config.tree import Tree, flatten, lookup, within
 from expframe.core import UserError, explaining_unreadable, listing
 from expframe.core.redaction import without_credentials
 from expframe.files.digests import sha256_of
@@ -37,6 +37,14 @@ def deciding_settings(config: Tree) -> dict[str, Any]:
         for key, value in flatten(config).items()
         if within(key, ("data.fields", "model")) and not within(key, _FREE_SETTINGS)
     }
+
+
+def verify_outline(run: Path, config: Tree) -> None:
+    """The schema has a default for every section, so it would take a config that was cut short for a whole one."""
+    for key, essential in (("data.fields", "kind"), ("model", TARGET)):
+        parts = lookup(config, key)
+        if not parts or not isinstance(parts, dict) or not all(lookup(part, essential) for part in parts.values()):
+            raise UserError(f"{run / CONFIG} is damaged: `{key}` is missing or incomplete. {RESTORE_ADVICE}")
 
 
 def verify_settings(run: Path, manifest: Manifest, config: Tree) -> None:
