@@ -9,8 +9,12 @@ import pytest
 
 import expframe
 from expframe import UserError
+from expframe.cli import main
+from expframe.config.overrides import assignment
+from expframe.core import tf
 from expframe.graph import checkpoints
-from tests.support import WORDS, changed, checkpoint, rows
+from expframe.sources.checkpoint_reader import CheckpointReader
+from tests.support import WORDS, at, changed, checkpoint, rows
 
 TABLE = "source_embedding/table"
 FROZEN = "model.source_embedding.freeze=true"
@@ -82,3 +86,22 @@ def test_a_damaged_frozen_table_stops_the_run(project, all_large):
         file.write(b"spoilt")
     with pytest.raises(UserError, match="no checkpoint in it can be read"):
         project.embed(FROZEN, "train.steps=5")
+
+
+def test_a_run_under_a_path_with_wildcards_works_in_every_way(project, all_large, capsys):
+    root = "a[1]*?\\b"
+    run = project.embed(FROZEN, assignment("runs_root", root), "train.steps=1")
+    run = expframe.train([at(run), "train.steps=2"])
+    assert len(shared_files(run)) == 3
+    assert expframe.load(run.path, ["checkpoint.average=2"]).evaluate()["loss"] > run.metrics["dev"]["loss"]
+    fork = expframe.train([assignment("fork_from", str(run.path)), "train.steps=2"])
+    warm = project.embed(assignment("model.decoder.init.checkpoint", str(run.path)), "train.steps=0")
+    assert checkpoint(warm)["decoder/offset"].tolist() == checkpoint(fork)["decoder/offset"].tolist() != [0] * 6
+    assert sorted(run.vectors("source_embedding").words) == WORDS
+    assert main(["mode=report", assignment("input", root)]) == 0
+    assert "damaged" not in capsys.readouterr().err
+
+
+def test_a_foreign_checkpoint_may_have_wildcards_in_its_name():
+    tf.raw_ops.SaveV2(prefix="model[1]", tensor_names=["w"], shape_and_slices=[""], tensors=[tf.constant(3)])
+    assert CheckpointReader("model[1]").read("w") == 3

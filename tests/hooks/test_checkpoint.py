@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+import expframe
 from expframe import UserError
 from tests.hooks.support import EVERY_STEP, SETTINGS, manifest
 from tests.support import changed, checkpoint
@@ -39,3 +40,14 @@ def test_weights_that_overflow_after_a_finite_loss_reach_no_checkpoint(project):
     with pytest.raises(UserError, match="the sum of counter/table is inf at step 1"):
         project.count(*SETTINGS, "optimizer.lr=3e38", "train.checkpoint_every=1")
     assert checkpoint("run")["global_step"] == 0
+
+
+def test_finite_weights_whose_outputs_overflow_replace_no_checkpoint_and_the_failed_run_warns(project, capsys):
+    with pytest.raises(UserError, match="the loss of the new weights is inf at step 1") as error:
+        project.embed("run_dir=run", "optimizer.lr=1e30", "train.checkpoint_every=1", "train.keep_last=1")
+    run = expframe.load("run")
+    assert kept(run) == [0]
+    run.vectors("source_embedding")
+    assert "failed. These are its weights of step 0, from before any training" in capsys.readouterr().err
+    advised = str(error.value).rstrip(".").rpartition(" ")[2]
+    assert expframe.train([advised, "optimizer.lr=0.1", "train.steps=1"]).status == "finished"

@@ -5,7 +5,8 @@ import pytest
 
 import expframe
 from expframe import UserError
-from tests.hooks.support import SETTINGS, counter, starts
+from expframe.core import tf, v1
+from tests.hooks.support import SETTINGS, counter, manifest, starts
 from tests.support import Project, at, changed, checkpoint, snapshot
 
 
@@ -47,6 +48,39 @@ def test_a_missing_checkpoint_falls_back_and_what_is_left_of_it_is_kept(project,
     assert checkpoint(project.count(*SETTINGS))["counter/table"][0, 0] == 5
     assert (starts()[-1], len(list(Path("run").glob("checkpoints/damaged/step-4/*")))) == (("restore", 2), kept)
     assert "the checkpoint of step 4 is" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "error"),
+    [
+        ("Session", "run", lambda: tf.errors.ResourceExhaustedError(None, None, "OOM when allocating tensor")),
+        ("Session", "run", MemoryError),
+        ("train", "NewCheckpointReader", lambda: tf.errors.OpError(None, None, "step-4.index; Permission denied", 2)),
+    ],
+)
+def test_an_error_that_shows_no_damage_changes_nothing_in_the_run(project, four_steps, monkeypatch, owner, name, error):
+    before, original = snapshot("run"), getattr(getattr(v1, owner), name)
+
+    def failing_on_step_4(*arguments, **options):
+        if "step-4" in str(arguments):
+            raise error()
+        return original(*arguments, **options)
+
+    monkeypatch.setattr(getattr(v1, owner), name, failing_on_step_4)
+    with pytest.raises(UserError, match="step-4 cannot be read now"):
+        project.count(*SETTINGS, "train.steps=6")
+    assert snapshot("run") == before
+
+
+@pytest.mark.parametrize("suffix", ["index", "data-00000-of-00001"])
+def test_a_fork_falls_back_from_a_damaged_checkpoint_and_leaves_its_parent_alone(four_steps, capsys, suffix):
+    file = Path(f"run/checkpoints/step-4.{suffix}")
+    file.write_bytes(file.read_bytes()[:-1])
+    before = snapshot("run")
+    fork = expframe.train(["fork_from=run", "train.steps=3"])
+    assert (manifest(fork)["forked_from"]["step"], counter(fork)) == (2, 4)
+    assert "so the fork begins from step 2" in capsys.readouterr().err
+    assert snapshot("run") == before
 
 
 def test_a_run_that_lost_its_checkpoints_is_not_begun_again(project, four_steps):

@@ -1,17 +1,20 @@
 import json
+import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
 
 import expframe
 from expframe import UserError
+from expframe.cli import main
 from expframe.core.tensorflow import tf
 from tests.hooks.support import SETTINGS, starts
 from tests.support import checkpoint
 
 
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
 def test_a_signal_finishes_the_step_and_saves(project, name):
     handler = signal.getsignal(getattr(signal, name))
     Path("sabotage").write_text(f"3 {name}")
@@ -22,6 +25,30 @@ def test_a_signal_finishes_the_step_and_saves(project, name):
     assert checkpoint(run)["counter/table"][0, 0] == run.step + 1 in (4, 5)
     assert signal.getsignal(getattr(signal, name)) is handler
     assert tf.executing_eagerly()
+
+
+@pytest.fixture(autouse=True)
+def _not_under_nohup():
+    previous = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    yield
+    signal.signal(signal.SIGHUP, previous)
+
+
+def test_under_nohup_a_hang_up_is_ignored(project):
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    Path("sabotage").write_text("2 SIGHUP")
+    assert project.count(*SETTINGS).status == "finished"
+
+
+def test_a_closed_pipe_finishes_the_step_and_saves(project, monkeypatch, capsys):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        assert main([*project.COUNTER, "run_dir=run"]) == 128 + signal.SIGPIPE
+    run = expframe.load("run")
+    assert (run.status, run.step) == ("interrupted", 1)
+    assert "Stopped and saved at step 1" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("action", ["crash", "StopIteration"])
