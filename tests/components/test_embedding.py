@@ -15,7 +15,7 @@ def write(path, ids):
     np.savez(path, ids=ids, n=[2] * len(ids), y=np.arange(len(ids)) / 2)
 
 
-def train(ids=IDS, dev=IDS, *overrides):
+def train(ids, dev, *overrides):
     write("train.npz", ids)
     write("dev.npz", dev)
     return expframe.train(
@@ -37,11 +37,11 @@ def test_an_id_outside_the_table_is_named_in_training_and_in_evaluation():
     with pytest.raises(UserError, match=r"model\.table.*id 10 is not in a table of 10 rows"):
         train(IDS + 1, IDS, "model.table.partitions=3")
     with pytest.raises(UserError, match=r"model\.table.*id -1 is not in a table of 10 rows"):
-        train(IDS, IDS - 1)
+        train(IDS, IDS - 1, "run_dir=other")
 
 
 def test_prediction_and_the_saved_model_check_ids_but_not_their_padding():
-    run = train(np.where([True, True, False], IDS, -1))
+    run = train(np.where([True, True, False], IDS, -1), IDS)
     serve = export(run)
     expected = run.predict([{"ids": [0, 9, 0], "n": 2}])
     assert run.predict([{"ids": [0, 9, 10], "n": 2}]) == expected
