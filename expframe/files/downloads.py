@@ -5,18 +5,28 @@ import json
 import re
 import shutil
 from collections.abc import Iterator
+from http import HTTPStatus
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
-from expframe.core import UserError, progress
+import tenacity
+
+from expframe.core import UserError, progress, warn
 from expframe.files.cache import CACHE_ADVICE, cache_root, cached_folder
 from expframe.files.digests import sha256_of
 from expframe.files.locations import Location
 
 _TIMEOUT_SECONDS = 60.0
+_ATTEMPTS = 5
+_FIRST_WAIT_SECONDS = 1.0
 _BLOCK_BYTES = 1 << 18
 _RECORD = ".record.json"
 _WEB_PAGE = re.compile(rb"\s*<(!doctype html|html)", re.IGNORECASE)
+
+
+class _TransientError(Exception):
+    """A failure that another attempt may not meet: an error of the server, or a connection that breaks or stalls."""
 
 
 def download(location: Location) -> Path:
@@ -33,7 +43,7 @@ def download(location: Location) -> Path:
             elif location.sha256 in (None, digest):
                 return folder / name
         key = f"{origin}-{(location.sha256 or 'any')[:32]}"
-        return cached_folder("downloads", key, lambda folder: _fetch(location, folder / name)) / name
+        return cached_folder("downloads", key, lambda folder: _fetch_with_retries(location, folder / name)) / name
     except OSError as error:
         raise UserError(
             f"{location.source} cannot be saved in {cache_root()}: {error.strerror or error}. {CACHE_ADVICE}"
@@ -49,6 +59,27 @@ def _recorded_digest(path: Path) -> str | None:
     except (OSError, ValueError, TypeError):
         return None
     return digest if intact else None
+
+
+def _fetch_with_retries(location: Location, path: Path) -> None:
+    """Each attempt starts from the first byte, so the copy is never joined from two versions of a file."""
+
+    def announce(state: tenacity.RetryCallState) -> None:
+        assert state.outcome
+        attempt = f"attempt {state.attempt_number + 1} of {_ATTEMPTS}"
+        warn(f"{location.file_name}: {state.outcome.exception()}. Downloading it again ({attempt}).")
+
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(_TransientError),
+        stop=tenacity.stop_after_attempt(_ATTEMPTS),
+        wait=tenacity.wait_exponential(_FIRST_WAIT_SECONDS),
+        before_sleep=announce,
+        reraise=True,
+    )
+    try:
+        retrying(_fetch, location, path)
+    except _TransientError as error:
+        raise _download_error(location, str(error)) from None
 
 
 def _fetch(location: Location, path: Path) -> None:
@@ -70,12 +101,18 @@ def _fetch(location: Location, path: Path) -> None:
 def _response_blocks(location: Location) -> Iterator[bytes]:
     # Imported here, since it brings in ssl and email, which few commands need.
     from http.client import HTTPException, IncompleteRead
-    from urllib.error import HTTPError
-    from urllib.request import Request, urlopen
+    from ssl import SSLEOFError
+    from urllib.error import HTTPError, URLError
+    from urllib.request import HTTPRedirectHandler, Request, build_opener
 
-    url = quote(location.source, safe="%/:=&?~#+!$,;'@()*[]")
+    class Redirects(HTTPRedirectHandler):
+        def http_error_308(self, request: Request, body: Any, code: int, reason: str, headers: Any) -> Any:
+            # Python 3.10 does not know 308, which differs from 307 only in being permanent.
+            return self.http_error_307(request, body, 307, reason, headers)
+
+    request = Request(quote(location.source, safe="%/:=&?~#+!$,;'@()*[]"), headers={"User-Agent": "expframe"})
     try:
-        with urlopen(Request(url, headers={"User-Agent": "expframe"}), timeout=_TIMEOUT_SECONDS) as response:
+        with build_opener(Redirects).open(request, timeout=_TIMEOUT_SECONDS) as response:
             size, done = response.length, 0
             with progress(f"Downloading {location.file_name}", size) as report:
                 while block := response.read(_BLOCK_BYTES):
@@ -84,13 +121,19 @@ def _response_blocks(location: Location) -> Iterator[bytes]:
                     yield block
     except HTTPError as error:
         error.close()
-        raise _download_error(location, f"the server answered {error.code} {error.reason}") from error
-    except IncompleteRead as error:
-        raise _download_error(location, "the connection closed before the end") from error
+        reason = f"the server answered {error.code} {error.reason}"
+        is_transient = error.code >= 500 or error.code in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+        raise (_TransientError(reason) if is_transient else _download_error(location, reason)) from None
+    except IncompleteRead:
+        raise _TransientError("the connection closed before the end") from None
     except (OSError, HTTPException, ValueError) as error:
-        raise _download_error(location, str(getattr(error, "reason", error))) from error
+        # urllib wraps the errors of connecting. A host that is unknown, refuses or never answers is not tried again.
+        cause = error.reason if isinstance(error, URLError) else error
+        if isinstance(error, TimeoutError) or isinstance(cause, (ConnectionResetError, BrokenPipeError, SSLEOFError)):
+            raise _TransientError(str(cause)) from None
+        raise _download_error(location, str(cause)) from None
     if size is not None and done < size:
-        raise _download_error(location, f"the connection closed after {done:,} of {size:,} bytes")
+        raise _TransientError(f"the connection closed after {done:,} of {size:,} bytes")
 
 
 def _download_error(location: Location, reason: str) -> UserError:

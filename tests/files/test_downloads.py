@@ -1,12 +1,17 @@
 import gzip
 import hashlib
+import os
+import socket
+import struct
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.request import HTTPRedirectHandler
 
 import pytest
 
@@ -24,14 +29,19 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server
         server.asked.append(self.path)
+        if server.faults:
+            self.wfile.write(server.faults.pop(0))
+            # Closing with no time to linger resets the connection.
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", server.resets, 0))
+            return os.close(self.connection.detach())
         moved = self.path == "/moved"
-        self.send_response(302 if moved else server.status)
+        self.send_response(server.redirect if moved else server.status)
         for name, value in ({"Location": "/a.gz"} if moved else server.headers).items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(b"" if moved else server.body)
         server.sent.set()
-        server.may_close.wait(10)
+        return server.may_close.wait(10)
 
     def log_message(self, *arguments):
         pass
@@ -40,8 +50,10 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(downloads, "_FIRST_WAIT_SECONDS", 0)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.asked, server.status, server.body, server.headers = [], 200, BODY, {}
+        server.faults, server.resets, server.redirect = [], False, 302
         server.sent, server.may_close = threading.Event(), threading.Event()
         server.may_close.set()
         server.root = f"http://127.0.0.1:{server.server_port}"
@@ -67,6 +79,45 @@ def test_a_url_is_fetched_once_whenever_its_sha256_is_given(server, fragments):
 def test_a_redirect_is_followed_and_an_unsafe_name_stays_in_the_cache(server):
     assert locate(f"{server.root}/moved").read_bytes() == BODY
     assert locate(f"{server.root}/..%2F..%2Fé b").resolve().parents[1] == (cache_root() / "downloads").resolve()
+
+
+def test_a_permanent_redirect_is_followed_also_where_urllib_does_not_know_it(server, monkeypatch):
+    monkeypatch.delattr(HTTPRedirectHandler, "http_error_308", raising=False)
+    server.redirect = 308
+    assert locate(f"{server.root}/moved").read_bytes() == BODY
+
+
+@pytest.mark.parametrize("resets", [False, True])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        b"HTTP/1.1 503 Busy\r\nContent-Length: 0\r\n\r\n",
+        b"HTTP/1.1 429 Slow down\r\nContent-Length: 0\r\n\r\n",
+        b"",
+        b"HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n" + bytes(999),
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nff\r\nshort",
+    ],
+)
+def test_a_busy_server_and_a_dropped_connection_are_tried_again(server, capsys, fault, resets):
+    server.faults, server.resets = [fault] * 2, resets
+    assert (locate(f"{server.url}#sha256={HEX}").read_bytes(), len(server.asked)) == (BODY, 3)
+    assert "Downloading it again (attempt 3 of 5)" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("status", "waits"), [(502, [1, 2, 4, 8]), (403, [])])
+def test_the_waits_grow_and_end_and_a_refusal_is_final(server, monkeypatch, status, waits):
+    waited, server.status = [], status
+    monkeypatch.setattr(downloads, "_FIRST_WAIT_SECONDS", 1)
+    monkeypatch.setattr(time, "sleep", waited.append)
+    with pytest.raises(UserError, match=f"cannot be downloaded: the server answered {status}"):
+        locate(server.url)
+    assert (waited, len(server.asked)) == (waits, len(waits) + 1)
+
+
+def test_the_proxy_of_the_environment_is_used(server, monkeypatch):
+    monkeypatch.setenv("http_proxy", server.root)
+    url = server.url.replace("127.0.0.1", "localhost")
+    assert (locate(url).read_bytes(), server.asked) == (BODY, [url])
 
 
 def test_a_new_sha256_fetches_the_new_content(server):
@@ -96,7 +147,7 @@ def test_a_failed_download_is_explained_and_not_kept(server, fault, fragment, co
 
 
 def test_a_silent_server_is_given_up_on(server, monkeypatch):
-    monkeypatch.setattr(downloads, "_TIMEOUT_SECONDS", 0.1)
+    monkeypatch.setattr(downloads, "_TIMEOUT_SECONDS", 0.05)
     server.may_close.clear()
     with pytest.raises(UserError, match="timed out"):
         locate(server.url)
