@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from expframe.config.structure import Count, Fraction
 from expframe.contract import Component, Features, Loss, Prediction, Scope, Table
 from expframe.core import Tensor, tf
+from expframe.layers.feed_forward import Depth
 from expframe.layers.recurrent import CELLS, AttentionMemory, AttentionRNN, AttentionState, CellKind
 from expframe.layers.search import BeamSearch, length_limits
 from expframe.layers.token_output import TokenOutput, target_vocabulary, teacher_forcing
@@ -21,7 +22,7 @@ class AttentionDecoder(Component):
     """The kind of cell."""
     units: Count = 256
     """The size of each cell's state."""
-    layers: Count = 1
+    layers: Depth = 1
     """The number of stacked layers."""
     input_feeding: bool = True
     """Feed each step's attention output into the next step."""

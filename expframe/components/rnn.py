@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from expframe.config.structure import Count, Fraction
 from expframe.contract import Component, Features, Scope, zeros
 from expframe.core import Tensor, tf
+from expframe.layers.feed_forward import Depth
 from expframe.layers.recurrent import CELLS, CellKind, swap_batch_and_time, unroll
 
 
@@ -20,7 +21,7 @@ class RNN(Component):
     """The kind of cell."""
     units: Count = 128
     """The size of each cell's state, in each direction."""
-    layers: Count = 1
+    layers: Depth = 1
     """The number of stacked layers."""
     bidirectional: bool = False
     """Read in both directions, and concatenate the two after each layer."""

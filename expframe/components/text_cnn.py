@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from expframe.config.structure import Count
 from expframe.contract import Component, Features, Scope, zeros
 from expframe.core import Tensor, tf
-from expframe.layers.feed_forward import matmul, pool_over_time
+from expframe.layers.feed_forward import Depth, matmul, pool_over_time
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class TextCNN(Component):
     than a filter. The variables for a width of 3 are `width3/kernel` [3, n, filters] and `width3/bias`.
     """
 
-    widths: tuple[Count, ...] = (3, 4, 5)
+    widths: tuple[Depth, ...] = (3, 4, 5)
     """How many positions the filters span."""
     filters: Count = 100
     """The number of filters of each width."""

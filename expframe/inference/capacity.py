@@ -14,10 +14,9 @@ from expframe.graph import Model
 from expframe.graph.session import gpu_memory
 from expframe.layers.transformer import TransformerSettings
 
-MAX_TOKENS = 250_000
+MAX_DECODED_TOKENS = 250_000
 MAX_ATTENDED_TOKENS = 16_384
 MAX_BEAM_SIZE = 10_000
-MAX_OUTPUT_TOKENS = 100_000
 
 # What one batch may hold, padding included. They are fixed, because a loss's last digits depend on the batches.
 _BATCH_TOKENS = 64 * 1_024
@@ -33,8 +32,7 @@ class Capacity:
     """Cuts examples into batches that fit in memory, and refuses an example or a beam that could not."""
 
     def __init__(self, model: Model, decode: DecodeConfig) -> None:
-        self._decode = decode
-        self._fields = {name: field for name, field in token_fields(model.fields).items() if field.is_sequence}
+        self._model, self._decode = model, decode
         self._attention_heads: dict[str, int] = {}
         for name, config in model.config.model.items():
             if isinstance(component := config.create(), TransformerSettings) and (field := model.sequence_field(name)):
@@ -44,14 +42,14 @@ class Capacity:
 
     def too_long(self, examples: Examples) -> dict[int, str]:
         """For each example that is past a limit, by its index: where it is, and what the limit is."""
-        return self._too_long(examples, self._lengths(examples))
+        return self._too_long(examples, sequence_lengths(self._model, examples))
 
     def check_lengths(self, examples: Examples) -> None:
         _refuse(self.too_long(examples))
 
     def batches(self, examples: Examples) -> list[tuple[np.ndarray, bool]]:
         """The indices of each batch, and whether it is one example so long that nothing else should run beside it."""
-        lengths = self._lengths(examples)
+        lengths = sequence_lengths(self._model, examples)
         _refuse(self._too_long(examples, lengths))
         longest = np.maximum.reduce([np.ones(len(examples), np.int64), *lengths.values()])
         room = np.full(len(examples), _BATCH_HYPOTHESES // self._decode.beam_size if self._output_tokens else 2**31)
@@ -65,11 +63,6 @@ class Capacity:
         whole = by_length(examples, np.arange(len(examples)), self._decode.batch_size)
         return [(part, not room[part[0]]) for batch in whole for part in split_long(batch, longest, room)]
 
-    def _lengths(self, examples: Examples) -> dict[str, np.ndarray]:
-        """By field, in the tokens that the model sees, which may be subwords."""
-        fields = (field for name, field in self._fields.items() if name in examples.columns)
-        return {field.name: field.ids(examples).lengths[examples.rows] for field in fields}
-
     def _too_long(self, examples: Examples, lengths: dict[str, np.ndarray]) -> dict[int, str]:
         problems = {}
         for name, tokens in lengths.items():
@@ -79,21 +72,27 @@ class Capacity:
                 problems[index] = f"{examples.where(index, name)}: {problem}"
         return dict(sorted(problems.items()))
 
-    def _limit(self, field: str) -> tuple[int, str]:
+    def _limit(self, field: str) -> tuple[float, str]:
         if not (heads := self._attention_heads.get(field)):
-            return MAX_TOKENS, "the limit"
+            return MAX_DECODED_TOKENS if self._output_tokens else math.inf, "a decoder's limit"
         if (fitting := math.sqrt(self._memory / (heads * _BYTES_PER_PAIR))) < MAX_ATTENDED_TOKENS:
             return int(fitting), "a Transformer's limit in the memory that this process may use"
         return MAX_ATTENDED_TOKENS, "a Transformer's limit"
+
+
+def sequence_lengths(model: Model, examples: Examples) -> dict[str, np.ndarray]:
+    """By field, each example's length in the tokens that the model sees, which may be subwords."""
+    fields = (field for name, field in token_fields(model.fields).items() if name in examples.columns)
+    return {field.name: field.ids(examples).lengths[examples.rows] for field in fields if field.is_sequence}
 
 
 def check_search(model: Model, decode: DecodeConfig) -> None:
     """Refuses a beam search that no batch size would make possible. Other models ignore these settings."""
     if not (tokens := max(_output_tokens(model).values(), default=0)):
         return
-    for key, limit in (("n_best", MAX_BEAM_SIZE), ("beam_size", MAX_BEAM_SIZE), ("max_length", MAX_OUTPUT_TOKENS)):
-        if (value := getattr(decode, key) or 0) > limit:
-            raise UserError(f"decode.{key} is {value:,}, and the limit is {limit:,}. Lower it.")
+    for key, value in (("n_best", decode.n_best), ("beam_size", decode.beam_size)):
+        if value > MAX_BEAM_SIZE:
+            raise UserError(f"decode.{key} is {value:,}, and the limit is {MAX_BEAM_SIZE:,}. Lower it.")
     # Each hypothesis has the probability of every token, and a score and an id for each of its candidates.
     needed = 4 * decode.beam_size * (tokens + 2 * min(decode.beam_size, tokens))
     require_memory(needed, f"decode.beam_size={decode.beam_size}", "Lower it.", gpu_memory())

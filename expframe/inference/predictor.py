@@ -42,10 +42,10 @@ class Predictor:
     def predicts(self) -> bool:
         return bool(self._n_best)
 
-    def check(self, *splits: Examples, continuing: bool = False) -> None:
+    def check(self, *splits: Examples, trained: bool) -> None:
         """Refuses examples that are too long and metrics of the wrong kind, without running the model.
 
-        A run that is `continuing` cannot change its metrics, so a score that is merely meaningless gets a warning.
+        A run that is `trained` already must stay usable, so there a score that is merely meaningless gets a warning.
         """
         config, warnings = self._model.config, []
         for examples in splits:
@@ -56,7 +56,7 @@ class Predictor:
                 try:
                     check_references(metric, references, field.holds_classes)
                 except ValueError as error:
-                    if not (continuing and isinstance(error, MeaninglessScore)):
+                    if not (trained and isinstance(error, MeaninglessScore)):
                         removal = f"{key}=null" + (f" train.monitor={LOSS}" if name == config.train.monitor else "")
                         raise UserError(f"{key}: {error}\nTo go on without it, add: {removal}") from error
                     warnings.append(f"{key} means nothing here: {error}")

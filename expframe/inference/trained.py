@@ -63,6 +63,7 @@ def build_stored_model(config: Config, folder: RunFolder) -> Model:
 
 def restore_model(model: Model, folder: RunFolder) -> tuple[v1.Session, list[int]]:
     """A session of the default graph with the weights that `checkpoint` chooses, and the steps that they are from."""
+    model.require_memory(list(model.variables.values()), "this model")
     saver = Saver(model.variables.values())
     changing = [variable for variable in model.variables.values() if model.thaw_step(variable) != NEVER]
     return read_chosen(folder, model.config.checkpoint, lambda steps: _open_session(saver, changing, folder, steps))

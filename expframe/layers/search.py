@@ -130,7 +130,7 @@ def fast_top_k(probabilities: Tensor, count: int) -> tuple[Tensor, Tensor]:
 def length_limits(source_lengths: Tensor, vocabulary: Vocabulary, decode: DecodeConfig) -> Tensor:
     """[batch]: the most tokens to generate. An empty input has an empty answer."""
     stretch = _CHARACTERS_PER_WORD if vocabulary.is_alphabet else 1
-    limits = stretch * (2 * source_lengths + 10) if decode.max_length is None else decode.max_length
+    limits = stretch * (2 * source_lengths + 10) if decode.max_length is None else min(decode.max_length, tf.int32.max)
     return tf.where(source_lengths > 0, limits, 0)
 
 

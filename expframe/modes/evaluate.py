@@ -16,9 +16,12 @@ def run(job: Job) -> dict[str, float]:
         raise UserError("split=test needs a test set. Name its files in data.test.")
     examples = read_split(data, split) if data.files(split) else Corpus.read(data).dev
     with TrainedModel(job.config, job.folder) as trained:
-        metrics = trained.evaluate(examples)
+        trained.predictor.check(examples, trained=True)
+        metrics, signatures = trained.evaluate(examples), trained.predictor.signatures(examples)
     steps = trained.steps
     say(f"{describe_steps(steps)} of {job.folder} on {len(examples):,} examples  {split} {format_metrics(metrics)}")
+    for name, signature in signatures.items():
+        say(f"  {name}  {signature}")
     if job.config.output:
         weights = {"step": steps[-1]} | ({"averaged_steps": steps} if len(steps) > 1 else {})
         with open_output(job.config.output) as file:

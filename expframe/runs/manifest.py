@@ -91,6 +91,8 @@ class Manifest:
     stopped_early: bool = False
     metrics: dict[str, dict[str, float]] = field(default_factory=dict)
     """By split: the latest training loss, and the best checkpoint's scores."""
+    signatures: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By split and metric: sacrebleu's signature, which says how the score is computed."""
     overrides: dict[str, Any] = field(default_factory=dict)
     """The overrides that the run's slug is made from."""
     starts: list[dict[str, Any]] = field(default_factory=list)
@@ -172,6 +174,9 @@ class Manifest:
             self.metrics[split] = metrics
         else:
             self.metrics.pop(split, None)
+
+    def record_signatures(self, signatures: dict[str, dict[str, str]]) -> None:
+        self._set(signatures=signatures)
 
     def record_test(self, digest: str, metrics: dict[str, float]) -> None:
         self.data["test"] = digest

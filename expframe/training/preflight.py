@@ -1,5 +1,7 @@
 """Finds, before a run writes anything, what would stop it later: in its scoring, or in the memory that it needs."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from expframe.components import RNN, AttentionDecoder, Dense, TextCNN
@@ -10,10 +12,13 @@ from expframe.data.columns import Examples
 from expframe.data.fields import token_fields
 from expframe.graph import Model, TrainStep
 from expframe.graph.session import gpu_memory
-from expframe.inference.capacity import check_search
+from expframe.hooks.context import TrainingContext
+from expframe.inference.capacity import check_search, sequence_lengths
 from expframe.inference.predictor import Predictor
 from expframe.layers.transformer import TransformerSettings
 from expframe.training.start import StartPlan
+
+MEMORY_ADVICE = "Lower train.batch_size, train.batch_tokens or data.max_length, or make the model smaller."
 
 # Each of their matrices is applied at every position, and the backward pass keeps the results.
 _POSITIONWISE = (RNN, AttentionDecoder, Dense, TextCNN, TransformerSettings)
@@ -28,7 +33,7 @@ def prepare_scoring(model: Model, predictor: Predictor, plan: StartPlan, test: E
         warn(f"{next(iter(too_long.values()))} Dev scores leave out every such example: {len(too_long):,} in all.")
         dev = dev.select(np.delete(np.arange(len(dev)), list(too_long)))
     splits = {"dev": dev} | ({"test": test} if test else {})
-    predictor.check(*splits.values(), continuing=not plan.first_run)
+    predictor.check(*splits.values(), trained=not plan.first_run)
     signatures = {split: found for split, examples in splits.items() if (found := predictor.signatures(examples))}
     monitor = model.config.train.monitor
     before, now = (known.get("dev", {}).get(monitor) for known in (plan.manifest.signatures, signatures))
@@ -38,50 +43,65 @@ def prepare_scoring(model: Model, predictor: Predictor, plan: StartPlan, test: E
     return dev
 
 
-def check_memory(model: Model, train_step: TrainStep, examples: Examples, order: Order) -> None:
-    """Refuses a model, or a batch of its first epoch, that is certain not to fit."""
+def check_memory(context: TrainingContext, plan: StartPlan, model: Model, train_step: TrainStep, order: Order) -> None:
+    """Refuses a model, or a batch of the coming epoch, that is certain not to fit."""
     trained = [variable for variable in model.variables.values() if variable not in train_step.frozen]
     gradients = [variable for variable in trained if variable.spec.trainable and not variable.spec.is_table]
     # Parameter servers hold the variables. This process still has a copy of those that it needs whole.
     held = gradients if model.servers else [*model.variables.values(), *train_step.state]
     needed = model.require_memory([*held, *gradients], "training this model")
-    if model.servers:
+
+    examples, train = plan.corpus.train, model.config.train
+    lengths, costs = sequence_lengths(model, examples), _costs(model, train_step)
+    first = plan.manifest.step or (plan.manifest.forked_from or {}).get("step", 0)
+    steps = range(first, context.last_step)[: order.steps_per_epoch]
+    if model.servers or not costs or not steps:
         return
-    activations, parts = _Activations(model, train_step, examples), model.config.train.accumulate
-    if needed + activations.bytes(np.arange(len(examples))) <= memory_limit():
+
+    def activations(batch: np.ndarray) -> int:
+        return sum(cost.bytes(lengths[cost.field][batch]) for cost in costs)
+
+    # Usually even a full batch of the longest example would fit, and then no batch needs to be looked at.
+    size = min(len(examples), train.batch_tokens or train.batch_size)
+    if needed + sum(cost.bytes(np.full(size, lengths[cost.field].max())) for cost in costs) <= memory_limit():
         return
-    largest = max((order.indices(step)[::parts] for step in range(order.steps_per_epoch)), key=activations.bytes)
-    key = "train.batch_tokens" if model.config.train.batch_tokens else "train.batch_size"
-    subject, advice = f"a training batch of {len(largest):,} examples", f"Lower {key} or data.max_length."
-    if activations.lengths:
-        field = max(activations.lengths, key=lambda name: activations.lengths[name][largest].max())
-        index = int(largest[activations.lengths[field][largest].argmax()])
-        longest = activations.lengths[field][index]
-        advice = f"Its longest has {longest:,} tokens ({examples.where(index, field)}). {advice}"
-    require_memory(needed + activations.bytes(largest), subject, advice, gpu_memory())
+    largest = max((order.indices(step)[:: train.accumulate] for step in steps), key=activations)
+    field = max(lengths, key=lambda name: lengths[name][largest].max())
+    index = int(largest[lengths[field][largest].argmax()])
+    key = "train.batch_tokens" if train.batch_tokens else "train.batch_size"
+    advice = (
+        f"Its longest has {lengths[field][index]:,} tokens ({examples.where(index, field)}). "
+        f"Lower {key} or data.max_length, or make the model smaller."
+    )
+    subject = f"a training batch of {len(largest):,} examples"
+    require_memory(needed + activations(largest), subject, advice, gpu_memory())
 
 
-class _Activations:
-    """A lower bound on what the forward pass over a batch of text keeps for the backward pass."""
+@dataclass(frozen=True)
+class _Cost:
+    """A lower bound on the float32 values that a component's forward pass keeps for the backward pass."""
 
-    def __init__(self, model: Model, train_step: TrainStep, examples: Examples) -> None:
-        fields = {name: field for name, field in token_fields(model.fields).items() if field.is_sequence}
-        self.lengths = {name: field.ids(examples).lengths[examples.rows] for name, field in fields.items()}
-        # For each component: its field, and its values for each padded position, pair of positions, and real token.
-        self._costs: list[tuple[str, int, int, int]] = []
-        for name, config in model.config.model.items():
-            component, field = config.create(), model.sequence_field(name)
-            specs = [variable.spec for variable in model.variables_of(name) if variable not in train_step.frozen]
-            if specs and field in fields and isinstance(component, _POSITIONWISE):
-                widths = sum(spec.shape[-1] for spec in specs if spec.shape[1:] and spec.vocabulary is None)
-                scores = component.layers * component.heads if isinstance(component, TransformerSettings) else 0
-                logits = len(fields[field].vocabulary) if fields[field].config.answer else 0
-                self._costs.append((field, widths, scores, logits))
+    field: str
+    per_position: int
+    per_pair_of_positions: int
+    per_token: int
+    """Unlike a position, a token is not padding."""
 
-    def bytes(self, batch: np.ndarray) -> int:
-        values = 0
-        for field, widths, scores, logits in self._costs:
-            lengths = self.lengths[field][batch]
-            time = int(lengths.max())
-            values += len(batch) * time * (widths + time * scores) + int(lengths.sum()) * logits
-        return 4 * values
+    def bytes(self, lengths: np.ndarray) -> int:
+        time = int(lengths.max())
+        padded = len(lengths) * time * (self.per_position + time * self.per_pair_of_positions)
+        return 4 * (padded + int(lengths.sum()) * self.per_token)
+
+
+def _costs(model: Model, train_step: TrainStep) -> list[_Cost]:
+    """Of each built-in component that learns from a text. Nothing is known of the others."""
+    costs, fields = [], token_fields(model.fields)
+    for name, config in model.config.model.items():
+        component, field = config.create(), model.sequence_field(name)
+        specs = [variable.spec for variable in model.variables_of(name) if variable not in train_step.frozen]
+        if specs and field in fields and isinstance(component, _POSITIONWISE):
+            widths = sum(spec.shape[-1] for spec in specs if len(spec.shape) > 1 and spec.vocabulary is None)
+            scores = component.layers * component.heads if isinstance(component, TransformerSettings) else 0
+            logits = len(fields[field].vocabulary) if fields[field].config.answer else 0
+            costs.append(_Cost(field, widths, scores, logits))
+    return costs

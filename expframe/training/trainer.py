@@ -20,7 +20,7 @@ from expframe.core import (
 from expframe.data.batches import BatchEncoder, training_order
 from expframe.data.reading import read_split
 from expframe.files.outputs import copy_folder
-from expframe.graph import Model, Saver, TrainStep, explaining_bad_data, session_config
+from expframe.graph import Model, Saver, TrainStep, explaining_bad_data, explaining_out_of_memory, session_config
 from expframe.graph.wiring import wiring
 from expframe.hooks import TrainingView
 from expframe.hooks.checkpoint import CheckpointHook
@@ -30,7 +30,7 @@ from expframe.hooks.logging import LoggingHook, ProfilerHook
 from expframe.hooks.start import Loader, SavedState, StartHook
 from expframe.inference.predictor import Predictor
 from expframe.runs import Job, RunFolder, locked, move_aside
-from expframe.training import results, summary
+from expframe.training import preflight, results, summary
 from expframe.training.cluster import runtime
 from expframe.training.cluster.workers import AsyncSteps, SyncSteps
 from expframe.training.loop import GradientAccumulation, StepInputs, StepStrategy, TrainingLoop
@@ -46,6 +46,7 @@ def train(job: Job, cluster: Cluster | None = None) -> None:
         if is_locked := folder.is_run:
             lock.enter_context(locked(folder.path))
         trainer = Trainer(job, cleanup, cluster)
+        trainer.check_memory()
         if not is_locked:
             _lock_new_run(folder, lock)
         with surviving_lost_console(trainer.context.signals.note_closed_pipe):
@@ -95,6 +96,10 @@ class Trainer:
         for examples in filter(None, (plan.corpus.dev, self._test)):
             BatchEncoder(examples, self.model.fields)
 
+    def check_memory(self) -> None:
+        """Apart from the other checks, because a plan, or a sweep that is submitted here, may be run elsewhere."""
+        preflight.check_memory(self.context, self.plan, self.model, self.train_step, self._order)
+
     def run(self) -> None:
         job, manifest, signals = self._job, self.context.manifest, self.context.signals
         if self.plan.first_run:
@@ -110,7 +115,7 @@ class Trainer:
                 raise Interrupted(signals.received)
             # Scoring finds the best checkpoint through run.json, and the last evaluation may have chosen another.
             job.folder.write_manifest(manifest)
-            results.score_best_checkpoint(self.context, self._logging, self.plan.corpus.dev, self._test)
+            results.score_best_checkpoint(self.context, self._logging, self._dev, self._test)
         except BaseException as error:
             manifest.record_status("interrupted" if isinstance(error, KeyboardInterrupt) else "failed")
             if self._owns_folder:
@@ -125,7 +130,9 @@ class Trainer:
 
     def _assemble_hooks(self) -> None:
         context, config, model, plan = self.context, self._job.config, self.model, self.plan
-        score_dev_set = partial(Predictor(model, DecodeConfig()).evaluate, examples=plan.corpus.dev)
+        predictor = Predictor(model, DecodeConfig())
+        self._dev = preflight.prepare_scoring(model, predictor, plan, self._test)
+        score_dev_set = partial(predictor.evaluate, examples=self._dev)
         saver = Saver([*model.variables.values(), *self.train_step.state], self.train_step.frozen)
         command = [override.text for override in self._job.overrides]
         members = {**self._cluster.jobs, "sync": config.cluster.sync} if self._cluster else None
@@ -193,5 +200,5 @@ class Trainer:
         if cluster := self._cluster:
             master, config = runtime.target(cluster), runtime.config_for(cluster.servers)
             runtime.wait_for(cluster.servers, self._job.config.cluster.timeout)
-        with explaining_bad_data(), self._graph.as_default():
+        with explaining_bad_data(), explaining_out_of_memory(preflight.MEMORY_ADVICE), self._graph.as_default():
             self._loop.run(self._hooks, master, config)
