@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import tenacity
-
 from expframe.core import UserError, progress, warn
 from expframe.files.cache import CACHE_ADVICE, cache_root, cached_folder
 from expframe.files.digests import sha256_of
@@ -63,6 +61,7 @@ def _recorded_digest(path: Path) -> str | None:
 
 def _fetch_with_retries(location: Location, path: Path) -> None:
     """Each attempt starts from the first byte, so the copy is never joined from two versions of a file."""
+    import tenacity
 
     def announce(state: tenacity.RetryCallState) -> None:
         assert state.outcome
