@@ -41,7 +41,7 @@ class ClusterConfig:
     @property
     def is_local(self) -> bool:
         """Whether this command is to start a cluster."""
-        return not self.chief and bool(self.workers or self.servers) and not os.environ.get(TF_CONFIG)
+        return not self.chief and bool(self.workers or self.servers) and Cluster.from_config(self) is None
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Cluster:
 
     @classmethod
     def from_config(cls, config: ClusterConfig) -> "Cluster | None":
-        """None for a process that trains by itself."""
+        """None for a process that trains by itself, as one does whose cluster has no other member."""
         if config.chief:
             workers, servers = (job if isinstance(job, tuple) else () for job in (config.workers, config.servers))
             jobs = {"chief": [config.chief], "worker": list(workers), "ps": list(servers)}
@@ -80,7 +80,9 @@ class Cluster:
             if not given.get("cluster"):
                 return None
             jobs = {"chief" if job == "master" else job: list(hosts) for job, hosts in given["cluster"].items()}
-            job, index = given["task"]["type"], int(given["task"].get("index", 0))
+            alone = _only_job(jobs)
+            task = (given.get("task") or {"type": alone}) if alone else given["task"]
+            job, index = task["type"], int(task.get("index", 0))
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise UserError(
                 f'{TF_CONFIG} must be JSON like {{"cluster": {{"chief": ["host:port"], "worker": [...], "ps": [...]}}, '
@@ -89,7 +91,10 @@ class Cluster:
         return cls._checked(TF_CONFIG, jobs, "chief" if job == "master" else job, index)
 
     @classmethod
-    def _checked(cls, key: str, jobs: dict[str, list[str]], job: str, index: int) -> "Cluster":
+    def _checked(cls, key: str, jobs: dict[str, list[str]], job: str, index: int) -> "Cluster | None":
+        # Cloud platforms set TF_CONFIG for a job on one machine too, which has no use for an open port.
+        if job != "ps" and (job, index) == (_only_job(jobs), 0):
+            return None
         if unknown := {*jobs, job} - {"chief", "worker", "ps"}:
             raise UserError(f"{key}: the jobs are chief, worker and ps, not {listing(unknown)}. The chief evaluates.")
         members = tuple(Member(name, *task) for name, hosts in jobs.items() for task in enumerate(hosts))
@@ -124,3 +129,9 @@ class Cluster:
 
     def _in_job(self, job: str) -> list[Member]:
         return [member for member in self.members if member.job == job]
+
+
+def _only_job(jobs: dict[str, list[str]]) -> str | None:
+    """The job of the one process, if there is just one."""
+    processes = [job for job, addresses in jobs.items() for _ in addresses]
+    return processes[0] if len(processes) == 1 else None

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from expframe import UserError
-from expframe.config.cluster import Cluster
+from expframe.config.cluster import Cluster, ClusterConfig
 from expframe.runs.job import resolve
 
 ADDRESSES = ("cluster.chief=a:1", "cluster.workers=[b:1,b:2]", "cluster.servers=[c:1]")
@@ -29,6 +29,28 @@ def test_without_a_chief_the_first_worker_acts_as_chief(monkeypatch):
 
 
 @pytest.mark.parametrize(
+    "given",
+    [
+        {},
+        {"cluster": {"chief": ["localhost:1"]}, "task": {"type": "chief", "index": 0}},
+        {"cluster": {"master": ["localhost:1"], "ps": []}, "task": {"type": "master"}, "environment": "cloud"},
+        {"cluster": {"worker": ["localhost"]}, "task": {"type": "worker", "index": "0"}},
+        {"cluster": {"workerpool0": ["localhost:1"]}, "task": {"type": "workerpool0", "index": 0}},
+        {"cluster": {"worker": ["localhost:1"]}},
+    ],
+)
+def test_one_process_is_no_cluster_and_does_not_stand_in_the_way_of_a_local_one(monkeypatch, given):
+    monkeypatch.setenv("TF_CONFIG", json.dumps(given))
+    assert cluster() is None
+    assert ClusterConfig(workers=2).is_local
+
+
+def test_a_member_of_a_local_cluster_starts_no_cluster_of_its_own(monkeypatch):
+    monkeypatch.setenv("TF_CONFIG", '{"cluster": {"chief": ["a:1"], "worker": ["a:2"]}, "task": {"type": "chief"}}')
+    assert not ClusterConfig(workers=1).is_local
+
+
+@pytest.mark.parametrize(
     ("overrides", "environment", "message"),
     [
         (["cluster.workers=[b:1]"], "", "give addresses for `chief`"),
@@ -37,6 +59,9 @@ def test_without_a_chief_the_first_worker_acts_as_chief(monkeypatch):
         ([*ADDRESSES, "cluster.chief=nowhere"], "", "'nowhere' is not one"),
         ([], "{cluster", "TF_CONFIG must be JSON"),
         ([], '{"cluster": {"chief": ["a:1"]}, "task": {"type": "evaluator"}}', "The chief evaluates"),
+        ([], '{"cluster": {"worker": ["a:1"]}, "task": {"type": "worker", "index": 1}}', "is worker 1, and there"),
+        ([], '{"cluster": {"ps": ["a:1"]}, "task": {"type": "ps"}}', "needs one chief"),
+        ([], '{"cluster": {"worker": ["a:1", "a:2"]}}', "TF_CONFIG must be JSON"),
     ],
 )
 def test_a_cluster_that_cannot_work_is_refused(monkeypatch, overrides, environment, message):

@@ -76,6 +76,8 @@ def test_when_a_hook_stops_an_asynchronous_cluster_the_steps_in_flight_are_count
     with process(*command, "cluster.workers=1", "cluster.servers=0", before=namespace.ISOLATED) as child:
         printed, warned = child.communicate()
     assert child.returncode == 0, (printed, warned)
+    ports = re.findall(r"Started .* at 127.0.0.1:(\d+)", printed)
+    assert sorted(re.findall(r"has opened port (\d+)", warned)) == sorted(ports) != []
     stopped = checkpoint("run")
     assert stopped["counter/table"][0, 0] - 1 == stopped["global_step"] == 3 + 3
     assert starts()[-1]["batches_by_worker"] == {"worker 0": 6}

@@ -35,7 +35,6 @@ def run(job: Job) -> None:
 
     assert isinstance(config.workers, int) and isinstance(config.servers, int)
     members = _members_on_free_ports({"chief": 1, "worker": config.workers, "ps": config.servers})
-    warn("until this cluster ends, its ports are open on every network interface, and have no authentication.")
     chief, restarts, signals = members[0], 0, list[int]()
     with ExitStack() as stack:
         processes = {member: _start(Cluster(members, member), arguments(), stack) for member in members}

@@ -30,9 +30,14 @@ def _server(cluster: Cluster) -> Tensor:
     # By default a call to a dead process waits for ever, and nobody could take over its work.
     os.environ["GRPC_FAIL_FAST"] = "true"
     try:
-        return tf.distribute.Server(cluster.jobs, cluster.me.job, cluster.me.index, config=session_config())
+        server = tf.distribute.Server(cluster.jobs, cluster.me.job, cluster.me.index, config=session_config())
     except tf.errors.OpError as error:
         raise UserError(f"{cluster.me} cannot listen on {cluster.me.address}. Is that port in use?") from error
+    warn(
+        f"{cluster.me} has opened port {cluster.me.address.rpartition(':')[2]} on every network interface, with no "
+        "authentication. Anyone who can reach it can run code as you."
+    )
+    return server
 
 
 def target(cluster: Cluster) -> str:
