@@ -7,12 +7,16 @@ from expframe.files.locations import Location
 
 
 class HubModel:
-    """A model on the hub, whose files are fetched only as they are asked for."""
+    """A model on the hub, whose files are fetched only as they are asked for.
+
+    The first file settles the `commit`, and the others come from that one even if the branch has moved meanwhile.
+    """
 
     def __init__(self, location: Location) -> None:
         if location.sha256:
             raise UserError(f"{location.source} takes no sha256. Pin a model by its commit: hf:ORG/NAME@COMMIT.")
         self._name, _, self._revision = (location.model or "").partition("@")
+        self.commit: str | None = None
         # Without hf:, the user may well have meant a path.
         guessed = "" if location.source.startswith("hf:") else " is no file or folder here, and as a model's name it"
         self._failure = f"{location.source}{guessed} cannot be fetched from Hugging Face"
@@ -26,7 +30,7 @@ class HubModel:
         offline_error = None
         for name in names:
             try:
-                return Path(hf_hub_download(self._name, name, revision=self._revision or None))
+                path = Path(hf_hub_download(self._name, name, revision=self.commit or self._revision or None))
             except errors.LocalEntryNotFoundError as error:
                 # Offline, a later name may still be in the cache.
                 offline_error = error
@@ -38,6 +42,10 @@ class HubModel:
                 raise UserError(
                     f"{self._failure}: {reason}. Check the name; a private or gated model needs `hf auth login`."
                 ) from error
+            else:
+                # The cache keeps each file as snapshots/COMMIT/NAME, so this works offline too.
+                self.commit = path.parents[name.count("/")].name
+                return path
         if offline_error:
             raise UserError(
                 f"{self._failure}: the hub does not answer or does not offer it, and {names[0]} is not in its cache. "

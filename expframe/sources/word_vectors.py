@@ -76,6 +76,9 @@ class WordVectors(WeightSource):
         if self.init.width_only:
             return WeightAssignment({}, {})
         record: dict[str, Any] = {"kind": "vectors", "path": self._location, "checksum": store.checksum}
+        if commit := store.summary.commit:
+            record["commit"] = commit
+            name += f" (commit {commit[:7]})"
         if store.bare or vocabulary is None:
             rows = align_rows(table, store.shape, None, self.key, self._location)
             record["summary"] = f"from {name}: {store.count:,} rows, by position"

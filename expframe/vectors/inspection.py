@@ -35,6 +35,7 @@ def describe(location: str, *, word: str | None = None, encoding: str = "utf-8",
         size += f"; the file has {format_bytes(path.stat().st_size)}"
     facts = [
         ("format", summary.format),
+        *([("commit", summary.commit)] if summary.commit else []),
         ("container", " in ".join(reversed(summary.layers)) or "none"),
         ("size", size),
         ("words", "none: bare rows" if store.bare else " ".join(map(_display, store.words[:_FIRST_WORDS]))),

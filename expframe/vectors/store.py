@@ -78,8 +78,10 @@ def open_quietly(location: str, selection: Selection, encoding: str, word_list: 
     if path is None or path.is_dir() or huggingface.is_safetensors(start):
         if word_list is not None:
             raise needless_word_list_error(location)
-        words, matrix = huggingface.open_table(location, path)
-        summary = Summary(huggingface.FORMAT, matrix.layout.width, len(words), matrix.checksum(words), [])
+        words, matrix, commit = huggingface.open_table(location, path)
+        summary = Summary(
+            huggingface.FORMAT, matrix.layout.width, len(words), matrix.checksum(words), [], commit=commit
+        )
         return _select(matrix, words, summary, selection)
 
     if is_npy(start) and parse_location(location).member is None:

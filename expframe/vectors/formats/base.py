@@ -40,6 +40,7 @@ class Summary:
     layers: list[str] = field(default_factory=list)  # What the file is packed in, outermost first.
     bare: bool = False  # Whether the rows have no words.
     composed: int = 0  # How many of the kept words, the last ones, were made from subwords.
+    commit: str | None = None  # Of a model on the hub.
 
 
 class VectorFile:

@@ -49,10 +49,18 @@ def is_safetensors(start: bytes) -> bool:
 
 
 @explaining_unreadable()
-def open_table(location: str, path: Path | None) -> tuple[list[str], Matrix]:
-    """The model in a folder, in a safetensors file with its tokenizer beside it, or on the hub if `path` is None."""
-    parsed = parse_location(location)
-    find = HubModel(parsed).find if path is None else _finder(path if path.is_dir() else path.parent)
+def open_table(location: str, path: Path | None) -> tuple[list[str], Matrix, str | None]:
+    """The model in a folder, in a safetensors file with its tokenizer beside it, or on the hub if `path` is None.
+
+    Returns its words, its table and, for a model on the hub, the commit that they are from.
+    """
+    if path is not None:
+        return *_read_table(location, path, _finder(path if path.is_dir() else path.parent)), None
+    model = HubModel(parse_location(location))
+    return *_read_table(location, None, model.find), model.commit
+
+
+def _read_table(location: str, path: Path | None, find: _Find) -> tuple[list[str], Matrix]:
     try:
         weights = path if path and path.is_file() else find("model.safetensors", "model.safetensors.index.json")
         if weights is None:
@@ -61,7 +69,7 @@ def open_table(location: str, path: Path | None) -> tuple[list[str], Matrix]:
                 "or a Hugging Face model. A pytorch_model.bin is a pickle, which is never loaded: if you trust it, "
                 "convert it with AutoModel.from_pretrained(NAME).save_pretrained(FOLDER)."
             )
-        matrix = _open_matrix(location, parsed.member, weights, find)
+        matrix = _open_matrix(location, parse_location(location).member, weights, find)
         if (tokenizer := find("tokenizer.json", "vocab.txt")) is None:
             raise UserError(
                 f"{location} has neither tokenizer.json nor vocab.txt to give its rows their words. "

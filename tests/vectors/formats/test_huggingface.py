@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +18,7 @@ from expframe.vectors.formats.huggingface import token_words
 TABLE = np.arange(15, dtype=np.float32).reshape(5, 3) / 4 - 1
 TOKENS = ["[PAD]", "oak", "##s", "é"]
 NAME = "bert.embeddings.word_embeddings.weight"
+COMMIT = "c0" * 20
 
 
 @pytest.fixture
@@ -34,6 +36,8 @@ def folder():
 def hub(monkeypatch, folder):
     """Serves the folder as org/tiny, and lists what was fetched."""
     client, fetched = pytest.importorskip("huggingface_hub"), []
+    snapshot = Path("snapshots", COMMIT)
+    snapshot.mkdir(parents=True)
 
     def download(name, file, revision):
         if name != "org/tiny":
@@ -41,7 +45,7 @@ def hub(monkeypatch, folder):
         if not (folder / file).exists():
             raise client.errors.EntryNotFoundError(file)
         fetched.append((file, revision))
-        return str(folder / file)
+        return shutil.copy(folder / file, snapshot)
 
     monkeypatch.setattr(client, "hf_hub_download", download)
     return fetched
@@ -61,7 +65,7 @@ def test_only_the_shard_with_the_table_is_fetched(folder, hub):
     shards = {"lm_head.weight": "1.safetensors", NAME: "2.safetensors"}
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
     assert load("hf:org/tiny@v1").matrix.tolist() == load("tiny").matrix.tolist() == TABLE[:4].tolist()
-    assert hub == [("model.safetensors.index.json", "v1"), ("2.safetensors", "v1"), ("vocab.txt", "v1")]
+    assert hub == [("model.safetensors.index.json", "v1"), ("2.safetensors", COMMIT), ("vocab.txt", COMMIT)]
 
 
 def test_a_bare_name_is_a_model_unless_it_could_be_a_path(hub):
