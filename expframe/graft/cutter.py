@@ -14,6 +14,7 @@ from expframe.graft.gradients import ControlFlowContexts
 from expframe.graft.graph import Node, Proto, TensorType, data_inputs, node_name, type_attribute
 from expframe.graft.model_files import ForeignModel
 from expframe.graft.subgraph import CutRequest, Endpoint, Subgraph
+from expframe.graft.unsigned import explain_missing_signature, lacks_signature
 from expframe.graft.weights import Weight, WeightIndex
 
 WeightReaders = dict[str, Callable[[], np.ndarray]]
@@ -23,6 +24,8 @@ class Cutter:
     """Resolves the names in a request, and then cuts. It edits the model's graph in place, so a model is cut once."""
 
     def __init__(self, model: ForeignModel, request: CutRequest, port_dtypes: Mapping[str, str]) -> None:
+        if lacks_signature(model):
+            raise ValueError(explain_missing_signature(model))
         self._request, self._port_dtypes, self._graph = request, port_dtypes, model.graph
         self._weights = WeightIndex(model)
         self._contexts = ControlFlowContexts(model.meta)

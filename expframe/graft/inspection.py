@@ -10,6 +10,7 @@ from expframe.graft.endpoints import EndpointGuesser, fed_tensors, inputs_that_b
 from expframe.graft.graph import Shape, TensorType, is_unsafe, node_name
 from expframe.graft.model_files import ForeignModel, MissingGraphError, load_model
 from expframe.graft.rewrites import may_default_to_training, remove_dropout, remove_writes
+from expframe.graft.unsigned import explain_missing_signature, lacks_signature
 from expframe.graft.weights import WeightIndex
 from expframe.sources.checkpoint_reader import CheckpointReader
 
@@ -18,18 +19,24 @@ Row = Sequence[object]
 
 def describe(location: str) -> str:
     try:
-        lines = _Description(load_model(location), location).lines()
+        model = load_model(location)
     except MissingGraphError:
-        lines = _describe_weights_only(CheckpointReader(location), location)
-    return "\n".join(lines)
+        return "\n".join(_describe_weights_only(CheckpointReader(location), location))
+    if lacks_signature(model):
+        return "\n".join([explain_missing_signature(model), *_stored_variables(model.checkpoint)])
+    return "\n".join(_Description(model, location).lines())
 
 
 def _describe_weights_only(checkpoint: CheckpointReader, location: str) -> Iterator[str]:
     yield f"{location}: a checkpoint without a graph, so it can fill components but cannot be grafted"
-    rows = [(name, TensorType(checkpoint.dtypes[name], list(shape))) for name, shape in checkpoint.shapes.items()]
-    yield from _section("Variables", rows)
+    yield from _stored_variables(checkpoint)
     yield "\nTo start a component from it, with `scope` and `rename` where the names differ:"
     yield f"  init: {{checkpoint: {json.dumps(location)}}}"
+
+
+def _stored_variables(checkpoint: CheckpointReader) -> Iterator[str]:
+    rows = [(name, TensorType(checkpoint.dtypes[name], list(shape))) for name, shape in checkpoint.shapes.items()]
+    return _section("Variables", rows)
 
 
 class _Description:
