@@ -8,6 +8,7 @@ from expframe.core import UserError
 from expframe.data.tokenizers import respell
 from expframe.data.vocabulary import first_rows
 from expframe.sources.base import Blocks, VariableSpec
+from expframe.vectors.spelling import WordSurvey, display_word
 
 _ROWS_FOR_STATISTICS = 50_000
 
@@ -37,7 +38,10 @@ def align_rows(
             raise UserError(f"{key}: {source} has {count:,} rows, and its word list has {len(words):,} words.")
         rows = match_words(vocabulary.tokens, respell(words, vocabulary.tokens, vocabulary.specials.values()))
         if np.sum(rows != MISSING) <= sum(token in words for token in vocabulary.specials.values()):
-            raise UserError(f"{key}: {source} has none of the words of field {vocabulary.name}.")
+            theirs = " ".join(map(display_word, WordSurvey(words).examples()))
+            raise UserError(
+                f"{key}: {source} has none of the words of field {vocabulary.name}. Its own include: {theirs}"
+            )
         return rows
     if vocabulary.listed is None:
         raise UserError(

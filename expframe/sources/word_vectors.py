@@ -18,10 +18,13 @@ from expframe.data.vocabulary import Vocabulary, first_rows
 from expframe.files.locations import display_name
 from expframe.sources.base import VariableSpec, WeightAssignment, WeightSource
 from expframe.sources.rows import MISSING, align_rows, gather_rows, match_words
+from expframe.vectors.spelling import display_word
 from expframe.vectors.store import VectorStore, open_vectors
 
 _MISSED_WORDS_KEPT = 20
 _MISSED_WORDS_SHOWN = 8
+# So few matches may be only punctuation, in a file that spells its words in another way.
+_POOR_COVERAGE = 0.2
 
 
 class WordVectors(WeightSource):
@@ -44,7 +47,7 @@ class WordVectors(WeightSource):
 
     def extend_vocabulary(self, vocabulary: Vocabulary, count: int | Literal["all"]) -> Vocabulary:
         if count == "all":
-            self._opened = self._open()
+            self._opened = self._open(spelt_like=self._words(vocabulary))
         else:
             self._opened = self._open(words=set(self._words(vocabulary)), first=count, fold_case=True)
         if self._opened.bare:
@@ -85,6 +88,10 @@ class WordVectors(WeightSource):
         else:
             rows, record["coverage"] = self._match(vocabulary, store)
             record["summary"] = f"from {name}: {_describe_coverage(record['coverage'])}"
+            if store.is_respelt:
+                record["summary"] += f"\nits rows are subwords: {store.summary.word_mark} is taken for word"
+            if record["coverage"]["found"] < _POOR_COVERAGE * record["coverage"]["words"]:
+                record["summary"] += f"\nthe file has words such as: {_examples(store)}"
         return WeightAssignment({table.name: partial(gather_rows, table, store.take, rows, self.seed)}, record)
 
     def _words(self, vocabulary: Vocabulary) -> list[str]:
@@ -112,9 +119,16 @@ class WordVectors(WeightSource):
         if not coverage["found"]:
             raise UserError(
                 f"{self.key}: {self._location} has none of the {coverage['words']:,} words of field {vocabulary.name}, "
-                f"such as {', '.join(coverage['missed'][:5])}. Check its language and its encoding."
+                f"such as {', '.join(coverage['missed'][:5])}.\n"
+                f"  Its own words include: {_examples(store)}\n"
+                "  If they have a prefix or a tag, copy the rows that you want to a file without it. Otherwise check "
+                f"the file's language, and {self.key.removesuffix(self.setting)}encoding."
             )
         return rows, coverage | {"case_folded": folded, "from_subwords": composed}
+
+
+def _examples(store: VectorStore) -> str:
+    return " ".join(map(display_word, store.summary.examples))
 
 
 def _match_loosely(rows: np.ndarray, words: list[str], available: list[str], lowercase: bool) -> int:

@@ -55,6 +55,8 @@ def load(
     parsed, and any that the file lacks are left out, unless a fastText model makes them from subwords. `word_list`
     is the file of an .npy's words, one a line. `encoding` is that of the words. What had to be parsed is cached on
     disk until the file changes.
+
+    In a file of subwords, asking for `the` gives the row of `▁the`, unless `words` are spelt with such marks too.
     """
     # A lone string is passed on as it is, to be refused rather than taken for a list of letters.
     wanted = words if words is None or isinstance(words, str) else list(words)

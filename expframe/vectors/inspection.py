@@ -13,6 +13,7 @@ from expframe.files.locations import parse_location
 from expframe.vectors.formats import fasttext
 from expframe.vectors.matrix import row_chunks
 from expframe.vectors.selection import Selection
+from expframe.vectors.spelling import WORD_MARKS, display_word
 from expframe.vectors.store import VectorStore, open_quietly
 
 _NEIGHBOURS = 10
@@ -38,19 +39,23 @@ def describe(location: str, *, word: str | None = None, encoding: str = "utf-8",
         *([("commit", summary.commit)] if summary.commit else []),
         ("container", " in ".join(reversed(summary.layers)) or "none"),
         ("size", size),
-        ("words", "none: bare rows" if store.bare else " ".join(map(_display, store.words[:_FIRST_WORDS]))),
+        ("words", "none: bare rows" if store.bare else " ".join(map(display_word, store.words[:_FIRST_WORDS]))),
+        *([("subwords", f"a whole word is spelt {summary.word_mark}")] if summary.word_mark else []),
         *(("warnings", warning) for warning in summary.warnings or ["none"]),
     ]
 
     def name(row: int) -> str:
-        return f"row {row}" if store.bare else _display(store.words[row])
+        return f"row {row}" if store.bare else display_word(store.words[row])
 
     row = _row_of(location, store, word)
     if row is not None:
         title, query = name(row), store.take(np.array([row]))[0]
     else:
         assert word is not None
-        title, query = f"{_display(word)} (made from subwords)", _unknown_word_vector(location, store, word, encoding)
+        title, query = (
+            f"{display_word(word)} (made from subwords)",
+            _unknown_word_vector(location, store, word, encoding),
+        )
     lines = [location, *(f"  {label:<10} {fact}" for label, fact in facts), f"Nearest to {title}, by cosine:"]
     return "\n".join(lines + [f"  {cosine:6.3f}  {name(other)}" for other, cosine in _nearest(store, query, row)])
 
@@ -69,6 +74,10 @@ def _row_of(location: str, store: VectorStore, word: str | None) -> int | None:
         ordinary = (row for row, known in enumerate(words) if len(known) > 3 and known.isalpha())
         return next(ordinary, 0) if example is None else example
     spellings = (word, normalize("NFC", word), normalize("NFD", word))
+    if mark := store.summary.word_mark:
+        rows = WORD_MARKS[mark].rows_by_word(words)
+        if found := [rows[spelling] for spelling in spellings if spelling in rows]:
+            return found[0]
     return next((words.index(spelling) for spelling in spellings if spelling in words), None)
 
 
@@ -100,7 +109,3 @@ def _normalize_rows(vectors: NDArray[np.float32]) -> NDArray[np.float64]:
     wide = vectors.astype(np.float64)
     wide /= np.maximum(np.sqrt(np.einsum("...i,...i", wide, wide)), np.finfo(np.float64).tiny)[..., None]
     return wide
-
-
-def _display(word: str) -> str:
-    return word if word and word.isprintable() and " " not in word else repr(word)

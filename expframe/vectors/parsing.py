@@ -27,7 +27,7 @@ from expframe.vectors.matrix import Layout, Matrix, open_npy, row_chunks
 from expframe.vectors.selection import RecordFilter, Selection
 
 # Raise this when a reader's result for some file changes, or the files below do.
-_VERSION = 3
+_VERSION = 4
 _SYNC_BYTES = 16 << 20
 _SAMPLES = 16
 _SAMPLE_BYTES = 1 << 16
@@ -71,6 +71,7 @@ def read(location: str, selection: Selection | None, encoding: str, sink: Sink) 
             if not records.total:
                 raise UserError(f"{location} has a header and no vectors. The download may have been cut short.")
             summary = Summary(reader.format, reader.width, records.total, vector_file.checksum(), records.warnings())
+            summary = summary.with_survey(records.survey)
     return replace(summary, layers=content.layers)
 
 

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from expframe.core import UserError
 from expframe.files.text import WordDecoder
-from expframe.vectors.formats.base import RecordBlock, RecordReader, Records, Sink
+from expframe.vectors.formats.base import RecordReader, Records, Sink
+from expframe.vectors.spelling import WordSurvey
 
 # Records are gathered up to this size before they are parsed, since each call of the parser has a fixed cost.
 _BATCH_BYTES = 16 << 20
@@ -84,13 +85,14 @@ class Selection:
 
 
 class RecordFilter:
-    """Applies a selection to a streamed file, and counts its `total` vectors.
+    """Applies a selection to a streamed file, counts its `total` vectors, and takes a `survey` of their words.
 
     Only records whose prefix may be that of a wanted word are parsed. Of a repeated word, the first is kept.
     """
 
     def __init__(self, reader: RecordReader, selection: Selection, decoder: WordDecoder) -> None:
         self.total = 0
+        self.survey = WordSurvey()
         self._reader, self._selection, self._decoder = reader, selection, decoder
         self._seen: set[str] = set()
         self._repeats = 0
@@ -124,7 +126,9 @@ class RecordFilter:
         for block in self._reader.scan():
             count = len(block.numbers)
             leading = self._selection.count_leading(self.total, count)
-            chosen = block.pick(range(count) if leading == count else self._candidates(block, leading))
+            prefixes = self._decoder.decode(block.prefixes, block.numbers)
+            self.survey.add(prefixes, count)
+            chosen = block.pick(range(count) if leading == count else self._candidates(prefixes, leading))
             batch.extend(chosen)
             certain += leading
             size += sum(map(len, chosen.payload))
@@ -140,8 +144,8 @@ class RecordFilter:
         if last is not None:
             self._reader.parse(last.pick([len(last.numbers) - 1]))
 
-    def _candidates(self, block: RecordBlock, leading: int) -> list[int]:
-        found = self._selection.candidates(self._decoder.decode(block.prefixes, block.numbers))
+    def _candidates(self, prefixes: str, leading: int) -> list[int]:
+        found = self._selection.candidates(prefixes)
         return [*range(leading), *(index for index in found if index >= leading)]
 
     def _filter(

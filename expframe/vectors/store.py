@@ -19,6 +19,7 @@ from expframe.vectors.formats.base import Summary
 from expframe.vectors.matrix import Matrix, open_npy
 from expframe.vectors.parsing import needless_word_list_error, npy_summary, parse_cached
 from expframe.vectors.selection import Selection
+from expframe.vectors.spelling import WORD_MARKS, WordSurvey
 
 
 class VectorStore:
@@ -27,6 +28,7 @@ class VectorStore:
     `words` are in the file's order and spelling, none twice; after them come those in `composed`, which the file
     lacks and which were made from subwords. If `bare`, the rows have no words, and all of them are kept. `count`
     rows are kept, of the file's `total`. `checksum` identifies its decompressed content, as "algorithm:hex".
+    If `is_respelt`, the file has subwords, and `words` are spelt as `WordMark.rows_by_word` gives them.
     """
 
     def __init__(self, matrix: Matrix, words: list[str], summary: Summary, rows: np.ndarray | None = None) -> None:
@@ -35,6 +37,7 @@ class VectorStore:
         self.composed = frozenset(words[len(words) - summary.composed :])
         self.count = summary.total if summary.bare else len(words)
         self.shape = self.count, self.width
+        self.is_respelt = False
         self._matrix = matrix
         # Each word's row in the matrix, if the matrix also holds rows that were not selected.
         self._rows = rows
@@ -48,6 +51,15 @@ class VectorStore:
             raise IndexError(f"rows must be a list of whole numbers from 0 to {self.count - 1:,}")
         return self._matrix.take(rows.astype(np.int64, copy=False) if self._rows is None else self._rows[rows])
 
+    def as_whole_words(self, mark: str, selection: Selection) -> "VectorStore":
+        """Selects from a store of all the subwords of a file, by the words that they stand for."""
+        by_word = WORD_MARKS[mark].rows_by_word(self.words)
+        kept, chosen, _ = selection.choose(list(by_word))
+        rows = np.fromiter(by_word.values(), np.int64)[chosen]
+        store = VectorStore(self._matrix, kept, self.summary, rows if self._rows is None else self._rows[rows])
+        store.is_respelt = True
+        return store
+
 
 def open_vectors(
     location: str,
@@ -57,14 +69,24 @@ def open_vectors(
     fold_case: bool = False,
     encoding: str = "utf-8",
     word_list: str | None = None,
+    spelt_like: Collection[str] | None = None,
 ) -> VectorStore:
     """Opens an .npy or safetensors table in place, or any other file through the cache, and prints its warnings.
 
     Keeps `words` and the `first` vectors of the file, or all if neither is given. Words are compared in NFC, and
     with `fold_case` after `str.casefold`. Only the values of kept vectors and of the file's last are checked; in a
     table that is read in place, not until they are taken. `word_list` locates the words of an .npy, one a line.
+
+    A file of subwords is respelt, so that `▁the` is found as `the`, unless the caller's words have the file's mark too.
+    Those are `spelt_like`, or else `words`. With neither, the file keeps its spelling.
     """
-    store = open_quietly(location, Selection(words, first, fold_case), encoding, word_list)
+    selection = Selection(words, first, fold_case)
+    store = open_quietly(location, selection, encoding, word_list)
+    mark, callers = store.summary.word_mark, words if spelt_like is None else spelt_like
+    if mark and callers is not None and not WORD_MARKS[mark].is_used_in(callers):
+        # What a piece stands for depends on the others. Vocabularies of subwords are small, so all are read.
+        everything = open_quietly(location, Selection(None, None, False), encoding, word_list)
+        store = everything.as_whole_words(mark, selection)
     for warning in store.summary.warnings:
         warn(f"{location}: {warning}")
     return store
@@ -79,9 +101,8 @@ def open_quietly(location: str, selection: Selection, encoding: str, word_list: 
         if word_list is not None:
             raise needless_word_list_error(location)
         words, matrix, commit = huggingface.open_table(location, path)
-        summary = Summary(
-            huggingface.FORMAT, matrix.layout.width, len(words), matrix.checksum(words), [], commit=commit
-        )
+        checksum = matrix.checksum(words)
+        summary = Summary(huggingface.FORMAT, matrix.layout.width, len(words), checksum, [], commit=commit)
         return _select(matrix, words, summary, selection)
 
     if is_npy(start) and parse_location(location).member is None:
@@ -116,4 +137,5 @@ def _first_bytes(location: str, path: Path | None) -> bytes:
 
 def _select(matrix: Matrix, words: list[str], summary: Summary, selection: Selection) -> VectorStore:
     kept, rows, warnings = selection.choose(words)
-    return VectorStore(matrix, kept, replace(summary, warnings=summary.warnings + warnings), rows)
+    summary = replace(summary, warnings=summary.warnings + warnings).with_survey(WordSurvey(words))
+    return VectorStore(matrix, kept, summary, rows)

@@ -6,7 +6,7 @@ import pytest
 import expframe
 from expframe import UserError
 from expframe.cli import main
-from tests.support import WORDS, at, rows, vocabulary
+from tests.support import WORDS, at, rows, vocabulary, write_lines, write_vectors
 
 SUBWORDS = "data.fields.source.tokenizer=sentencepiece"
 PIECES = [f"▁{word}" for word in WORDS]
@@ -21,6 +21,28 @@ def test_a_warm_start_crosses_between_words_and_subwords_both_ways(project):
     pieces = started_from("words", SUBWORDS, "run_dir=pieces")
     np.testing.assert_array_equal(rows(pieces, [*PIECES, "<unk>"], 0), rows(words, [*WORDS, "<unk>"]))
     np.testing.assert_array_equal(rows(started_from("pieces"), WORDS, 0), rows(pieces, PIECES))
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "expected"),
+    [
+        ("the Cat ing.", [], {"the": 4, "Cat": 5, "￭.": 3}),
+        ("the cat ing.", ["data.fields.source.vocab.from_vectors=all"], {"the": 4, "cat": 5, "dog": 6}),
+        ("the cat.", [SUBWORDS], {"▁the": 4, "▁cat": 5, ".": 3}),
+        ("▁the ▁cat ing the .", ["data.fields.source.tokenizer=whitespace"], {"▁the": 4, "the": 1, "ing": 2, ".": 3}),
+    ],
+    ids=["words", "extended", "subwords", "split beforehand"],
+)
+def test_the_vectors_of_subwords_go_to_the_tokens_that_they_stand_for(project, capsys, text, settings, expected):
+    for split in ("train", "dev"):
+        write_lines(f"{split}.src", [text] * (80 if split == "train" else 10))
+    pieces = ["the", "ing", ".", "▁the", "▁cat", "▁dog"]
+    write_vectors("vectors.txt", {piece: [row] for row, piece in enumerate(pieces, 1)})
+    run = project.embed("train.steps=0", *settings)
+    assert rows(run, expected).ravel().tolist() == list(expected.values())
+    printed = capsys.readouterr().out
+    assert ("▁word is taken for word" in printed) == ("▁" not in text)
+    assert ("commonest missed: ing" in printed) == text.endswith("ing.")
 
 
 def test_exported_subwords_are_read_back_into_their_own_rows(project):

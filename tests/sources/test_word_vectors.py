@@ -73,6 +73,16 @@ def test_no_coverage_at_all_is_an_error(project):
     assert not Path("outputs").exists()
 
 
+def test_a_file_that_spells_its_words_otherwise_shows_some_of_them(project, capsys):
+    prefixed = {f"/c/en/{word}": vector for word, vector in project.vectors.items()}
+    write_vectors("vectors.txt", prefixed)
+    with pytest.raises(UserError, match=r"Its own words include: (/c/en/\w+\s){5}.*prefix.*init\.encoding"):
+        project.embed()
+    write_vectors("vectors.txt", prefixed | {"ant": project.vectors["ant"]})
+    project.embed("train.steps=0")
+    assert "the file has words such as: /c/en/" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(("count", "taken"), [(2, ["yak"]), ("all", ["yak", "zebu"])])
 def test_the_vocabulary_takes_in_the_files_words(project, count, taken):
     extra = {"yak": [1.0] * 6, "zebu": [2.0] * 6}

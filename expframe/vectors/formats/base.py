@@ -6,7 +6,7 @@ word starts, and then only the records that may be wanted are parsed.
 
 import codecs
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import BinaryIO, Protocol
 
 import numpy as np
@@ -14,6 +14,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from expframe.files.text import ascii_compatible
+from expframe.vectors.spelling import WordSurvey
 
 # Room for the widest vector at any precision in use.
 MAX_LINE_BYTES = 4 << 20
@@ -41,6 +42,11 @@ class Summary:
     bare: bool = False  # Whether the rows have no words.
     composed: int = 0  # How many of the kept words, the last ones, were made from subwords.
     commit: str | None = None  # Of a model on the hub.
+    examples: list[str] = field(default_factory=list)  # A few of the file's words, kept or not.
+    word_mark: str | None = None  # If its words are subwords, how it spells a whole one, as in "▁word".
+
+    def with_survey(self, survey: WordSurvey) -> "Summary":
+        return replace(self, examples=survey.examples(), word_mark=survey.word_mark())
 
 
 class VectorFile:

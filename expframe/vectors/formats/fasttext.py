@@ -18,6 +18,7 @@ from expframe.files.text import WordDecoder
 from expframe.vectors.formats.base import MAX_WORD_BYTES, Sink, Summary
 from expframe.vectors.matrix import MAX_WIDTH, Layout, Matrix, check_finite
 from expframe.vectors.selection import Selection
+from expframe.vectors.spelling import WordSurvey
 
 FORMAT = "fastText model"
 
@@ -122,7 +123,8 @@ def read(
     missing = [word for word in selection.unmatched(kept) if word and not _UNCACHEABLE.search(word)]
     composed = sum(emit_means(missing[at : at + _BATCH_WORDS], None) for at in range(0, len(missing), _BATCH_WORDS))
     checksum = Matrix(location, file, layout).checksum(words)
-    return Summary(FORMAT, layout.width, total, checksum, decoder.warnings() + warnings, composed=composed)
+    summary = Summary(FORMAT, layout.width, total, checksum, decoder.warnings() + warnings, composed=composed)
+    return summary.with_survey(WordSurvey(words))
 
 
 def _parse(location: str, data: mmap.mmap) -> tuple[list[bytes], Subwords, Layout]:

@@ -7,7 +7,6 @@ library of that name gives NumPy no bfloat16, and hands out rows only through a 
 import json
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from expframe.core import UserError, explaining_unreadable, listing, suggest
 from expframe.files.hub import HubModel
 from expframe.files.locations import parse_location
 from expframe.vectors.matrix import BFLOAT16, Layout, Matrix
+from expframe.vectors.spelling import decode_byte_level
 
 FORMAT = "Hugging Face token table"
 
@@ -35,9 +35,6 @@ _TABLE_NAMES = (
 _DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": BFLOAT16.str}
 # The limit of the format's own library.
 _MAX_HEADER_BYTES = 100_000_000
-# Byte-level BPE writes each byte as a character: printable ones as they are, and the others from U+0100 on.
-_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
-_BYTES = {0x100 + index: byte for index, byte in enumerate(sorted({*range(0x100)} - {*_PRINTABLE}))}
 _METASPACE = "\u2581"
 
 # Gives the first of the named files that a model has.
@@ -168,7 +165,7 @@ def token_words(location: str, tokenizer: dict[str, Any], rows: int) -> list[str
     steps = json.dumps([tokenizer.get(step) for step in ("normalizer", "pre_tokenizer", "decoder")], ensure_ascii=False)
     prefix, suffix = _METASPACE if _METASPACE in steps else "", model.get("end_of_word_suffix") or ""
     if '"ByteLevel"' in steps:
-        prefix, tokens = " ", {row: _decode_byte_level(token) for row, token in tokens.items()}
+        prefix, tokens = " ", {row: decode_byte_level(token) for row, token in tokens.items()}
 
     whole = {}
     for row, token in tokens.items():
@@ -177,15 +174,3 @@ def token_words(location: str, tokenizer: dict[str, Any], rows: int) -> list[str
     taken = {*whole.values(), *added.values()}
     words = {row: f"##{token}" if token in taken else token for row, token in tokens.items()} | whole | added
     return [words.get(row, f"<row{row}>") for row in range(max(words) + 1)]
-
-
-def _decode_byte_level(token: str) -> str:
-    """Parts of characters and runs of white space are no words, and are spelt as SentencePiece spells bytes."""
-    try:
-        data = token.translate(_BYTES).encode("latin-1")
-    except UnicodeEncodeError:
-        return token
-    with suppress(UnicodeDecodeError):
-        if data.split() == [data.removeprefix(b" ")]:
-            return data.decode()
-    return "".join(f"<0x{byte:02X}>" for byte in data)
