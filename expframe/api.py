@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING, Any
 from expframe.config.overrides import assignment
 from expframe.config.schema import Config
 from expframe.core import UserError
+from expframe.data.in_memory import as_records
+from expframe.data.origins import Precedent
 from expframe.runs import RunFolder, resolve
+from expframe.runs.corpus import precedent_of
 
 if TYPE_CHECKING:
     from expframe.inference.trained import TrainedModel
@@ -59,13 +62,12 @@ class Run:
     def predict(self, inputs: Iterable[Any]) -> list[Any]:
         """The answer to each input, in order, as in `run.predict(["a fine film", "dull"])`.
 
-        An input is a dict by field name, or just the value if the model has one input field. If the run was loaded with
-        `decode.scores=true`, an answer is a pair of the value and its log-probability. With `decode.n_best` above 1,
-        each input has a list of answers, best first.
+        An input is a dict by field name, or just the value if the model has one input field. A data frame is answered
+        row by row. If the run was loaded with `decode.scores=true`, an answer is a pair of the value and its
+        log-probability. With `decode.n_best` above 1, each input has a list of answers, best first.
         """
-        if isinstance(inputs, str | dict):
-            raise UserError(f"predict takes a list of inputs, as in predict([{inputs!r:.40}]).")
-        lists, decode = self._trained.rank(list(inputs), "inputs"), self._trained.model.config.decode
+        config = self._trained.model.config
+        lists, decode = self._trained.rank(as_records(inputs, config.data, self._precedent), "inputs"), config.decode
         answers = [ranked if decode.scores else [value for value, _ in ranked] for ranked in lists]
         return answers if decode.n_best > 1 else [ranked[0] for ranked in answers]
 
@@ -87,6 +89,10 @@ class Run:
     @property
     def _config(self) -> Config:
         return resolve([*self._arguments, "mode=predict"]).raw_config
+
+    @cached_property
+    def _precedent(self) -> Precedent:
+        return precedent_of(self._folder, self._trained.model.config.data)
 
     @cached_property
     def _trained(self) -> "TrainedModel":

@@ -33,7 +33,7 @@ modes:
   evaluate   score a run
   predict    answer standard input, or input=FILE
   export     write a SavedModel, or with component=NAME a table as word vectors
-  inspect    describe a vector file, a TensorFlow model or a run
+  inspect    describe a corpus, a vector file, a TensorFlow model or a run
   report     compare the runs in a folder: in the terminal, or as .csv or .html
 
 experiments:

@@ -1,13 +1,31 @@
 """The schema of `data`. The names of kinds, tokenizers and formats are open sets, and are checked after it."""
 
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from expframe.config.model import RunPart
 from expframe.config.structure import Count, Natural, Plugin
 from expframe.files.locations import Location, is_local, parse_location
 
 SPLITS = ("train", "dev", "test")
+
+Check = Literal[
+    "format",
+    "extra_cells",
+    "one_class",
+    "unique_classes",
+    "unknown_classes",
+    "odd_classes",
+    "missing_values",
+    "unknown_tokens",
+    "copies",
+    "identical",
+    "swapped",
+    "misaligned",
+]
+"""The checks of a corpus, as `data.allow` names them."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +73,8 @@ class FieldConfig:
     """What the field holds: `text`, `label`, `tags` (a label for each token), `number` or `array`."""
     answer: bool = False
     """Whether the model is to predict it. Answers are absent in prediction."""
-    column: Count | str | None = None
-    """Where a one-file corpus holds it: a name, or a number from 1. By default, the field's own name."""
+    column: int | str | None = None
+    """Where a one-file corpus holds it: a name, a number from 1, or -1 for the last. By default, the field's name."""
     tokenizer: str = "punctuation"
     """`punctuation` splits marks from words and rejoins them in output; `whitespace` is for tokenised text;
     `character` gives characters; `sentencepiece` learns `vocab.max_size` subwords, or 8,000, on the first run."""
@@ -70,8 +88,16 @@ class FieldConfig:
     from_run: str | RunPart | None = None
     """Take the settings and the vocabulary of that run's field of this name, or of its only text input. With
     `vocab.same_as`, only the settings."""
+    ignore: Sequence[Any] | Any = ()
+    """Values that mark an example as unusable, such as `[NaN, '-']`. It is dropped from training and evaluation."""
 
     def __post_init__(self) -> None:
+        values = self.ignore if isinstance(self.ignore, list | tuple) else [self.ignore]
+        # YAML has made numbers of NaN and -1, and None of null, where the corpus holds text.
+        spelt = tuple(value if isinstance(value, str) else json.dumps(value) for value in values)
+        object.__setattr__(self, "ignore", spelt)
+        if self.column == 0:
+            raise ValueError("`column` counts from 1.")
         if self.from_run and (self.vocab.from_vectors or self.vocab.path):
             raise ValueError("`from_run` gives the vocabulary, so `vocab` cannot.")
 
@@ -101,8 +127,8 @@ class DataConfig:
     encoding: str = "utf-8"
     """The encoding of text files."""
     format: str = "auto"
-    """Of a text file that holds all fields: `auto`, `csv`, `tsv`, `jsonl`, or `labelled` for a label, white space
-    and then the text."""
+    """Of a text file that holds all fields: `auto`, `csv`, `tsv`, `json`, `jsonl`, `labelled` for lines of a label
+    and then a text, or `label_last` for lines of a text and then a label."""
     header: bool | Literal["auto"] = "auto"
     """Whether a CSV or TSV file has a row of column names."""
     reader: ReaderConfig | None = None
@@ -113,6 +139,10 @@ class DataConfig:
     """How many examples to split off when there is no `dev`, but at most a tenth."""
     split_seed: Natural = 0
     """Chooses those examples."""
+    keep_copies_together: bool = False
+    """Split off examples that have the same inputs together, so that none is both trained and evaluated on."""
+    allow: Sequence[Check] = ()
+    """The checks of the corpus whose findings are meant. A refusal becomes a warning, and a warning is silenced."""
 
     def __post_init__(self) -> None:
         try:
@@ -137,6 +167,11 @@ class DataConfig:
         resolved = str((Location(self.root or "").path / path).absolute())
         # The entries that a user's reader takes need not be paths at all.
         return resolved if self.reader is None or parse_location(resolved).path.exists() else location
+
+    @property
+    def identifying(self) -> list[str]:
+        """The fields whose values make two examples copies: the inputs, or all where there are only answers."""
+        return self.inputs or list(self.fields)
 
     @property
     def inputs(self) -> list[str]:

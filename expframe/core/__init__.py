@@ -9,6 +9,7 @@ from expframe.core.console import (
     progress,
     say,
     surviving_lost_console,
+    tell,
     warn,
 )
 from expframe.core.errors import (

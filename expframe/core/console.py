@@ -24,8 +24,13 @@ def say(message: str) -> None:
     print(redact(message), flush=True)
 
 
+def tell(message: str) -> None:
+    """For commands whose standard output is their result, which a program may be reading."""
+    print(redact(message), file=sys.stderr, flush=True)
+
+
 def warn(message: str) -> None:
-    print(f"warning: {redact(message)}", file=sys.stderr, flush=True)
+    tell(f"warning: {message}")
 
 
 def discard(stream: TextIO) -> None:

@@ -4,10 +4,9 @@ import inspect
 import json
 import unicodedata
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import regex
@@ -15,26 +14,31 @@ import xxhash
 
 from expframe.config.data import DataConfig, VocabConfig
 from expframe.core import explaining_unreadable
-from expframe.data.columns import ArrayColumn, Column, TokenColumn
+from expframe.core.redaction import redact
+from expframe.data import origins
+from expframe.data.columns import ArrayColumn, Column, Examples, TokenColumn
 from expframe.data.fields import FIELD_KINDS
-from expframe.data.readers import READERS, choose_reader
+from expframe.data.findings import Finding
+from expframe.data.readers import READERS, array_reader
 from expframe.data.readers.base import InputFile, ReadRequest
 from expframe.data.tokenizers import TOKENIZERS
 from expframe.files.cache import Origin, cached
 from expframe.files.digests import hash_stream
 from expframe.files.inputs import locate
 
-ParsedSplit = tuple[dict[str, Column], list[str]]
-"""The columns, and the readers' warnings, which are repeated at each use."""
+ParsedSplit = tuple[Examples, list[Finding]]
+"""The examples, and the readers' findings, which are repeated at each use."""
 
 # Smaller corpora are parsed in a moment.
 _SMALLEST_BYTES = 1 << 18
 _CHECKSUM = "checksum"
 _SUMMARY = "summary.json"
+_TOKEN_PARTS = ("ids", "offsets", "fingerprints")
 
 
-def cached_split(data: DataConfig, split: str, parse: Callable[[], ParsedSplit]) -> ParsedSplit:
+def cached_split(request: ReadRequest, parse: Callable[[], ParsedSplit]) -> ParsedSplit:
     """What `parse` gives for a split, from the cache if the files, the settings and the code are the same."""
+    data, split = request.data, request.split
     files = data.files(split)
     paths = list(dict.fromkeys(map(locate, files.values())))
     # A pipe can be read only once, and arrays load as fast from their own file.
@@ -45,15 +49,15 @@ def cached_split(data: DataConfig, split: str, parse: Callable[[], ParsedSplit])
     # Columns know no vocabulary, so a sweep over its settings shares them.
     fields = {name: replace(field, vocab=VocabConfig()) for name, field in data.fields.items()}
     origin = Origin(f"a file of data.{split}", tuple(sorted(files.items())), lambda: _fingerprint(paths))
-    key = _code_version(), split, fields, data.encoding, data.format, data.header
+    settings = data.encoding, data.format, data.header, "extra_cells" in data.allow
+    key = _code_version(), split, fields, settings, request.precedent
     parse_once = cache(parse)  # A cache that turns out to be full must not cost a second parse.
     return cached("corpora", origin, key, lambda folder: _write(folder, parse_once()), _read, fallback=parse_once)
 
 
 def _holds_arrays(data: DataConfig, split: str, location: str) -> bool:
-    # For the file of a single field, only the readers of arrays are asked.
     with InputFile(ReadRequest(data, split, ()), location, only=next(iter(data.fields))) as file:
-        return choose_reader(file) is not None
+        return array_reader(file) is not None
 
 
 def _hash(*paths: Path) -> str:
@@ -79,17 +83,23 @@ def _code_version() -> tuple[str, ...]:
 
 
 def _write(folder: Path, parsed: ParsedSplit) -> ParsedSplit:
-    columns, warnings = parsed
+    examples, findings = parsed
+    origin = examples.origin
     types: dict[str, list[str] | None] = {}
-    for number, (name, column) in enumerate(columns.items()):
-        if isinstance(column, TokenColumn):
-            types[name], arrays = column.types, {"ids": column.ids, "offsets": column.offsets}
-        else:
-            types[name], arrays = None, {"values": column.values}
-        for part, values in arrays.items():
-            np.save(folder / f"{number}.{part}.npy", values)
-    with (folder / _SUMMARY).open("w", encoding="ascii") as file:
-        json.dump({"types": types, "warnings": warnings}, file)
+    arrays = {} if origin.lines is None else {"lines": origin.lines}
+    for number, (name, column) in enumerate(examples.columns.items()):
+        types[name] = column.types if isinstance(column, TokenColumn) else None
+        parts = _TOKEN_PARTS if isinstance(column, TokenColumn) else ("values",)
+        arrays |= {f"{number}.{part}": getattr(column, part) for part in parts}
+    for name, values in arrays.items():
+        np.save(folder / f"{name}.npy", values)
+    summary = {
+        "types": types,
+        "count": len(examples),
+        "origin": asdict(replace(origin, lines=None)),
+        "findings": [asdict(replace(finding, message=redact(finding.message))) for finding in findings],
+    }
+    (folder / _SUMMARY).write_text(json.dumps(summary), encoding="ascii")
     (folder / _CHECKSUM).write_text(_checksum(folder), encoding="ascii")
     return parsed
 
@@ -97,19 +107,18 @@ def _write(folder: Path, parsed: ParsedSplit) -> ParsedSplit:
 def _read(folder: Path) -> ParsedSplit:
     if (folder / _CHECKSUM).read_text("ascii") != _checksum(folder):
         raise ValueError(f"{folder} is damaged")
-
-    def load(number: int, part: str) -> Any:
-        # Mapped, so that the jobs of a sweep share one copy. The map outlives the file's name.
-        return np.asarray(np.load(folder / f"{number}.{part}.npy", mmap_mode="r"))
-
+    # Mapped, so that the jobs of a sweep share one copy. The map outlives the file's name.
+    arrays = {path.stem: np.asarray(np.load(path, mmap_mode="r")) for path in folder.glob("*.npy")}
     summary = json.loads((folder / _SUMMARY).read_bytes())
     columns: dict[str, Column] = {}
     for number, (name, types) in enumerate(summary["types"].items()):
         if types is None:
-            columns[name] = ArrayColumn(load(number, "values"))
+            columns[name] = ArrayColumn(arrays[f"{number}.values"])
         else:
-            columns[name] = TokenColumn(types, load(number, "ids"), load(number, "offsets"))
-    return columns, summary["warnings"]
+            columns[name] = TokenColumn(types, *(arrays[f"{number}.{part}"] for part in _TOKEN_PARTS))
+    layouts = tuple(origins.Layout(**layout) for layout in summary["origin"]["layouts"])
+    origin = origins.Origin(**summary["origin"] | {"layouts": layouts, "lines": arrays.get("lines")})
+    return Examples(columns, np.arange(summary["count"]), origin), [Finding(**found) for found in summary["findings"]]
 
 
 def _checksum(folder: Path) -> str:

@@ -2,12 +2,15 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 
 import numpy as np
+
+from expframe.data import fingerprints
+from expframe.data.origins import Origin
 
 # Whole columns are processed in blocks of about this many values, so that no copy of one is ever made.
 _BLOCK = 1 << 22
@@ -29,6 +32,7 @@ class TokenColumn:
     types: list[str]
     ids: np.ndarray
     offsets: np.ndarray
+    cached_fingerprints: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -36,6 +40,23 @@ class TokenColumn:
     @cached_property
     def lengths(self) -> np.ndarray:
         return np.diff(self.offsets).astype(np.int32)
+
+    @cached_property
+    def fingerprints(self) -> np.ndarray:
+        if self.cached_fingerprints is not None:
+            return self.cached_fingerprints
+        return fingerprints.of_tokens(self.types, self.ids, self.offsets)
+
+    def take(self, rows: np.ndarray) -> "TokenColumn":
+        """A column of just these examples, with just their types."""
+        lengths = self.lengths[rows]
+        used, ids = np.unique(self.ids[_concatenated_ranges(self.offsets[rows], lengths)], return_inverse=True)
+        return TokenColumn([self.types[index] for index in used.tolist()], ids, np.r_[0, np.cumsum(lengths)])
+
+    def first_row_with(self, token: str, rows: np.ndarray) -> int:
+        """The place in `rows` of the first example that holds a token."""
+        holders = np.searchsorted(self.offsets, np.flatnonzero(self.ids == self.types.index(token)), "right") - 1
+        return int(np.argmax(np.isin(rows, holders)))
 
     def tokens(self, row: int) -> list[str]:
         return [self.types[index] for index in self.ids[self.offsets[row] : self.offsets[row + 1]]]
@@ -66,6 +87,10 @@ class ArrayColumn:
     def __len__(self) -> int:
         return len(self.values)
 
+    @cached_property
+    def fingerprints(self) -> np.ndarray:
+        return fingerprints.of_arrays(self.values)
+
     def digest(self, rows: np.ndarray) -> bytes:
         digest = hashlib.sha256()
         for block in blocks(len(rows), self.values.size):
@@ -93,6 +118,10 @@ class ColumnBuilder(ABC):
 
     @abstractmethod
     def finish(self) -> Column: ...
+
+    def warnings(self) -> list[str]:
+        """What was doubtful about the values so far. Each completes the sentence "field NAME ..."."""
+        return []
 
     def from_array(self, values: np.ndarray) -> Column:
         """The column of an array that has a row for each example."""
@@ -135,6 +164,11 @@ class IdColumn:
             lengths[block] = np.diff(before[offsets - offsets[0]])
         return lengths
 
+    def count(self, token_id: int) -> int:
+        """How often an id occurs in all examples."""
+        types = np.repeat(np.arange(len(self._sizes)), self._sizes)[self._ids == token_id]
+        return int(np.bincount(self._column.ids, minlength=len(self._sizes))[types].sum())
+
     def padded(self, rows: np.ndarray, pad: int) -> np.ndarray:
         """[rows, time], with at least one column so that no loop in the graph is empty."""
         column, lengths = self._column, self.lengths[rows]
@@ -155,6 +189,7 @@ class Examples:
 
     columns: Mapping[str, Column]
     rows: np.ndarray
+    origin: Origin = field(default_factory=Origin)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -164,7 +199,20 @@ class Examples:
 
     def where(self, index: int, field: str) -> str:
         """Where a field of the example at `index` was read, for a message."""
-        return f"example {self.rows[index] + 1:,}"
+        return self.origin.where(int(self.rows[index]), field)
+
+    def sample(self, size: int) -> "Examples":
+        """At most `size` examples, evenly spaced, in columns of their own, which are quick to encode."""
+        rows = self.rows[:: -(-len(self) // size)]
+        columns = {
+            name: column.take(rows) if isinstance(column, TokenColumn) else ArrayColumn(column.values[rows])
+            for name, column in self.columns.items()
+        }
+        return Examples(columns, np.arange(len(rows)))
+
+    def fingerprints(self, fields: Iterable[str]) -> np.ndarray:
+        """A hash of each example's values in these fields."""
+        return fingerprints.combined((self.columns[name].fingerprints[self.rows] for name in sorted(fields)), len(self))
 
     @cached_property
     def lengths(self) -> dict[str, np.ndarray]:

@@ -1,42 +1,94 @@
-"""The training and dev examples of a run."""
+"""The training and dev examples of a run, and the ways to split the one off the other."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from expframe.config.data import DataConfig
-from expframe.core import UserError, say, warn
+from expframe.core import UserError, say
 from expframe.data.columns import Examples
 from expframe.data.fields import declare_fields, token_fields
+from expframe.data.fingerprints import is_among
+from expframe.data.origins import Precedent
 from expframe.data.reading import read_split
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """The usable training examples, and a dev set that is read from its own files or split off them."""
+    """The usable training examples, a dev set that is read from its own files or split off them, and any test set."""
 
     data: DataConfig
     train: Examples
     dev: Examples
+    test: Examples | None = None
 
     @classmethod
-    def read(cls, data: DataConfig) -> "Corpus":
+    def read(cls, data: DataConfig, literal: bool = False) -> "Corpus":
+        """Reads all but the test set. For `literal`, see `Precedent`."""
         if not data.train:
             wanted = " ".join(f"data.train.{name}=FILE" for name in data.fields)
             raise UserError(f"there is no training data. Add {wanted} to the command.")
-        train = _drop_unusable(read_split(data, "train"), data.max_length)
-        for field in declare_fields(data).values():
-            for warning in field.warnings(train):
-                warn(warning)
+        return cls.of(data, read_split(data, "train", Precedent(literal=literal)), literal)
+
+    @classmethod
+    def of(cls, data: DataConfig, examples: Examples, literal: bool = False) -> "Corpus":
+        """The same, given all examples of the training files."""
+        train = drop_unusable(examples, data.max_length)
         if data.dev:
-            return cls(data, train, read_split(data, "dev"))
+            precedent = Precedent(literal=True) if literal else cls(data, train, train).precedent
+            return cls(data, train, read_split(data, "dev", precedent))
         if len(train) < 2:
             raise UserError("data.train holds one example, too few to split off a dev set. Name one in data.dev.")
-        size = max(1, min(data.dev_size, len(train) // 10))
-        # NumPy promises this generator's stream for ever, so a later version splits off the same examples.
-        order = np.random.RandomState(data.split_seed).permutation(len(train))
-        return cls(data, train.select(np.sort(order[size:])), train.select(np.sort(order[:size])))
+        dev_rows = _draw_rows(data, train, np.ones(len(train), bool), _dev_size(data, train))
+        return cls(data, train, train).with_dev_rows(dev_rows)
+
+    def with_test(self) -> "Corpus":
+        if not self.data.test:
+            return self
+        return replace(self, test=read_split(self.data, "test", self.precedent))
+
+    def with_dev_rows(self, rows: np.ndarray) -> "Corpus":
+        """With these rows of the training file split off as the dev set, and all its other usable ones to train on."""
+        usable = self.usable
+        is_dev = np.isin(usable.rows, rows)
+        return replace(self, train=usable.select(~is_dev), dev=usable.select(is_dev))
+
+    def with_dev_of_fork(self, trained: np.ndarray, held_out: np.ndarray) -> "Corpus":
+        """With a dev set that avoids what the parent trained on, unless that is everything.
+
+        It has the parent's dev examples, and no more than their share of the new ones, so that the rest is learned.
+        The arguments are the fingerprints of the inputs that the parent trained on, and that it held out.
+        """
+        usable, size = self.usable, _dev_size(self.data, self.usable)
+        inputs = usable.fingerprints(self.data.identifying)
+        is_unseen = ~is_among(inputs, trained)
+        if not is_unseen.any():
+            return self
+        was_dev = is_unseen & is_among(inputs, held_out)
+        is_new = is_unseen & ~was_dev
+        from_new = max(round(size * is_new.mean()), 0 if was_dev.any() else 1)
+        parts = ((is_new, from_new), (was_dev, size - from_new))
+        rows = [_draw_rows(self.data, usable, among, count) for among, count in parts if count and among.any()]
+        return self.with_dev_rows(np.concatenate(rows))
+
+    @property
+    def usable(self) -> Examples:
+        """The examples of the training files, with any that were split off."""
+        if self.data.dev or self.dev is self.train:
+            return self.train
+        return replace(self.train, rows=np.sort(np.r_[self.train.rows, self.dev.rows], kind="stable"))
+
+    @property
+    def precedent(self) -> Precedent:
+        labels = [field for field in token_fields(declare_fields(self.data)).values() if field.is_label]
+        classes = {field.name: tuple(sorted(field.column(self.train).types)) for field in labels}
+        layouts = self.train.origin.layouts
+        return Precedent(classes, layouts[0] if len(layouts) == 1 else None)
+
+    @property
+    def held_out(self) -> dict[str, Examples]:
+        return {"dev": self.dev} | ({} if self.test is None else {"test": self.test})
 
     def digests(self) -> dict[str, str]:
         return {"train": self.train.digest(), "dev": self.dev.digest()}
@@ -50,7 +102,7 @@ class Corpus:
         return counts
 
 
-def _drop_unusable(examples: Examples, max_length: int) -> Examples:
+def drop_unusable(examples: Examples, max_length: int) -> Examples:
     empty, overlong = np.zeros((2, len(examples)), bool)
     for lengths in examples.lengths.values():
         empty |= lengths == 0
@@ -62,3 +114,22 @@ def _drop_unusable(examples: Examples, max_length: int) -> Examples:
     if dropped.any():
         say(f"Dropped {dropped.sum():,} of {len(examples):,} training examples: {reasons}")
     return examples.select(~dropped)
+
+
+def _dev_size(data: DataConfig, examples: Examples) -> int:
+    return max(1, min(data.dev_size, len(examples) // 10))
+
+
+def _draw_rows(data: DataConfig, examples: Examples, is_eligible: np.ndarray, size: int) -> np.ndarray:
+    # NumPy promises this generator's stream for ever, so a later version splits off the same examples.
+    random = np.random.RandomState(data.split_seed)
+    if not data.keep_copies_together:
+        order = random.permutation(len(examples))
+        return examples.rows[order[is_eligible[order]][:size]]
+    inputs = examples.fingerprints(data.identifying)
+    groups, sizes = np.unique(inputs[is_eligible], return_counts=True)
+    if sizes[0] == len(examples):
+        raise UserError("data.keep_copies_together: all examples have the same inputs, so no dev set can be split off.")
+    order = random.permutation(len(groups))
+    count = max(1, np.searchsorted(np.cumsum(sizes[order]), size, "right"))
+    return examples.rows[is_among(inputs, groups[order[:count]])]

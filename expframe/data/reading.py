@@ -1,38 +1,49 @@
 """Reads a split into columns: from one file, from a file for each field, or through a user's reader."""
 
+from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from itertools import repeat, zip_longest
+from operator import itemgetter
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from expframe.config.data import SPLITS, DataConfig
-from expframe.core import UserError, listing, naming_key, progress, suggest, warn
+from expframe.core import UserError, listing, naming_key, progress, suggest
 from expframe.data.cache import ParsedSplit, cached_split
 from expframe.data.columns import Examples, InvalidRow
-from expframe.data.fields import declare_fields
+from expframe.data.fields import Field, declare_fields
+from expframe.data.findings import Finding, report
+from expframe.data.origins import Layout, Origin, Precedent
 from expframe.data.readers import choose_reader
-from expframe.data.readers.base import ArrayReader, InputFile, ReadRequest, Record, Split, StoredArrays
+from expframe.data.readers.base import (
+    PREDICTION_SPLIT,
+    ArrayReader,
+    InputFile,
+    ReadRequest,
+    Record,
+    Split,
+    StoredArrays,
+)
+from expframe.data.readers.lines import warn_of_columns
 from expframe.files.inputs import check_exists
-from expframe.files.text import decode_lines
+from expframe.files.locations import display_name
 
 Records = Iterator[Mapping[str, Any]]
 
 
-def read_split(data: DataConfig, split: str) -> Examples:
-    """Every example of `train`, `dev` or `test`."""
+def read_split(data: DataConfig, split: str, precedent: Precedent | None = None) -> Examples:
+    """Every example of `train`, `dev` or `test`. Whatever was skipped, inferred or doubted is reported."""
     check_files(data, [split])
-    files, fields = data.files(split), list(data.fields)
-    if data.reader:  # Never cached: there is no telling what else it reads.
-        examples = collect(read_records(data, split, files, fields), data, fields, f"data.{split}")
-    else:
-        columns, warnings = cached_split(data, split, lambda: _parse(data, split))
-        for warning in warnings:
-            warn(warning)
-        examples = Examples(columns, np.arange(max(map(len, columns.values()), default=0)))
+    request = ReadRequest(data, split, list(data.fields), precedent or Precedent(), findings=[])
+    # A user's reader is never cached: there is no telling what else it reads.
+    examples, findings = _parse(request) if data.reader else cached_split(request, lambda: _parse(request))
+    report(findings, data.allow)
     if not len(examples):
-        raise UserError(f"data.{split} holds no examples: {listing(files.values())}.")
+        ignored = f" besides the {examples.origin.ignored:,} that `ignore` drops" if examples.origin.ignored else ""
+        raise UserError(f"data.{split} holds no examples{ignored}: {listing(data.files(split).values())}.")
     return examples
 
 
@@ -57,24 +68,8 @@ def check_files(data: DataConfig, splits: Sequence[str] = SPLITS) -> None:
 
 
 def collect(records: Iterable[Mapping[str, Any]], data: DataConfig, names: Sequence[str], origin: str) -> Examples:
-    """Gathers the named fields of each record. Errors name `origin`, unless the record knows its line."""
-    fields = declare_fields(data)
-    builders = {name: fields[name].column_builder() for name in names}
-    number = 0
-    with progress(f"Reading {origin}", None) as report:
-        for number, record in enumerate(records, 1):
-            for name, builder in builders.items():
-                if not isinstance(record, (dict, Mapping)) or name not in record:
-                    has = listing(record) if isinstance(record, Mapping) else f"{record!r:.60}"
-                    raise UserError(f"{origin}, example {number:,}: field {name} is missing. It has: {has}.")
-                try:
-                    builder.add(record[name])
-                except ValueError as error:
-                    where = record.where(name) if isinstance(record, Record) else f"{origin}, example {number:,}"
-                    raise UserError(f"{where}: field {name} {error}.") from error
-            if number % 10_000 == 0:
-                report(number, "examples")
-    return Examples({name: builder.finish() for name, builder in builders.items()}, np.arange(number))
+    """Gathers the named fields of records that are to be answered, so none is dropped. Messages call them `origin`."""
+    return _collect(records, ReadRequest(data, PREDICTION_SPLIT, names), origin)
 
 
 def read_records(data: DataConfig, split: str, files: Mapping[str, str], fields: Sequence[str]) -> Records:
@@ -101,18 +96,74 @@ def read_stream(request: ReadRequest, stream: BinaryIO, name: str) -> Records:
         yield from reader.records(file)
 
 
-def _parse(data: DataConfig, split: str) -> ParsedSplit:
-    warnings: list[str] = []
-    with _opened(ReadRequest(data, split, list(data.fields), warnings.append), data.files(split)) as (arrays, records):
-        in_text = [name for name in data.fields if name not in arrays]
-        columns = dict(collect(records, data, in_text, f"data.{split}").columns)
-    fields = declare_fields(data)
-    for name, (values, origin) in arrays.items():
+def _parse(request: ReadRequest) -> ParsedSplit:
+    findings: list[Finding] = []
+    request = replace(request, findings=findings, layouts={})
+    try:
+        examples = _read_columns(request)
+    except UserError:
+        # A doubt about the format is the likely cause of whatever went wrong after it.
+        report([finding for finding in findings if finding.refuses], request.data.allow)
+        raise
+    return replace(examples, origin=replace(examples.origin, layouts=tuple(request.layouts.values()))), findings
+
+
+def _read_columns(request: ReadRequest) -> Examples:
+    data, files, name = request.data, request.data.files(request.split), f"data.{request.split}"
+    if data.reader:
+        shown = listing(dict.fromkeys(map(display_name, files.values())))
+        request.layouts[""] = Layout(shown, f"read by {data.reader.target}", list(data.fields))
+        return _collect(read_records(data, request.split, files, request.fields), request, name)
+    if any(field.ignore for field in data.fields.values()):  # Arrays too must then go row by row.
+        return _collect(read_files(request, files), request, name)
+    with _opened(request, files) as (arrays, records):
+        in_text = _collect(
+            records, replace(request, fields=[field for field in data.fields if field not in arrays]), name
+        )
+    columns, fields = dict(in_text.columns), declare_fields(data)
+    for field, (values, origin) in arrays.items():
         try:
-            columns[name] = fields[name].column_builder().from_array(values)
+            columns[field] = fields[field].column_builder().from_array(values)
         except InvalidRow as error:
-            raise UserError(f"{origin}, example {error.row + 1:,}: field {name} {error}.") from error
-    return {name: columns[name] for name in data.fields}, warnings
+            raise UserError(f"{origin}, example {error.row + 1:,}: field {field} {error}.") from error
+    count = max(map(len, columns.values()), default=0)
+    return Examples({field: columns[field] for field in data.fields}, np.arange(count), in_text.origin)
+
+
+def _collect(records: Iterable[Mapping[str, Any]], request: ReadRequest, origin: str) -> Examples:
+    fields = {name: field for name, field in declare_fields(request.data).items() if name in request.fields}
+    builders = {name: fields[name].column_builder() for name in request.fields}
+    ignoring = [field for field in fields.values() if field.config.ignore and request.split != PREDICTION_SPLIT]
+    number, ignored, lines = 0, 0, array("i")
+    with progress(f"Reading {origin}", None) as show_progress:
+        for number, record in enumerate(records, 1):
+            if ignoring and _is_ignored(record, ignoring):
+                ignored += 1
+                continue
+            for name, builder in builders.items():
+                if not isinstance(record, (dict, Mapping)) or name not in record:
+                    has = listing(record) if isinstance(record, Mapping) else f"{record!r:.60}"
+                    raise UserError(f"{origin}, example {number:,}: field {name} is missing. It has: {has}.")
+                try:
+                    builder.add(record[name])
+                except ValueError as error:
+                    where = (
+                        record.where(name, number) if isinstance(record, Record) else f"{origin}, example {number:,}"
+                    )
+                    raise UserError(f"{where}: field {name} {error}.") from error
+            lines.append(record.line if type(record) is Record else 0)
+            if number % 10_000 == 0:
+                show_progress(number, "examples")
+    for name, builder in builders.items():
+        for warning in builder.warnings():
+            request.note(Finding(f"{origin}: field {name} {warning}"))
+    columns = {name: builder.finish() for name, builder in builders.items()}
+    line_numbers = np.asarray(lines) if lines and lines[0] > 0 else None
+    return Examples(columns, np.arange(number - ignored), Origin(origin, (), line_numbers, ignored))
+
+
+def _is_ignored(record: object, fields: list[Field]) -> bool:
+    return isinstance(record, Mapping) and any(field.is_ignored(record.get(field.name, "")) for field in fields)
 
 
 @contextmanager
@@ -128,7 +179,8 @@ def _opened(request: ReadRequest, files: Mapping[str, str]) -> Iterator[tuple[St
             elif reader:
                 records = reader.records(file)
             elif file.has_one_field:
-                lines |= dict.fromkeys(file.fields, decode_lines(file.stream, file.location, request.data.encoding))
+                warn_of_columns(file)
+                lines |= dict.fromkeys(file.fields, map(itemgetter(1), file.lines()))
         yield arrays, records or _zip_lines(lines, arrays, files, request)
 
 
@@ -160,7 +212,7 @@ def _zip_lines(
         else:
             blank += 1
     if blank:
-        request.warn(f"data.{request.split}: skipped {blank:,} of the lines, which are empty in every file.")
+        request.note(Finding(f"data.{request.split}: skipped {blank:,} of the lines, which are empty in every file."))
 
 
 def _count_rest(line: str | None, stream: Iterator[str]) -> tuple[int, bool]:

@@ -13,7 +13,7 @@ import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -37,6 +37,14 @@ _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {"gzip": gzip.open, "bzip2": b
 _PYTORCH = re.compile(rb"PK\x03\x04.{26}[^/]*/data\.pkl", re.DOTALL)
 _MACOS_METADATA = re.compile(r"(^|/)(__MACOSX/|\._[^/]*\Z|\.DS_Store\Z)")
 _DAMAGE_ERRORS = (EOFError, OSError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
+
+
+class SeveralMembers(UserError):
+    """An archive holds several files, and none was chosen. Their names can tell a caller what the archive is."""
+
+    def __init__(self, message: str, names: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.names = names
 
 
 def unpack(file: io.BufferedReader, location: Location, stack: ExitStack) -> tuple[io.BufferedReader, list[str]]:
@@ -105,7 +113,8 @@ def _choose_member(names: list[str], member: str | None, location: Location) -> 
         closest = next((name for name in names if name.endswith(f"/{wanted}")), wanted)
         raise UserError(f"{location.source} has no member {location.member}. {suggest(closest, names, outer_path)}")
     example = f"{location.source}#member={outer_path}{'/' if outer_path else ''}{names[0]}"
-    raise UserError(f"{location.source} holds {len(names):,} files: {listing(names)}. Choose one, as in {example}")
+    message = f"{location.source} holds {len(names):,} files: {listing(names)}. Choose one, as in {example}"
+    raise SeveralMembers(message, names)
 
 
 @contextmanager

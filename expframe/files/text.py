@@ -13,10 +13,13 @@ from expframe.core import UserError
 from expframe.files.inputs import open_input
 
 MAX_LINE_CHARS = 1_000_000
+MAX_JSON_CHARS = 200_000_000
+"""Of a JSON document, which is parsed whole, and is often saved as one line."""
 
 _BLOCK = 1 << 16
 # What the "surrogateescape" error handler makes of invalid bytes.
 _UNDECODED = re.compile("[\udc80-\udcff]")
+_START_OF_JSON = re.compile(r'\ufeff?\s*[\[{]\s*[\[{"]')
 _ASCII_PROBE = "\t\n -.0123456789e"
 
 
@@ -37,12 +40,15 @@ def canonical_encoding(name: str) -> str:
     return codecs.lookup(name).name.removesuffix("-sig")
 
 
-def decode_lines(file: BinaryIO, name: str, encoding: str, verbatim: bool = False) -> Iterator[str]:
+def decode_lines(
+    file: BinaryIO, name: str, encoding: str, verbatim: bool = False, may_be_json: bool = False
+) -> Iterator[str]:
     """The lines of a stream, without their ends. A byte order mark overrules `encoding`.
 
     Lines end at LF alone, as `wc -l` counts them: a stray CR or Unicode separator must not shift a corpus against its
     translation. Only in a file that starts with a whole block of CR and no LF does CR end them. With `verbatim`,
-    no character is refused or dropped, and invalid bytes become surrogates.
+    no character is refused or dropped, and invalid bytes become surrogates. With `may_be_json`, a first line that
+    begins as JSON does may be as long as a whole document.
     """
     read = file.read1 if isinstance(file, io.BufferedIOBase) else file.read
     block = read(_BLOCK)
@@ -51,20 +57,24 @@ def decode_lines(file: BinaryIO, name: str, encoding: str, verbatim: bool = Fals
     encoding = detect_encoding(block, encoding)
     end = "\r" if b"\r" in block and b"\n" not in block else "\n"
     decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
-    number, pending = 0, ""
+    number, pending = 0, io.StringIO()
+    start = block[:256].decode(encoding, "ignore")
+    limit = MAX_JSON_CHARS if may_be_json and _START_OF_JSON.match(start) else MAX_LINE_CHARS
     while True:
         try:
-            *lines, pending = (pending + decoder.decode(block, final=not block)).split(end)
+            *lines, rest = decoder.decode(block, final=not block).split(end)
         except UnicodeError as error:
             raise _encoding_error(encoding, f"{name}, after line {number:,}") from error
-        if len(pending) > MAX_LINE_CHARS or (pending.strip("\ufeff\x1a") and not block):
-            lines.append(pending)
+        if lines:
+            lines[0], pending = pending.getvalue() + lines[0], io.StringIO()
+        pending.write(rest)
+        if pending.tell() > limit or (not block and pending.getvalue().strip("\ufeff\x1a")):
+            lines.append(pending.getvalue())
         for line in lines:
             number += 1
-            if len(line) > MAX_LINE_CHARS:
-                raise UserError(
-                    f"{name}, line {number:,}: over {MAX_LINE_CHARS:,} characters. Is it an example a line?"
-                )
+            if len(line) > limit:
+                raise UserError(f"{name}, line {number:,}: over {limit:,} characters. Is it an example a line?")
+            limit = MAX_LINE_CHARS
             if "\0" in line and not verbatim:
                 raise _encoding_error(encoding, f"{name}, line {number:,} holds a NUL character")
             if not line.isascii() and _UNDECODED.search(line) and not verbatim:

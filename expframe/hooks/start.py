@@ -115,7 +115,7 @@ def _has_grown(spec: VariableSpec, stored: list[int] | None) -> bool:
     return stored[0] < spec.shape[0] and tuple(stored[1:]) == spec.shape[1:]
 
 
-def fork(saver: Saver, optimizer_state: list[Variable], parent: RunFolder, manifest: Manifest, seed: int = 0) -> Loader:
+def fork(saver: Saver, optimizer_state: list[Variable], parent: RunFolder, manifest: Manifest, seed: int) -> Loader:
     """Forks the parent's newest checkpoint that can be read in full, and records its step. The parent is only read."""
     recorded_step, advice = parent.manifest().step or 0, "leave out fork_from"
 

@@ -8,9 +8,10 @@ from typing import Any, BinaryIO, cast
 
 from expframe.config.data import DataConfig
 from expframe.config.schema import Config, DecodeConfig
-from expframe.core import UserError, listing, progress
+from expframe.core import UserError, listing, progress, tell
 from expframe.data.fields import declare_fields, format_value
 from expframe.data.readers.base import PREDICTION_SPLIT, ReadRequest
+from expframe.data.readers.lines import PlainLinesReader
 from expframe.data.reading import read_files, read_records, read_stream
 from expframe.files.inputs import check_exists
 from expframe.files.outputs import open_output
@@ -19,6 +20,7 @@ from expframe.files.text import decode_lines
 from expframe.inference.predictor import Ranked
 from expframe.inference.trained import TrainedModel
 from expframe.runs import RunFolder
+from expframe.runs.corpus import precedent_of
 
 # Enough for sorting by length to pay, and few enough for input of any size to stream.
 _BATCHES_PER_CHUNK = 32
@@ -73,16 +75,24 @@ def read_inputs(data: DataConfig, run: RunFolder, location: str | None, idle: Ca
             raise UserError(f"this model takes the fields {listing(data.inputs)}. Name a file of them in input=FILE.")
         # Telling a file's format takes many lines, and someone who types wants an answer to each.
         return decode_lines(cast(BinaryIO, PacedStream(sys.stdin.buffer, idle)), "standard input", data.encoding)
-    labels = [name for name, field in fields.items() if field.config.answer and field.holds_classes and field.is_scalar]
-    classes = {label for name in labels for label in run.load_token_field(name).vocabulary.tokens}
-    request = ReadRequest(data, PREDICTION_SPLIT, data.inputs, classes=classes, on_idle=idle)
+    request = ReadRequest(data, PREDICTION_SPLIT, data.inputs, precedent_of(run, data), on_idle=idle)
     if location is None:
-        return read_stream(request, sys.stdin.buffer, "standard input")
+        return _showing_layout(read_stream(request, sys.stdin.buffer, "standard input"), request)
     check_exists(location, models=False)
     # A user's reader is not asked for what bare lines can give.
     if data.reader and (not has_one_input or fields[data.inputs[0]].holds_many_numbers):
         records = read_records(data, PREDICTION_SPLIT, {"path": location}, data.inputs)
     else:
-        records = read_files(request, {"path": location})
+        records = _showing_layout(read_files(request, {"path": location}), request)
     # The first record is read now, so that an unreadable file is refused before the model is loaded.
     return chain(list(islice(records, 1)), records)
+
+
+def _showing_layout(records: Iterator[Any], request: ReadRequest) -> Iterator[Any]:
+    """Says how the input is read once that is known, unless each of its lines is simply an example."""
+    for first in islice(records, 1):
+        for layout in request.layouts.values():
+            if layout.form != PlainLinesReader.description:
+                tell(f"{layout.file} is read as {layout}")
+        yield first
+    yield from records

@@ -1,7 +1,9 @@
-"""mode=inspect: says what a vector file, a model or a run holds."""
+"""mode=inspect: says what a corpus, a vector file, a model or a run holds."""
 
 from expframe.config.schema import Config
 from expframe.core import UserError, say
+from expframe.data.inspection import describe as describe_corpus
+from expframe.data.inspection import is_corpus
 from expframe.files.locations import is_local
 from expframe.graft.model_files import is_model
 from expframe.runs import Job, RunFolder
@@ -12,13 +14,15 @@ from expframe.vectors.inspection import describe as describe_vectors
 def run(job: Job) -> None:
     config = job.config
     if not config.input:
-        raise UserError("mode=inspect needs input=PATH: a vector file, a TensorFlow model or a run.")
+        raise UserError("mode=inspect needs input=PATH: a corpus, a vector file, a TensorFlow model or a run.")
     say(_describe(config.input, config))
 
 
 def _describe(location: str, config: Config) -> str:
     is_run = is_local(location) and RunFolder(location).is_run
     if not is_run and not is_model(location):
+        if config.word is None and not config.word_list and is_corpus(location, config.data):
+            return describe_corpus(location, config.data)
         return describe_vectors(location, word=config.word, encoding=config.data.encoding, word_list=config.word_list)
     if config.word is not None or config.word_list:
         raise UserError(f"`word` and `word_list` are for vectors, and {location} is a {'run' if is_run else 'model'}.")

@@ -129,10 +129,7 @@ def fit_fields(corpus: Corpus, resources: FirstRunResources) -> dict[str, Field]
         if settings.from_vectors:
             return resources.extend_vocabulary(vocabulary, settings.from_vectors)
         if len(vocabulary) == len(vocabulary.specials):
-            raise UserError(
-                f"no token of field {field.name} occurs {settings.min_count} times, so its vocabulary is empty. "
-                f"Add {field.key}.vocab.min_count=1, or give more data."
-            )
+            raise UserError(field.explain_empty_vocabulary(corpus.train))
         return vocabulary
 
     return build_fields(corpus.data, vocabulary_of, lambda field: field.fit(corpus.train))

@@ -27,6 +27,7 @@ from expframe.core.redaction import redact
 from expframe.data.reading import read_split
 from expframe.modes import execute
 from expframe.runs import Job, resolve, stored_config
+from expframe.runs.corpus import precedent_of, without_doubts
 from expframe.sweep.status import SweepStatus, sweep_folder
 
 _QUIET = ("hydra/job_logging=none", "hydra/hydra_logging=none", "hydra.output_subdir=null", "hydra.job.chdir=false")
@@ -169,8 +170,13 @@ def is_finished(job: Job) -> bool:
         and folder.has_trained
         and folder.manifest().status == "finished"
         and not differences(stored_config(folder), job.stored, (*COMMAND_KEYS, *DATA_LOCATIONS))
-        and (not config.data.test or read_split(job.config.data, "test").digest() == folder.manifest().data.get("test"))
+        and (not config.data.test or _test_digest(job) == folder.manifest().data.get("test"))
     )
+
+
+def _test_digest(job: Job) -> str:
+    data = without_doubts(job.config.data)
+    return read_split(data, "test", precedent_of(job.folder, data)).digest()
 
 
 def free_memory() -> None:

@@ -24,7 +24,7 @@ MEMORY_ADVICE = "Lower train.batch_size, train.batch_tokens or data.max_length, 
 _POSITIONWISE = (RNN, AttentionDecoder, Dense, TextCNN, TransformerSettings)
 
 
-def prepare_scoring(model: Model, predictor: Predictor, plan: StartPlan, test: Examples | None) -> Examples:
+def prepare_scoring(model: Model, predictor: Predictor, plan: StartPlan) -> Examples:
     """Checks that the dev and test sets can be scored, and records how. Returns the dev examples to score."""
     check_search(model, model.config.decode)
     dev = plan.corpus.dev
@@ -32,7 +32,7 @@ def prepare_scoring(model: Model, predictor: Predictor, plan: StartPlan, test: E
     if not plan.first_run and 0 < len(too_long := predictor.capacity.too_long(dev)) < len(dev):
         warn(f"{next(iter(too_long.values()))} Dev scores leave out every such example: {len(too_long):,} in all.")
         dev = dev.select(np.delete(np.arange(len(dev)), list(too_long)))
-    splits = {"dev": dev} | ({"test": test} if test else {})
+    splits = plan.corpus.held_out | {"dev": dev}
     predictor.check(*splits.values(), trained=not plan.first_run)
     signatures = {split: found for split, examples in splits.items() if (found := predictor.signatures(examples))}
     monitor = model.config.train.monitor

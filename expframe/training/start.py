@@ -9,14 +9,18 @@ from tempfile import TemporaryDirectory
 
 from expframe.config.identity import identifying_overrides
 from expframe.core import UserError
+from expframe.data.checks import check_corpus
 from expframe.data.corpus import Corpus
 from expframe.data.fields import Field
+from expframe.data.findings import as_warnings, report
 from expframe.data.reading import check_files
+from expframe.files.outputs import copy_folder
 from expframe.graph import Model, Saver, TrainStep
 from expframe.hooks.start import Loader, fork, initialise, restore
 from expframe.runs import Job, Manifest, RunFolder
+from expframe.runs.corpus import StoredExamples, corpus_record, read_as_begun
 from expframe.sources import resources
-from expframe.training import compatibility
+from expframe.training import compatibility, forks
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,13 @@ class StartPlan:
     build_resources: resources.BuildResources
     loader: Callable[[Model, TrainStep, Saver], Loader]
     """Checks the built model against the weights that will fill it, and returns the function that loads them."""
+    parents_examples: StoredExamples | None = None
+
+    def save(self, folder: RunFolder) -> None:
+        """Writes what only a first run can know, and every later start needs."""
+        folder.save_fields(self.fields)
+        StoredExamples.of(self.corpus, self.parents_examples).save(folder)
+        copy_folder(self.build_resources.folder, folder.components)
 
 
 def plan_start(job: Job, cleanup: ExitStack) -> StartPlan:
@@ -45,10 +56,13 @@ def plan_start(job: Job, cleanup: ExitStack) -> StartPlan:
 def _plan_first_run(job: Job, staging: Path) -> StartPlan:
     """The only plan that opens the pretrained sources, and fits vocabularies."""
     resources.check_sources_exist(job.config)
-    corpus = Corpus.read(job.config.data)
+    corpus = Corpus.read(job.config.data).with_test()
     sources = resources.FirstRunResources(job.config, corpus, staging)
     fields = resources.fit_fields(corpus, sources)
-    manifest = Manifest(overrides=identifying_overrides(job.overrides), data=corpus.digests())
+    report(check_corpus(corpus, fields), job.config.data.allow)
+    manifest = Manifest(
+        overrides=identifying_overrides(job.overrides), data=corpus.digests(), corpus=corpus_record(corpus)
+    )
 
     def loader(model: Model, train_step: TrainStep, saver: Saver) -> Loader:
         sources.bind(variable.spec for variable in model.variables.values())
@@ -62,24 +76,37 @@ def _plan_fork(job: Job, parent: RunFolder) -> StartPlan:
     compatibility.check_fork(job, parent)
     if not (steps := parent.checkpoints.steps()):
         raise UserError(f"fork_from: the checkpoints of {parent} are missing.")
-    corpus = Corpus.read(job.config.data)
-    fields = parent.load_fields(job.config.data)
-    origin = {"path": str(parent.path.absolute()), "step": steps[-1]}
-    manifest = Manifest(overrides=identifying_overrides(job.overrides), data=corpus.digests(), forked_from=origin)
+    data, parents_examples = job.config.data, forks.examples_of(parent)
+    corpus, fields = Corpus.read(data).with_test(), parent.load_fields(data)
+    is_changed = not corpus.digests().items() <= parent.manifest().data.items()
+    has_own_dev_rows = False
+    if is_changed and parents_examples and not data.dev:
+        corpus, has_own_dev_rows = corpus.with_dev_of_fork(parents_examples.trained, parents_examples.held_out), True
+    if is_changed:
+        fields = forks.with_new_classes(fields, corpus)
+    report(check_corpus(corpus, fields, parents_examples.trained if parents_examples else None), data.allow)
+    manifest = Manifest(
+        overrides=identifying_overrides(job.overrides),
+        data=corpus.digests(),
+        corpus=corpus_record(corpus, has_own_dev_rows),
+        forked_from={"path": str(parent.path.absolute()), "step": steps[-1]},
+    )
     manifest.record_sources(parent.manifest().sources)
 
     def loader(model: Model, train_step: TrainStep, saver: Saver) -> Loader:
-        return fork(saver, train_step.state, parent, manifest)
+        return fork(saver, train_step.state, parent, manifest, job.config.seed)
 
-    return StartPlan(True, corpus, manifest, fields, resources.StoredResources(parent), loader)
+    return StartPlan(True, corpus, manifest, fields, resources.StoredResources(parent), loader, parents_examples)
 
 
 def _plan_restore(job: Job) -> StartPlan:
     manifest = job.folder.manifest()
     compatibility.require_same_config(job)
-    corpus = Corpus.read(job.config.data)
+    corpus = read_as_begun(job.folder, job.config.data)
     compatibility.require_same_examples(job, manifest, corpus)
-    fields = job.folder.load_fields(job.config.data)
+    corpus, fields = corpus.with_test(), job.folder.load_fields(job.config.data)
+    # A run that has begun is never refused for what its corpus holds.
+    report(as_warnings(check_corpus(corpus, fields)), job.config.data.allow)
     compatibility.warn_if_environment_changed(manifest)
 
     def loader(model: Model, train_step: TrainStep, saver: Saver) -> Loader:

@@ -10,6 +10,7 @@ from expframe.config.model import NEVER
 from expframe.contract import Features, Table
 from expframe.core import UserError, format_bytes, format_shape, say, warn
 from expframe.core.devices import describe_device
+from expframe.data.summary import Fact, describe_corpus, format_facts
 from expframe.graph import Model, TrainStep, Variable, stored_once
 from expframe.hooks.context import TrainingContext
 from expframe.runs import ASIDE_SUFFIX, MANIFEST, Job, Manifest, RunFolder
@@ -17,20 +18,10 @@ from expframe.training.start import StartPlan
 
 
 def print_first_run(job: Job, plan: StartPlan, model: Model) -> None:
-    manifest, corpus, fork = plan.manifest, plan.corpus, plan.manifest.forked_from
+    manifest, fork = plan.manifest, plan.manifest.forked_from
     origin = f", from step {fork['step']:,} of {job.config.fork_from}" if fork else ""
     say(f"First run in {job.folder}{origin}, on {describe_device()}")
-    dev_origin = "" if job.config.data.dev else ", split off the training data"
-    say(f"  {len(corpus.train):,} training examples; {len(corpus.dev):,} dev examples{dev_origin}")
-    width = max(map(len, model.wires))
-    for name in model.wires:
-        if variables := model.variables_of(name):
-            size = f"{_count(variables):,} parameters" if variables[1:] else format_shape(variables[0].spec.shape)
-            sources = [] if fork else manifest.sources.get(name, [])
-            summaries = "\n".join(source["summary"] for source in sources)
-            origin, *notes = (summaries or ("forked" if fork else "new")).split("\n")
-            role = _describe_training(model, name, pretrained=bool(sources))
-            say(f"\n  {'':{width}}  ".join([f"  {name:{width}}  {size}  {origin}  {role}", *notes]))
+    say(format_facts([*describe_corpus(plan.corpus, plan.fields), *_describe_weights(model, manifest)]))
     _warn_of_frozen_components_with_new_inputs(model, manifest)
     if not fork and not job.config.run_dir:
         _print_nearest_run(job.folder, manifest)
@@ -43,6 +34,17 @@ def print_plan(context: TrainingContext, plan: StartPlan, model: Model, train_st
         say("\n".join(f"  {label:10}  {fact}" for label, fact in _describe_component(name, plan, model, train_step)))
     say("\n" + "\n".join(_describe_sizes(model, train_step)))
     _warn_of_frozen_components_with_new_inputs(model, plan.manifest)
+
+
+def _describe_weights(model: Model, manifest: Manifest) -> Iterator[Fact]:
+    for name in model.wires:
+        if variables := model.variables_of(name):
+            size = f"{_count(variables):,} parameters" if variables[1:] else format_shape(variables[0].spec.shape)
+            sources = [] if manifest.forked_from else manifest.sources.get(name, [])
+            summaries = "\n".join(source["summary"] for source in sources)
+            origin, *notes = (summaries or ("forked" if manifest.forked_from else "new")).split("\n")
+            role = _describe_training(model, name, pretrained=bool(sources))
+            yield name, "\n".join([f"{size}  {origin}  {role}", *notes])
 
 
 def _warn_of_frozen_components_with_new_inputs(model: Model, manifest: Manifest) -> None:
@@ -88,10 +90,8 @@ def _describe_start(context: TrainingContext, plan: StartPlan) -> Iterator[str]:
         step = max(folder.checkpoints.steps(), default=manifest.step or 0)
         yield f"Would restore step {step:,} in {folder}, and read no pretrained source"
     steps_left = 0 if manifest.stopped_early else max(0, context.last_step - step)
-    yield (
-        f"  {len(plan.corpus.train):,} training examples and {len(plan.corpus.dev):,} dev examples; "
-        f"{steps_left:,} steps to go, {context.steps_per_epoch:,} to an epoch"
-    )
+    steps = "steps", f"{steps_left:,} steps to go, {context.steps_per_epoch:,} to an epoch"
+    yield format_facts([*describe_corpus(plan.corpus, plan.fields), steps])
 
 
 def _describe_component(name: str, plan: StartPlan, model: Model, train_step: TrainStep) -> Iterator[tuple[str, str]]:

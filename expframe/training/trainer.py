@@ -18,8 +18,6 @@ from expframe.core import (
     warn,
 )
 from expframe.data.batches import BatchEncoder, training_order
-from expframe.data.reading import read_split
-from expframe.files.outputs import copy_folder
 from expframe.graph import Model, Saver, TrainStep, explaining_bad_data, explaining_out_of_memory, session_config
 from expframe.graph.wiring import wiring
 from expframe.hooks import TrainingView
@@ -82,7 +80,6 @@ class Trainer:
         self._job, self._cleanup, self._cluster = job, cleanup, cluster
         self._owns_folder = False
         self.plan = plan = plan_start(job, cleanup)
-        self._test = read_split(config.data, "test") if config.data.test else None
         self._order = training_order(plan.corpus.train, plan.fields, config.train, config.seed)
         signals = StopSignals(job.stops)
         self.context = TrainingContext(config, job.folder, plan.manifest, self._order.steps_per_epoch, signals)
@@ -93,7 +90,7 @@ class Trainer:
             self.train_step = TrainStep(self.model)
             self._assemble_hooks()
         # Examples that cannot become batches are refused now, and not after hours of training.
-        for examples in filter(None, (plan.corpus.dev, self._test)):
+        for examples in plan.corpus.held_out.values():
             BatchEncoder(examples, self.model.fields)
 
     def check_memory(self) -> None:
@@ -115,7 +112,7 @@ class Trainer:
                 raise Interrupted(signals.received)
             # Scoring finds the best checkpoint through run.json, and the last evaluation may have chosen another.
             job.folder.write_manifest(manifest)
-            results.score_best_checkpoint(self.context, self._logging, self._dev, self._test)
+            results.score_best_checkpoint(self.context, self._logging, self._dev, self.plan.corpus.test)
         except BaseException as error:
             manifest.record_status("interrupted" if isinstance(error, KeyboardInterrupt) else "failed")
             if self._owns_folder:
@@ -131,7 +128,7 @@ class Trainer:
     def _assemble_hooks(self) -> None:
         context, config, model, plan = self.context, self._job.config, self.model, self.plan
         predictor = Predictor(model, DecodeConfig())
-        self._dev = preflight.prepare_scoring(model, predictor, plan, self._test)
+        self._dev = preflight.prepare_scoring(model, predictor, plan)
         score_dev_set = partial(predictor.evaluate, examples=self._dev)
         saver = Saver([*model.variables.values(), *self.train_step.state], self.train_step.frozen)
         command = [override.text for override in self._job.overrides]
@@ -191,8 +188,7 @@ class Trainer:
         folder.write_manifest(manifest)
         folder.write_config(self._job.stored)
         if self.plan.first_run:
-            folder.save_fields(self.model.fields)
-            copy_folder(self.plan.build_resources.folder, folder.components)
+            self.plan.save(folder)
         folder.record_integrity(manifest)
 
     def _run_loop(self) -> None:

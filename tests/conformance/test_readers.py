@@ -11,11 +11,13 @@ import pytest
 from expframe import UserError
 from expframe.config.data import DataConfig, FieldConfig
 from expframe.config.structure import Plugin
+from expframe.data.origins import Precedent
 from expframe.data.readers import READERS, choose_reader
 from expframe.data.readers.arrays import NpyReader, NpzReader
 from expframe.data.readers.base import FormatReader, InputFile, ReadRequest
-from expframe.data.readers.json_lines import JsonLinesReader
-from expframe.data.readers.lines import LabelledReader, PlainLinesReader
+from expframe.data.readers.json_files import JsonLinesReader, JsonReader
+from expframe.data.readers.labelled import LabelledReader
+from expframe.data.readers.lines import PlainLinesReader
 from expframe.data.readers.tables import TableReader
 from expframe.data.reading import collect, read_files, read_split
 from expframe.runs.job import resolve
@@ -42,6 +44,7 @@ class ArrowReader(FormatReader):
 CASES = {
     NpzReader: (lambda file: np.savez(file, text=TEXTS, label=LABELS), FIELDS),
     NpyReader: (lambda file: np.save(file, TEXTS), ["text"]),
+    JsonReader: (lambda file: file.write(json.dumps(RECORDS, indent=1).encode()), FIELDS),
     JsonLinesReader: (lambda file: write_lines(file.name, map(json.dumps, RECORDS)), FIELDS),
     TableReader: (lambda file: write_lines(file.name, ["text;label", *map(";".join, ROWS)]), FIELDS),
     LabelledReader: (lambda file: write_lines(file.name, (f"{label} {text}" for text, label in ROWS)), FIELDS),
@@ -90,7 +93,7 @@ def test_it_is_chosen_by_content_and_reads_the_examples(reader, data):
 
 
 def test_prediction_takes_the_inputs_from_the_training_file(data):
-    records = read_files(ReadRequest(data, "input", data.inputs, classes=LABELS), data.train)
+    records = read_files(ReadRequest(data, "input", data.inputs, Precedent({"label": LABELS})), data.train)
     assert list(records) == [{"text": text} for text in TEXTS]
 
 
@@ -118,5 +121,5 @@ def test_a_file_in_no_format_is_refused(reader):
 
 
 def test_an_unknown_format_is_refused():
-    with pytest.raises(UserError, match=r"data\.format must be auto or .*, not 'json'\. Did you mean jsonl\?"):
-        resolve(["+experiment=classify_w2v", "data.format=json"])
+    with pytest.raises(UserError, match=r"data\.format must be auto or .*, not 'jsonlines'\. Did you mean jsonl\?"):
+        resolve(["+experiment=classify_w2v", "data.format=jsonlines"])

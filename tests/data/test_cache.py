@@ -121,7 +121,7 @@ def test_a_pipe_is_read_once_and_not_cached():
 
 def test_a_reader_of_ones_own_is_asked_every_time():
     class Counting:
-        calls = 0
+        target, calls = "Counting", 0
 
         def create(self):
             return self

@@ -67,9 +67,3 @@ def test_the_digest_sees_content_and_not_blank_lines():
     digest = corpus(["a b", "c"], ["x", "y"], dev=FILES).train.digest()
     assert digest == corpus(["a  b", "", "c"], ["x", "", "y"], dev=FILES).train.digest()
     assert digest != corpus(["a", "b c"], ["x", "y"], dev=FILES).train.digest()
-
-
-@pytest.mark.parametrize("other", ["Pos", "pos.", "neg"])
-def test_labels_that_look_alike_are_pointed_out(other, capsys):
-    corpus(["a", "b"], ["pos", other], fields=FIELDS | {"target": FieldConfig("label")}, dev=FILES)
-    assert (f"both 'pos' and '{other}'" in capsys.readouterr().err) == (other != "neg")

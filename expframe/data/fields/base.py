@@ -1,16 +1,20 @@
 """The protocol of field kinds."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from expframe.config.data import FieldConfig, VocabConfig
+from expframe.config.hydra_adapter import quoted
 from expframe.core import Tensor, UserError, choose
 from expframe.data.columns import ColumnBuilder, Examples
+from expframe.data.findings import shell_word
 from expframe.data.tokenizers import TOKENIZERS
 from expframe.data.vocabulary import LookupTables, Vocabulary
 
@@ -61,6 +65,11 @@ class Field(ABC):
         return None in self.shape
 
     @property
+    def is_label(self) -> bool:
+        """Whether a value is one class."""
+        return self.holds_classes and self.is_scalar
+
+    @property
     def holds_many_numbers(self) -> bool:
         """Whether a value is a list of numbers, which commas may separate."""
         return self.vocabulary is None and not self.is_scalar
@@ -82,9 +91,17 @@ class Field(ABC):
     @abstractmethod
     def column_builder(self) -> ColumnBuilder: ...
 
-    def warnings(self, train: Examples) -> list[str]:
-        """What looks like a mistake in the training examples."""
-        return []
+    def is_ignored(self, value: Any) -> bool:
+        """Whether a raw value is one that `ignore` lists."""
+        return _plain_spelling(value) in self._ignored
+
+    def advice_to_ignore(self, values: Iterable[str]) -> str:
+        """The override that adds these values to `ignore`, as it is typed in a shell."""
+        return shell_word(f"{self.key}.ignore=[{','.join(map(quoted, [*self.config.ignore, *values]))}]")
+
+    @cached_property
+    def _ignored(self) -> set[str]:
+        return set(map(_plain_spelling, self.config.ignore))
 
     def fit(self, train: Examples) -> "Field":
         """The field with all that it learns from the training examples, besides its vocabulary."""
@@ -142,6 +159,12 @@ def format_value(value: Any) -> str:
     # Float32's shortest form, where Python's float would show seventeen digits.
     items = value if isinstance(value, list) else np.ravel(np.float32(value) if isinstance(value, float) else value)
     return " ".join(map(str, items))
+
+
+def _plain_spelling(value: Any) -> str:
+    """A raw value as text, spelt alike whether it has been through JSON, YAML or pandas."""
+    text = "null" if value is None else " ".join(str(value).split())
+    return text.lower() if text.lower() in ("nan", "null", "true", "false") else re.sub(r"(?<=\d)\.0+\Z", "", text)
 
 
 def short_repr(value: Any) -> str:

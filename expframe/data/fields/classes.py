@@ -1,7 +1,6 @@
 """The kinds `label` and `tags`, whose tokens are classes."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -84,16 +83,6 @@ class LabelField(ClassField):
         if len(items) != 1:
             raise ValueError(f"must be one label, not {len(items)} values. For one-hot rows, store their argmax")
         return super().join_items(items, value)
-
-    def warnings(self, train: Examples) -> list[str]:
-        seen: dict[str, str] = {}
-        for label in self.column(train).types:
-            if (other := seen.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)) != label:
-                return [
-                    f"field {self.name} has both {other!r} and {label!r}, which are two classes. If they should be "
-                    f"one, correct the file; {self.key}.lowercase=true joins those that differ in case."
-                ]
-        return []
 
 
 class LabelTokenizer(WhitespaceTokenizer):

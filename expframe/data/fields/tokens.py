@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
+import regex
 
 from expframe.core import Tensor, UserError, choose, suggest, tf
 from expframe.data.columns import ColumnBuilder, Examples, IdColumn, TokenColumn
@@ -21,8 +22,12 @@ from expframe.data.vocabulary import SPECIALS, LookupTables, Vocabulary
 from expframe.files.outputs import replacing
 
 MAX_DISTINCT_TOKENS = 3_000_000
+ONE_REFERENCE = "If they are several references, keep one: a metric scores against one"
 
 _NOT_BUILT = Vocabulary("", [], {})
+# Longer than nearly all words of these scripts. Thai and its neighbours spell a word with more letters.
+_UNSPACED_PHRASE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]{5}|\p{Line_Break=Complex_Context}{12}")
+_WHOLE_TEXT = regex.compile(r"\S\s+\S|\w\w\p{Sentence_Terminal}\Z")
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,26 @@ class TokenField(Field):
 
     def column_builder(self) -> ColumnBuilder:
         return _TokenColumnBuilder(self)
+
+    def is_ignored(self, value: Any) -> bool:
+        # Also as it is spelt in the vocabulary, which is where messages take it from.
+        as_tokens = isinstance(value, str) and self.tokenizer.join(self.tokenizer.split(value))
+        return super().is_ignored(value) or as_tokens in self.config.ignore
+
+    def lacks_spaces(self, examples: Examples) -> bool:
+        """Whether most of its text is in tokens that are whole phrases of a script such as Chinese or Thai."""
+        if not self.is_text or self.tokenizer.learns_subwords:
+            return False
+        sample = examples.rows[:: len(examples) // 200 + 1]
+        tokens = [token for row in sample for token in self.column(examples).tokens(row)]
+        return 2 * sum(len(token) for token in tokens if _UNSPACED_PHRASE.search(token)) > sum(map(len, tokens))
+
+    def explain_empty_vocabulary(self, train: Examples) -> str:
+        advice = f"Add {self.key}.vocab.min_count=1, or give more data."
+        if self.lacks_spaces(train):
+            advice = f"Its script has no spaces between words, so add {self.key}.tokenizer=character."
+        times = self.config.vocab.min_count
+        return f"no token of field {self.name} occurs {times} times, so its vocabulary is empty. {advice}"
 
     def fit_vocabulary(self, counts: Mapping[str, int]) -> Vocabulary:
         vocabulary = self.tokenizer.fit(self.name, counts, self.specials)
@@ -214,6 +239,8 @@ class _TokenColumnBuilder(ColumnBuilder):
         self._types: dict[str, int] = defaultdict(count().__next__)
         self._ids = array("i")
         self._offsets = array("q", [0])
+        self._joined: list[Any] = []
+        self._joined_count = 0
 
     def add(self, value: Any) -> None:
         text = value if isinstance(value, str) else self._as_text(value)
@@ -230,11 +257,26 @@ class _TokenColumnBuilder(ColumnBuilder):
     def finish(self) -> TokenColumn:
         return TokenColumn(list(self._types), np.asarray(self._ids, np.int32), np.asarray(self._offsets, np.int64))
 
+    def warnings(self) -> list[str]:
+        if not self._joined_count:
+            return []
+        advice = ONE_REFERENCE if self._field.config.answer else "If each is an example, give it a record of its own"
+        return [
+            f"is a list of texts in {self._joined_count:,} of the examples, such as {short_repr(self._joined)}. "
+            f"Each list is joined into one text. {advice}."
+        ]
+
     def _as_text(self, value: Any) -> str:
         if value is None:
             return ""
         items = value if isinstance(value, list) else np.ravel(value).tolist()
-        return self._field.join_items(list(map(_as_builtin, items)), value)
+        items = list(map(_as_builtin, items))
+        text = self._field.join_items(items, value)
+        # A list of tokens has a phrase or an abbreviation here and there, but not in most of its items.
+        has_several = self._field.is_text and len(items) > 1
+        if has_several and 2 * sum(bool(_WHOLE_TEXT.search(item)) for item in items) > len(items):
+            self._joined, self._joined_count = self._joined or items, self._joined_count + 1
+        return text
 
 
 def _as_builtin(item: Any) -> Any:

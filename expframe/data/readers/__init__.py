@@ -4,15 +4,18 @@ To add a format, subclass `FormatReader` or `ArrayReader` in a file of its own a
 """
 
 from expframe.core import UserError, listing
+from expframe.data.readers import unsupported
 from expframe.data.readers.arrays import NpyReader, NpzReader
 from expframe.data.readers.base import ArrayReader, FormatReader, InputFile
-from expframe.data.readers.json_lines import JsonLinesReader
-from expframe.data.readers.lines import LabelledReader, PlainLinesReader
+from expframe.data.readers.json_files import JsonLinesReader, JsonReader
+from expframe.data.readers.labelled import LabelledReader
+from expframe.data.readers.lines import PlainLinesReader
 from expframe.data.readers.tables import TableReader
 
 READERS: list[type[FormatReader]] = [
     NpzReader,
     NpyReader,
+    JsonReader,
     JsonLinesReader,
     TableReader,
     LabelledReader,
@@ -28,21 +31,40 @@ def format_names() -> list[str]:
 
 def choose_reader(file: InputFile) -> FormatReader | None:
     """The reader of a file. None if there is nothing to choose: the file is blank, or is one field's lines."""
-    for reader_class in READERS:
-        if _may_read(reader_class, file) and (reader := reader_class()).recognise(file):
-            return reader
-    if file.has_one_field or not any(text.strip() for _, text in file.lines()):
-        return None
+    reader = array_reader(file) or _text_reader(file)
+    file.describe((reader or PlainLinesReader).description)
+    if reader or file.has_one_field or not any(text.strip() for _, text in file.lines()):
+        return reader
     *others, last = format_names()
     raise UserError(
         f"{file.location}: cannot tell where the fields {listing(file.fields)} are in lines such as "
-        f"{''.join(file.sample_texts[:1]):.60}\nSeparate them by tabs, commas or semicolons, or set data.format to "
-        f"{listing(others)} or {last}."
+        f"{''.join(file.sample_texts[:1]):.60}\nIf it holds them all, separate them by tabs, commas or semicolons, or "
+        f"set data.format to {listing(others)} or {last}."
     )
 
 
-def _may_read(reader: type[FormatReader], file: InputFile) -> bool:
-    if issubclass(reader, ArrayReader):
-        return not file.is_stream
+def array_reader(file: InputFile) -> ArrayReader | None:
+    """The reader of a binary file of arrays. To ask reads no text."""
+    readers = (reader() for reader in READERS if issubclass(reader, ArrayReader) and not file.is_stream)
+    return next((reader for reader in readers if reader.recognise(file)), None)
+
+
+def _text_reader(file: InputFile) -> FormatReader | None:
+    doubt_unsupported(file)
     # A text file of one field among several is matched with the others line by line, whatever its lines look like.
-    return not file.has_one_field and (file.format == "auto" or file.format in reader.formats or not reader.formats)
+    for reader_class in () if file.has_one_field else READERS:
+        is_allowed = file.format in ("auto", *reader_class.formats) or not reader_class.formats
+        if is_allowed and not issubclass(reader_class, ArrayReader) and (reader := reader_class()).recognise(file):
+            return reader
+    return None
+
+
+def doubt_unsupported(file: InputFile) -> None:
+    """Names the format of a text file that no reader takes, although its lines could be read as something else."""
+    found = unsupported.markup(file.sample_texts)
+    # A tree or a line of CoNLL is a fine value for a single field, as in a parser's training data.
+    if not found and len(file.fields) > 1:
+        wants_tags = any(field.holds_classes and not field.is_scalar for field in file.fields.values())
+        found = unsupported.annotation([text for _, text in file.sample], wants_tags)
+    if found:
+        file.doubt(f"{file.location} is {found}")

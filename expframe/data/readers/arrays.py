@@ -8,7 +8,7 @@ from typing import IO, cast
 import numpy as np
 
 from expframe.core import UserError, listing, suggest
-from expframe.data.readers.base import ArrayReader, InputFile, StoredArrays
+from expframe.data.readers.base import ArrayReader, InputFile, StoredArrays, index_of
 from expframe.files.inputs import locate
 from expframe.files.locations import parse_location
 from expframe.files.npy import is_npy, read_array
@@ -53,6 +53,7 @@ class NpzReader(ArrayReader):
             with zipfile.ZipFile(locate(file.location)) as archive:
                 names = [name.removesuffix(_SUFFIX) for name in archive.namelist()]
                 chosen = {field: _choose_array(field, names, file) for field in file.fields}
+                file.describe(self.description, names=list(chosen.values()))
                 arrays = {}
                 for name in dict.fromkeys(chosen.values()):
                     with archive.open(name + _SUFFIX) as member:
@@ -65,7 +66,7 @@ class NpzReader(ArrayReader):
 def _choose_array(field: str, names: list[str], file: InputFile) -> str:
     column = file.columns[field]
     if isinstance(column, int):
-        index = column - 1 if column <= len(names) else None
+        index = index_of(column, len(names))
     elif (index := file.find_column(column, names)) is None:
         # Keras's data sets hold all splits in one file, as x_train and x_test.
         index = file.find_column(f"{column}_{file.request.split}", names)

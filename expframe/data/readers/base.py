@@ -1,11 +1,10 @@
 """The protocols of readers: `Reader` for users' own, and `FormatReader` for the formats that are recognised."""
 
 import re
-import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any, BinaryIO, ClassVar, Protocol, cast
@@ -13,9 +12,13 @@ from typing import Any, BinaryIO, ClassVar, Protocol, cast
 import numpy as np
 
 from expframe.config.data import DataConfig, FieldConfig
-from expframe.core import UserError, console, listing
-from expframe.data.fields import declare_fields
-from expframe.files.inputs import open_input
+from expframe.core import UserError, listing
+from expframe.data.fields import TokenField, declare_fields
+from expframe.data.findings import Finding, report
+from expframe.data.origins import Layout, Precedent
+from expframe.data.readers.profiles import Profile, normalise_name
+from expframe.data.readers.unsupported import open_corpus
+from expframe.files.locations import display_name
 from expframe.files.pipes import PacedStream
 from expframe.files.text import decode_lines
 
@@ -60,12 +63,19 @@ class ReadRequest:
     data: DataConfig
     split: str
     fields: Sequence[str]
-    warn: Callable[[str], None] = console.warn
-    """Is told of whatever was skipped or inferred."""
-    classes: Collection[str] = ()
-    """In prediction, the model's labels, which tell labelled lines from bare text."""
+    precedent: Precedent = field(default_factory=Precedent)
+    findings: list[Finding] | None = None
+    """Gathers whatever was skipped, inferred or doubted. Without it, each is reported at once."""
+    layouts: dict[str, Layout] = field(default_factory=dict)
+    """Gathers what was decided about each file, by the first of its fields."""
     on_idle: Callable[[], None] | None = None
     """In prediction, is called whenever all records so far have been yielded and a pipe has no more yet."""
+
+    def note(self, finding: Finding) -> None:
+        if self.findings is None:
+            report([finding], self.data.allow)
+        else:
+            self.findings.append(finding)
 
 
 class Record(dict[str, Any]):
@@ -77,8 +87,9 @@ class Record(dict[str, Any]):
         super().__init__(values)
         self.files, self.line = files, line
 
-    def where(self, field: str) -> str:
-        return f"{self.files[field]}, line {self.line:,}"
+    def where(self, field: str, number: int) -> str:
+        """`number` counts the examples, and stands in where the example has no line of its own."""
+        return f"{self.files[field]}, " + (f"line {self.line:,}" if self.line else f"example {number:,}")
 
 
 class StoredArrays(dict[str, tuple[np.ndarray, str]]):
@@ -107,7 +118,7 @@ class InputFile(ExitStack):
     ) -> None:
         """`only` is the field that it holds, if each field has a file. `stream` is its text, if that is open."""
         super().__init__()
-        self.location, self.request, self.data, self.warn = location, request, request.data, request.warn
+        self.location, self.request, self.data, self.precedent = location, request, request.data, request.precedent
         self.declared = declare_fields(request.data)
         self.fields = {name: self.declared[name] for name in ([only] if only else request.fields)}
         self.columns = {name: field.config.column or name for name, field in self.fields.items()}
@@ -118,10 +129,11 @@ class InputFile(ExitStack):
         self.is_slow = False
         """Whether the sample is short because a pipe had no more lines yet."""
         self._stream, self._locations = stream, dict.fromkeys(self.fields, location)
+        self._classes = {name: set(classes) for name, classes in self.precedent.classes.items()}
 
     @cached_property
     def stream(self) -> BinaryIO:
-        return self._stream or self.enter_context(open_input(self.location))
+        return self._stream or self.enter_context(open_corpus(self.location))
 
     @cached_property
     def sample(self) -> list[Line]:
@@ -130,14 +142,22 @@ class InputFile(ExitStack):
         if self.request.on_idle:
             paced = PacedStream(stream, self.request.on_idle)
             stream, available = cast(BinaryIO, paced), paced.available_lines(SAMPLE_LINES)
-        self._rest = enumerate(decode_lines(stream, self.location, self.data.encoding), 1)
+        lines = decode_lines(stream, self.location, self.data.encoding, may_be_json=not self.has_one_field)
+        self._rest = enumerate(lines, 1)
         self.is_slow, sample = available is not None, list(islice(self._rest, available or SAMPLE_LINES))
-        return sample[1:] if sample and _EXCEL_HINT.fullmatch(sample[0][1]) else sample
+        return sample[1:] if sample and not self.has_one_field and _EXCEL_HINT.fullmatch(sample[0][1]) else sample
 
     @cached_property
     def sample_texts(self) -> list[str]:
         """The lines of the sample that are not blank."""
         return [text for _, text in self.sample if text.strip()]
+
+    @cached_property
+    def label_and_text(self) -> tuple[str, str] | None:
+        """The names of the two fields, if the config has just a label or a number, and a text."""
+        texts = [name for name, field in self.declared.items() if field.is_text]
+        labels = [name for name, field in self.declared.items() if field.is_scalar]
+        return (labels[0], texts[0]) if len(texts) == len(labels) == 1 and len(self.declared) == 2 else None
 
     def lines(self) -> Iterator[Line]:
         """All its lines. They can be gone through once."""
@@ -149,6 +169,40 @@ class InputFile(ExitStack):
 
     def error(self, line: int, message: str) -> UserError:
         return UserError(f"{self.location}, line {line:,}: {message}")
+
+    def warn(self, message: str) -> None:
+        self.request.note(Finding(message))
+
+    def doubt(self, message: str) -> None:
+        """Refuses an ambiguous file. Reading goes on regardless for a run that has already begun on it."""
+        self.request.note(Finding(message, "format", refuses=True))
+
+    def correct(self, message: str) -> bool:
+        """Whether to depart from the literal reading of the file, which `message` then explains."""
+        if not self.precedent.literal:
+            self.warn(message)
+        return not self.precedent.literal
+
+    def describe(self, form: str, columns: Sequence[int] = (), names: Sequence[str] = (), **more: bool) -> None:
+        """Notes how it is read, for users to see. The columns' numbers and names are in the order of `fields`."""
+        fields = list(self.fields)
+        numbers, named = (
+            dict(zip(fields, columns, strict=False)),
+            dict(zip(fields, map(str.strip, names), strict=False)),
+        )
+        self.request.layouts[fields[0]] = Layout(display_name(self.location), form, fields, numbers, named, **more)
+
+    def is_class(self, value: str) -> bool:
+        """Whether a cell or a word is a class of the training data."""
+        fields = ((self.declared[name], classes) for name, classes in self._classes.items())
+        return any(classes.intersection(cast(TokenField, field).tokenizer.split(value)) for field, classes in fields)
+
+    def trained_name(self, field: str) -> str | None:
+        """What the training file called a field's column, unless its `column` has been set to another since."""
+        if (layout := self.precedent.layout) is None:
+            return None
+        is_same = self.declared[field].config.column in (None, layout.columns.get(field))
+        return layout.names.get(field) if is_same else None
 
     def find_column(self, column: str, names: Sequence[str]) -> int | None:
         """The index of a column among names. Case and spacing count only where they tell two names apart."""
@@ -176,7 +230,11 @@ class FormatReader(ABC):
 
     @abstractmethod
     def records(self, file: InputFile) -> Iterator[Mapping[str, Any]]:
-        """A `file.record` for each example in a file that it has recognised."""
+        """A `file.record` for each example in a file that it has recognised. It may `file.describe` its columns."""
+
+    def columns(self, file: InputFile) -> list[Profile]:
+        """A sample of all the columns of a file that it has recognised, if the format has any."""
+        return []
 
     def read(self, split: Split) -> Iterator[Mapping[str, Any]]:
         """The public `Reader` protocol, for a split whose `path` is a file in this format."""
@@ -202,6 +260,6 @@ class ArrayReader(FormatReader):
         return self.arrays(file).rows(file.request.split)
 
 
-def normalise_name(name: str) -> str:
-    """A column's name without the differences in case and spacing that people do not mean."""
-    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+def index_of(column: int, count: int) -> int | None:
+    """The index of a numbered column among `count`. Negative numbers count from the end."""
+    return range(count)[column - 1 if column > 0 else column] if abs(column) <= count else None

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from expframe import UserError
 from expframe.config.data import DataConfig, FieldConfig
 from expframe.config.overrides import parse
+from expframe.data.origins import Precedent
 from expframe.data.readers.base import ReadRequest
 from expframe.data.reading import read_records, read_split, read_stream
 
@@ -127,11 +128,11 @@ def test_labels_are_told_from_text(text):
 
 
 def test_a_row_that_may_be_names_is_pointed_out_and_can_be_settled(capsys):
-    text = "fr\ten\n" + TSV
-    assert rows(text, NUMBERED) == [("fr", "en"), *PAIRS]
+    text = "Oui\tYes\n" + TSV
+    assert rows(text, NUMBERED) == [("Oui", "Yes"), *PAIRS]
     assert "line 1 is taken as an example, but may be column names" in capsys.readouterr().err
     assert rows("Title\n" + text, NUMBERED, header=True) == PAIRS
-    assert rows(text, NUMBERED, header=False) == [("fr", "en"), *PAIRS]
+    assert rows(text, NUMBERED, header=False) == [("Oui", "Yes"), *PAIRS]
     assert not capsys.readouterr().err.count("may be")
 
 
@@ -141,18 +142,18 @@ def test_a_row_that_may_be_names_is_pointed_out_and_can_be_settled(capsys):
         ("source,target\n\na,b\nc,d,e\n", PAIR, "line 4: 3 columns where the file has 2, separated by commas"),
         (TSV + "lonely\n", NUMBERED, "line 3: 1 column where the file has 2"),
         ('source,target\n"a,b\nc,d\n', PAIR, "line 2: a quoted cell is not closed"),
-        ("sorce,target\na,b\n", PAIR, "no column is called source. Did you mean sorce"),
+        ("sorce,target\na,b\n", PAIR, "no column is called source.* add data.fields.source.column=sorce"),
         ("a b\tc\td\n", PAIR, "data.fields.source.column=1 data.fields.target.column=2"),
         ("source,target,source\na,b,c\n", PAIR, "columns 1, 3 are all called source"),
         (TSV, NUMBERED | {"target": FieldConfig(column=3)}, "column is 3, and the columns end at 2"),
         ("just some text\n", PAIR, "cannot tell where the fields source, target are"),
         ("".join(f"word{n} and more\n" for n in range(30)), CLASSES, "set data.format"),
-        ("class,review\npos,so good\npos,very good\n", CLASSES, "line 1 may be column names or an example"),
+        ("mood,words\npos,so good\npos,very good\n", CLASSES, "line 1 may be column names or an example"),
         ("__label__a __label__b text\n", CLASSES, "line 1: there are several labels"),
         ('{"source": "a", "target": "b"}\n\n{"source": "a"}\n', PAIR, "line 3: there is no key target"),
         ('{"source": "a", "target": "b"}\n{"source\n', PAIR, "line 2: this is not JSON"),
-        ('[{"source": "a", "target": "b"}]\n', PAIR, "line 1: .*JSON array"),
-        ('[\n  {\n    "source": "a"\n  }\n]\n', PAIR, "line 1: .*JSON array"),
+        ('[\n  {\n    "source": "a"\n  }\n]\n', PAIR, "example 1: there is no key target"),
+        ('[\n  {\n    "source": "a",\n]\n', PAIR, "line 4: this is not JSON"),
         ('{"source": "\\ud83d", "target": "b"}\n', PAIR, "line 1: field source .*surrogates"),
         ('x,y\n"a\nb",1\n\nc,"1,5"\n', {"x": FieldConfig(), "y": FieldConfig("number")}, "line 5: .*decimal point"),
         ('# Reviews\n{"label": "a", "text": "b"}\n', CLASSES, "line 1: this is not JSON"),
@@ -213,7 +214,7 @@ def test_an_odd_path_works_as_typed_or_as_the_message_quotes_it(name, monkeypatc
 )
 def test_prediction_takes_bare_lines_or_a_file_like_the_training_data(text, fields, inputs):
     data = DataConfig(fields, train={"path": "gone"})
-    request = ReadRequest(data, "input", data.inputs, classes={"pos", "neg"})
+    request = ReadRequest(data, "input", data.inputs, Precedent({"label": ("pos", "neg")}))
     assert [record[data.inputs[0]] for record in read_stream(request, io.BytesIO(text.encode()), "input")] == inputs
 
 

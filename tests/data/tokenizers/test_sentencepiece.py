@@ -40,7 +40,7 @@ def test_subwords_are_learned_once_kept_with_the_run_and_take_the_vectors_of_who
     np.testing.assert_array_equal(rows(whole, ["▁cat"], 0)[0], project.vectors["cat"])
     assert json.loads((run.path / "run.json").read_text())["sources"]["source_embedding"][0]["coverage"]["found"] == 8
     Path(run.path, "vocab", "source.model").write_bytes(b"")
-    with pytest.raises(UserError, match="missing or damaged"):
+    with pytest.raises(UserError, match=r"source\.model is damaged"):
         project.embed(SUBWORDS)
 
 

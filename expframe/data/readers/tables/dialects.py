@@ -26,6 +26,10 @@ class Row(NamedTuple):
     cells: list[str]
     """Empty if its quotes make no sense."""
 
+    @property
+    def is_blank(self) -> bool:
+        return bool(self.cells) and not "".join(self.cells).strip()
+
 
 @dataclass(frozen=True)
 class Dialect:
@@ -101,6 +105,15 @@ class Dialect:
         """Whether a line is a row by itself. Two such are never joined, whatever their quotes."""
         bare = self.separator == "\t" or not self.quoted
         return bare and text.count(self.separator) + 1 >= max(2, self.width) and bool(text.strip())
+
+
+ONE_COLUMN = Dialect("\t", 1)
+"""Nothing separates, and quotes are those of a CSV file."""
+
+
+def count_filled(cells: list[str]) -> int:
+    """How many cells there are without the empty ones that spreadsheets add at the end."""
+    return max((number for number, cell in enumerate(cells, 1) if cell.strip()), default=0)
 
 
 def _unquote(cell: str) -> str:

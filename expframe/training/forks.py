@@ -1,0 +1,49 @@
+"""The data of a fork: a dev set that its parent has not trained on, and the classes that its parent lacks."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import cast
+
+from expframe import demo
+from expframe.config.schema import Config
+from expframe.config.structure import structure
+from expframe.core import UserError, listing, say, warn
+from expframe.data.corpus import Corpus
+from expframe.data.fields import Field, TokenField, build_fields, token_fields
+from expframe.data.vocabulary import Vocabulary
+from expframe.runs import RunFolder, stored_config
+from expframe.runs.corpus import StoredExamples, read_as_begun
+
+
+def examples_of(parent: RunFolder) -> StoredExamples | None:
+    """What a run has trained on. One of the first release kept no record, so its corpus is read again."""
+    manifest = parent.manifest()
+    if manifest.corpus:
+        return StoredExamples.load(parent)
+    with suppress(UserError):
+        corpus = read_as_begun(parent, structure(Config, demo.materialise(stored_config(parent))).data)
+        if corpus.train.digest() == manifest.data["train"]:
+            return StoredExamples.of(corpus)
+    warn(
+        f"the corpus of {parent} has changed or is gone, so there is no telling which examples it was trained on. "
+        "If they are among this run's dev or test examples, those scores will be too good."
+    )
+    return None
+
+
+def with_new_classes(fields: Mapping[str, Field], corpus: Corpus) -> dict[str, Field]:
+    """The parent's fields, with the classes that only this corpus has after the parent's, which keep their rows."""
+    answers = {field.owner for field in token_fields(fields).values() if field.holds_classes and field.config.answer}
+
+    def vocabulary_of(field: TokenField) -> Vocabulary:
+        vocabulary = cast(TokenField, fields[field.name]).vocabulary
+        # A word list is the user's own choice of classes.
+        if field.name not in answers or field.config.vocab.path:
+            return vocabulary
+        known = set(vocabulary.tokens)
+        if new := [name for name in field.fit_vocabulary(corpus.counts(field.name)).tokens if name not in known]:
+            say(f"New classes of {field.name}, with new weights: {listing(new)}")
+        return replace(vocabulary, tokens=[*vocabulary.tokens, *new])
+
+    return build_fields(corpus.data, vocabulary_of, lambda field: field.restore(fields[field.name].facts()))
