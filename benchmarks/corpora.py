@@ -17,8 +17,10 @@ import os, time
 import numpy as np
 from expframe.config.data import DataConfig, FieldConfig
 from expframe.data.batches import BatchEncoder, BatchOrder
+from expframe.data.checks import check_corpus
 from expframe.data.corpus import Corpus
 from expframe.data.fields import build_fields
+from expframe.data.summary import describe_corpus
 from expframe.data.vocabulary import Vocabulary
 
 if hasattr(os, "sched_setaffinity"):
@@ -33,6 +35,9 @@ corpus.digests()
 # All that a first run does with its data before the graph is built.
 _PREPARE = """
 fields = build_fields(data, lambda field: field.fit_vocabulary(corpus.counts(field.name)), lambda field: field)
+unchecked = time.process_time()
+list(check_corpus(corpus, fields)), list(describe_corpus(corpus, fields))
+result["checks"] = time.process_time() - unchecked
 result["cpu"] = time.process_time() - began
 for name in configs:
     with open(os.environ[name.upper()] + ".vocab", "w") as file:
@@ -78,7 +83,7 @@ def main() -> None:
     scratch = options.scratch.resolve()
     scratch.mkdir(parents=True, exist_ok=True)
 
-    print("| Pairs | Work | Seconds | CPU seconds | Peak MB |\n|---|---|---|---|---|")
+    print("| Pairs | Work | Seconds | CPU seconds | Of those, checks | Peak MB |\n|---|---|---|---|---|---|")
     for pairs in (round(count * options.scale) for count in (290_000, 5_000_000)):
         cache = scratch / "corpora-cache"
         shutil.rmtree(cache, ignore_errors=True)
@@ -87,8 +92,8 @@ def main() -> None:
             env[name.upper()] = str(_corpus_file(scratch / f"corpus-{pairs}.{name}", pairs, seed))
         for work, code in (("prepare, first", _PREPARE), ("prepare, cached", _PREPARE), ("restore", _RESTORE)):
             result = measure(_SETUP + code, env)
-            cells = f"{result['seconds']:.1f} | {result['cpu']:.1f} | {result['peak_mb']:,.0f}"
-            print(f"| {pairs:,} | {work} | {cells} |", flush=True)
+            cells = f"{result['seconds']:.1f} | {result['cpu']:.1f} | {result.get('checks', 0):.2f}"
+            print(f"| {pairs:,} | {work} | {cells} | {result['peak_mb']:,.0f} |", flush=True)
 
 
 if __name__ == "__main__":
