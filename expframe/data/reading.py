@@ -211,7 +211,7 @@ def _zip_lines(
             yield Record(zip(lines, values, strict=False), files, number)
         else:
             blank += 1
-    if blank:
+    if blank and len(lines) > 1:  # In a single file they only separate paragraphs.
         request.note(Finding(f"data.{request.split}: skipped {blank:,} of the lines, which are empty in every file."))
 
 

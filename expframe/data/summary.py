@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from expframe.core import format_shape
 from expframe.data.checks.classes import class_counts
-from expframe.data.checks.copies import count_copies
+from expframe.data.checks.copies import find_copies
 from expframe.data.checks.texts import count_unknown
 from expframe.data.columns import Examples
 from expframe.data.corpus import Corpus
@@ -23,7 +23,7 @@ def describe_corpus(corpus: Corpus, fields: Mapping[str, Field]) -> Iterator[Fac
     sizes = [_count(len(corpus.train), "training example")]
     for split, examples in corpus.held_out.items():
         notes = [] if corpus.data.files(split) else ["split off the training data"]
-        notes += [f"{copies:,} of them also in training"] if (copies := count_copies(corpus, examples)) else []
+        notes += [f"{copies:,} of them also in training"] if (copies := find_copies(corpus, examples).sum()) else []
         sizes.append(", ".join([_count(len(examples), f"{split} example"), *notes]))
     yield "examples", "; ".join(sizes)
     for name, field in fields.items():

@@ -124,6 +124,13 @@ def test_copies_in_a_test_file_are_counted(capsys):
     assert "6 of 20 test examples (30%) are also in the training set" in capsys.readouterr().err
 
 
+def test_short_copies_that_hardly_count_in_a_score_draw_no_warning(capsys):
+    for name, seed in ("train", 0), ("dev", 1):
+        write_lines(name, [f"{text}\t{text[::-1]}" for text in texts(90, seed)] + ["History\tGeschichte"] * 10)
+    start(TRANSLATE, "data.train.path=train", "data.dev.path=dev")
+    assert "also in the training set" not in capsys.readouterr().err
+
+
 def test_fingerprints_stay_as_runs_have_stored_them():
     records = [{"text": "a good film", "label": "pos"}, {"text": "film good a", "label": "pos"}]
     examples = collect(records, DataConfig(CLASSES), list(CLASSES), "list")

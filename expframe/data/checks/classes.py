@@ -155,4 +155,5 @@ def _source(field: TokenField, examples: Examples) -> str:
 
 
 def _shown(counts: Counter[str], most: int) -> str:
-    return listing(f"{name!r:.40}" for name, _ in counts.most_common(most)) + (", ..." if len(counts) > most else "")
+    more = f" and {len(counts) - most:,} more" if len(counts) > most else ""
+    return listing(f"{name!r:.40}" for name, _ in counts.most_common(most)) + more

@@ -13,29 +13,36 @@ from expframe.data.fingerprints import is_among
 _TOLERATED = 0.05
 
 
-def count_copies(corpus: Corpus, examples: Examples) -> int:
-    """How many of the examples are in the training set too, with the same answers."""
+def find_copies(corpus: Corpus, examples: Examples) -> np.ndarray:
+    """For each example, whether it is in the training set too, with the same answers."""
     fields = corpus.data.fields
-    return int(is_among(examples.fingerprints(fields), corpus.train.fingerprints(fields)).sum())
+    return is_among(examples.fingerprints(fields), corpus.train.fingerprints(fields))
 
 
 def check_copies(corpus: Corpus, split: str, examples: Examples) -> Iterator[Finding]:
-    if (count := count_copies(corpus, examples)) > _TOLERATED * len(examples):
+    if _sways_scores(is_copy := find_copies(corpus, examples), corpus, examples):
         advice = "Remove them from one of the files."
         if not corpus.data.files(split):
             advice = "To split off a dev set that has no copies in training, add data.keep_copies_together=true"
-        yield _finding(count, split, examples, "are also in the training set", advice)
+        yield _finding(is_copy, split, "are also in the training set", advice)
 
 
 def check_trained_before(corpus: Corpus, split: str, examples: Examples, trained: np.ndarray) -> Iterator[Finding]:
     """`trained` has the fingerprints of the inputs that a fork's parent was trained on."""
     inputs, own = (part.fingerprints(corpus.data.identifying) for part in (examples, corpus.train))
     # Those that this run trains on too are the business of `check_copies`.
-    if (count := int((is_among(inputs, trained) & ~is_among(inputs, own)).sum())) > _TOLERATED * len(examples):
+    if _sways_scores(is_seen := is_among(inputs, trained) & ~is_among(inputs, own), corpus, examples):
         advice = f"Name examples that it has not seen in data.{split}."
-        yield _finding(count, split, examples, "were trained on by the run that this one is forked from", advice)
+        yield _finding(is_seen, split, "were trained on by the run that this one is forked from", advice)
 
 
-def _finding(count: int, split: str, examples: Examples, what: str, advice: str) -> Finding:
-    share = f"{count:,} of {len(examples):,} {split} examples ({count / len(examples):.0%})"
+def _sways_scores(is_seen: np.ndarray, corpus: Corpus, examples: Examples) -> bool:
+    """An example weighs as much as its answers have tokens, so a language model's recurring headings hardly count."""
+    lengths = [lengths for name, lengths in examples.lengths.items() if corpus.data.fields[name].answer]
+    weights = np.maximum(sum(lengths, np.zeros(len(examples))), 1)
+    return bool(weights[is_seen].sum() > _TOLERATED * weights.sum())
+
+
+def _finding(is_seen: np.ndarray, split: str, what: str, advice: str) -> Finding:
+    share = f"{is_seen.sum():,} of {len(is_seen):,} {split} examples ({is_seen.mean():.0%})"
     return Finding(f"{share} {what}, so the {split} scores will be too good. {advice}", "copies")
