@@ -5,12 +5,14 @@ import json
 import re
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from expframe.core import UserError, progress, warn
+from expframe.core.redaction import is_redacted, redact
 from expframe.files.cache import CACHE_ADVICE, cache_root, cached_folder
 from expframe.files.digests import sha256_of
 from expframe.files.locations import Location
@@ -29,10 +31,12 @@ class _TransientError(Exception):
 
 def download(location: Location) -> Path:
     """The cached copy of a URL. The server is asked only if there is none, or none with the wanted sha256."""
-    origin = hashlib.sha256(ascii(location.source).encode()).hexdigest()[:20]
+    # A run stores the URL without its secrets, and must find the copy by that.
+    origin = _cache_key(redact(location.source))
     # The name is kept for the sake of messages, and reduced to what cannot lead out of the folder.
     name = re.sub(r"[^\w.-]", "_", location.file_name, flags=re.ASCII)[-100:].lstrip(".") or "download"
     try:
+        _rename_old_copies(_cache_key(location.source), origin)
         for folder in sorted((cache_root() / "downloads").glob(f"{origin}-*")):
             if folder.suffix:
                 continue
@@ -40,12 +44,29 @@ def download(location: Location) -> Path:
                 shutil.rmtree(folder, ignore_errors=True)
             elif location.sha256 in (None, digest):
                 return folder / name
+        if is_redacted(location.source):
+            raise UserError(
+                f"{location.source} is not in the cache, and a run does not store the secret that fetches it. "
+                "Give the whole URL in the command, or the path of a copy."
+            )
         key = f"{origin}-{(location.sha256 or 'any')[:32]}"
         return cached_folder("downloads", key, lambda folder: _fetch_with_retries(location, folder / name)) / name
     except OSError as error:
         raise UserError(
             f"{location.source} cannot be saved in {cache_root()}: {error.strerror or error}. {CACHE_ADVICE}"
         ) from error
+
+
+def _cache_key(url: str) -> str:
+    return hashlib.sha256(ascii(url).encode()).hexdigest()[:20]
+
+
+def _rename_old_copies(old: str, new: str) -> None:
+    """An older release cached a URL under its secrets, which may have expired since."""
+    for folder in (cache_root() / "downloads").glob(f"{old}-*") if old != new else ():
+        if not folder.suffix:
+            with suppress(OSError):  # Another process has just done so.
+                folder.rename(folder.with_name(new + folder.name.removeprefix(old)))
 
 
 def _recorded_digest(path: Path) -> str | None:

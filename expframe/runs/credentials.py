@@ -57,7 +57,7 @@ def warn_of_secrets(config: Config, folder: RunFolder, overrides: Sequence[Overr
         warn(f"this run's folder has an older release's name, which may hold a secret. Rename it to {better}")
     # A corpus is checked by its content, but a restore never opens a pretrained source.
     for key, old in flatten(folder.config().get("model", {}), "model.").items():
-        if _is_same_url(old, new := settings.get(key)) and redact(old) != redact(new):
+        if _is_same_url(old, new := settings.get(key, "")) and redact(old) != redact(new):
             warn(
                 f"{key} has another token than before, and is taken to be the same file. "
                 "If the token chooses the file, begin another run with run_dir=FOLDER."
