@@ -4,7 +4,7 @@ import errno
 import json
 import os
 import shutil
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import zip_longest
 from pathlib import Path
@@ -47,8 +47,10 @@ class Saver:
         self._bundle = _FrozenBundle(bundled) if bundled else None
         unbundled = [variable for variable in self.variables if variable not in bundled]
         self._writer = _Writer(unbundled, {STEP: tf.int64, STATE: tf.string})
-        trained = (variable for variable in self.variables if variable.spec.trainable and variable not in frozen)
-        self._totals = {variable.spec.name: sum(map(_total, variable.shards)) for variable in trained}
+        trained = [variable for variable in self.variables if variable.spec.trainable and variable not in frozen]
+        self._totals = {variable.spec.name: _reduce(variable, tf.reduce_sum) for variable in trained}
+        floats = (variable for variable in trained if variable.spec.dtype == "float32")
+        self._squares = {variable.spec.name: _reduce(variable, tf.nn.l2_loss) for variable in floats}
         self._stored = {variable: list(_read_slices(self._prefix, variable)) for variable in self.variables}
         self._restores = {
             variable.spec.name: [tf.group([shard.assign(value) for shard, value in stored]) for stored in slices]
@@ -58,6 +60,10 @@ class Saver:
     def totals(self, session: v1.Session) -> dict[str, float]:
         """The sum of each trained variable, which is finite only if all its values are."""
         return session.run(self._totals)
+
+    def oversized(self, session: v1.Session) -> set[str]:
+        """The trained float32 variables whose squares overflow, which takes weights of about 1e19."""
+        return {name for name, squares in session.run(self._squares).items() if not np.isfinite(squares)}
 
     def save(self, session: v1.Session, prefix: Path, step: int, state: dict[str, Any], home: Path) -> None:
         """Writes a checkpoint at `prefix`. `home` is the folder that it will be moved to, beside the others."""
@@ -217,9 +223,13 @@ def _update_mean(shard: Shard, value: Tensor, count: Tensor) -> Tensor:
     return shard.assign(tf.where(tf.equal(value, mean), mean, mean + (value - mean) / tf.cast(count, mean.dtype)))
 
 
-def _total(shard: Shard) -> Tensor:
-    with v1.device(shard.variable.device):
-        return tf.reduce_sum(shard.read_without_copy())
+def _reduce(variable: Variable, reduction: Callable[[Tensor], Tensor]) -> Tensor:
+    """The sum of a reduction over the shards, each on its own device."""
+    parts = []
+    for shard in variable.shards:
+        with v1.device(shard.variable.device):
+            parts.append(reduction(shard.read_without_copy()))
+    return tf.add_n(parts)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The hook that writes checkpoints, in an order that makes a kill at any moment safe."""
 
+import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -26,6 +27,8 @@ class CheckpointHook(v1.train.SessionRunHook):
     """The loss of the present weights on the batch that follows a step. It changes nothing."""
 
     def after_create_session(self, session: v1.Session, coord: Any) -> None:
+        # Pretrained weights may be huge on purpose, as in a mask.
+        self._oversized_at_start = self.saver.oversized(session)
         self._save(session)
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
@@ -51,11 +54,7 @@ class CheckpointHook(v1.train.SessionRunHook):
 
     def _write(self, session: v1.Session, step: int) -> None:
         folder = self.context.folder
-        for name, total in self.saver.totals(session).items():
-            self.context.require_finite(f"the sum of {name}", total)
-        # A step's loss is from before its update, and finite weights can still be so large that all outputs overflow.
-        if step and self.evaluation.current_metrics is None:
-            self.context.require_finite("the loss of the new weights", self.probe_loss(session, step))
+        self._require_sound_weights(session, step)
         try:
             state = SavedState(asdict(self.evaluation.steering), self.start.state.hooks, folder.history.mark())
             with folder.checkpoints.writing(step) as prefix:
@@ -67,3 +66,14 @@ class CheckpointHook(v1.train.SessionRunHook):
                 f"the checkpoint of step {step:,} cannot be written in {folder}: {error_reason(error)}. "
                 "Earlier ones are intact. Make room, and run the same command."
             ) from error
+
+    def _require_sound_weights(self, session: v1.Session, step: int) -> None:
+        """Stops a diverged run before its checkpoint can take the place of a good one."""
+        for name, total in self.saver.totals(session).items():
+            self.context.require_finite(f"the sum of {name}", total)
+        # A step's loss is from before its update, and finite weights can still be so large that all outputs overflow.
+        if step and self.evaluation.current_metrics is None:
+            self.context.require_finite("the loss of the new weights", self.probe_loss(session, step))
+        # Behind a tanh or a sigmoid, such weights still give a finite loss.
+        for name in sorted(self.saver.oversized(session) - self._oversized_at_start):
+            self.context.require_finite(f"the norm of {name}", math.inf)

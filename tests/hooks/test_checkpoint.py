@@ -2,6 +2,7 @@ import io
 from contextlib import redirect_stdout
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import expframe
@@ -51,3 +52,15 @@ def test_finite_weights_whose_outputs_overflow_replace_no_checkpoint_and_the_fai
     assert "failed. These are its weights of step 0, from before any training" in capsys.readouterr().err
     advised = str(error.value).rstrip(".").rpartition(" ")[2]
     assert expframe.train([advised, "optimizer.lr=0.1", "train.steps=1"]).status == "finished"
+
+
+def test_weights_that_have_blown_up_replace_no_checkpoint_though_their_loss_is_finite(project):
+    with pytest.raises(UserError, match="the norm of counter/table is inf at step 1"):
+        project.count(*SETTINGS, "optimizer.lr=1e30", "train.checkpoint_every=1", "train.keep_last=1")
+    assert kept(expframe.load("run")) == [0]
+
+
+def test_weights_that_were_huge_from_the_start_are_trained(project):
+    np.save("huge.npy", np.full((2, 3), 1e30, np.float32))
+    run = project.count("model.counter.init.arrays={table: huge.npy}", "model.counter.nan_at=1e35", "train.steps=1")
+    assert (run.status, kept(run)[-1]) == ("finished", 1)
