@@ -12,7 +12,7 @@ from expframe.contract import zeros
 from expframe.core import UserError, listing, suggest, tf, v1, warn
 from expframe.data.columns import Examples
 from expframe.data.reading import collect
-from expframe.graph import CPU, Model, Saver, Variable, session_config, shard_count
+from expframe.graph import CPU, DamagedCheckpoint, Model, Saver, Variable, session_config, shard_count
 from expframe.inference.predictor import Predictor, Ranked
 from expframe.runs import RunFolder
 from expframe.sources.base import VariableSpec
@@ -94,9 +94,12 @@ def read_chosen(folder: RunFolder, choice: CheckpointChoice, read: Callable[[lis
         try:
             steps = _choose_steps(folder, choice, present)
             result = read(steps)
-        except (UserError, OSError):
-            if folder.checkpoints.steps() == present:
-                raise
+        except (UserError, OSError) as error:
+            if folder.checkpoints.steps() != present:
+                continue
+            if isinstance(error, DamagedCheckpoint) and (others := [step for step in present if step not in steps]):
+                raise UserError(f"{error}\nName another, as in checkpoint={others[-1]}.") from error
+            raise
         else:
             if len(steps) > 1 and steps[0] == 0:
                 warn("the average includes step 0, which holds the weights from before training.")

@@ -85,8 +85,12 @@ class RunFolder:
         path = self.path / CONFIG
         try:
             return from_yaml(path.read_text("utf-8"))
-        except (OSError, ValueError, yaml.YAMLError) as error:
-            raise UserError(f"{path} cannot be read: {error}") from error
+        except OSError as error:
+            raise UserError(f"{path} cannot be read: {error.strerror}. {RESTORE_ADVICE}") from error
+        except yaml.YAMLError as error:
+            raise UserError(f"{path} cannot be read as YAML: {error}\n{RESTORE_ADVICE}") from error
+        except ValueError as error:
+            raise UserError(f"{path} is damaged: {error}. {RESTORE_ADVICE}") from error
 
     def write_config(self, tree: Tree) -> None:
         write_text(self.path / CONFIG, to_yaml(tree))

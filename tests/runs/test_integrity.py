@@ -138,8 +138,9 @@ def test_no_missing_or_mistyped_value_in_an_old_manifest_gives_a_traceback(old_r
             folder.load_fields(data)
             outcomes.add(describe(folder).partition("\n")[0])
         except UserError as error:
-            outcomes.add(str(error)[:23])
-    assert outcomes == {"run: a run", "run/run.json is damaged"}
+            outcomes.add("/".join(str(error).split()[0].split("/")[:2]))
+    # Without a checksum, nothing tells whether a vocabulary or the facts about it have changed.
+    assert outcomes == {"run: a run", "run/run.json", "run/vocab"}
 
 
 def test_edited_facts_of_the_model_are_noticed(new_run, capsys):
@@ -154,3 +155,11 @@ def test_a_damaged_history_is_named_and_does_not_stop_training(new_run, capsys):
         _ = expframe.load("run").history
     assert expframe.train(["run_dir=run", "train.steps=3"]).step == 3
     assert "metrics.jsonl has lost" in capsys.readouterr().err
+
+
+def test_a_damaged_checkpoint_is_refused_with_another_to_name(new_run, capsys):
+    Path("run/checkpoints/step-2.data-00000-of-00001").write_bytes(b"")
+    message = refusal(capsys)
+    assert "step-2 is damaged" in message
+    assert main([*PREDICT, message.split()[-1].rstrip(".")]) == 0
+    assert "step 0, from before any training" in capsys.readouterr().err

@@ -1,3 +1,4 @@
+import errno
 import os
 import shutil
 from pathlib import Path
@@ -82,3 +83,12 @@ def test_other_files_in_and_around_a_run_are_written_and_replaced(new_run):
 @pytest.mark.parametrize("command", [PREDICT, EVALUATE], ids=lambda command: command[0])
 def test_a_full_disk_is_explained(new_run, capsys, command):
     assert_refused([*command, "output=/dev/full"], "output: /dev/full cannot be written: No space left", capsys)
+
+
+def test_an_output_keeps_its_old_content_when_the_disk_fills(new_run, monkeypatch, capsys):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    Path("hyp.txt").write_text("mine")
+    monkeypatch.setattr(os, "fsync", full)
+    assert_refused([*PREDICT, "output=hyp.txt"], "output: hyp.txt cannot be written: No space left", capsys)
