@@ -1,6 +1,8 @@
 """A run's stored config. It may be someone else's, so it is data: nothing in it is evaluated or steers a command."""
 
 import re
+from copy import deepcopy
+from functools import lru_cache
 from typing import Any
 
 import yaml
@@ -18,6 +20,11 @@ def to_yaml(tree: Tree) -> str:
 
 def from_yaml(text: str) -> Tree:
     """Raises ValueError or a YAMLError if the text is no config."""
+    return deepcopy(_parsed(text))
+
+
+@lru_cache(maxsize=8)  # One command reads its run's config many times, and YAML is slow to parse.
+def _parsed(text: str) -> Tree:
     check_yaml(text, "config.yaml")
     if not isinstance(tree := yaml.load(text, YamlLoader), dict):
         raise ValueError("it is not a mapping of settings")

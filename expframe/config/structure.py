@@ -236,11 +236,13 @@ def _import_class(target: str, key: str) -> type:
         ) from error
     finally:
         sys.path = original
-    if not isinstance(cls := getattr(module, name, None), type):
+    cls: Any = getattr(module, name, None)
+    if not isinstance(cls, type):
         classes = [other for other, item in vars(module).items() if isinstance(item, type)]
         raise UserError(f"{key}: {module_name} has no class {name}. {suggest(name, classes, module_name + '.')}")
     # Any module may have imported it. A class that `type` or `make_dataclass` made only claims to be from there.
-    if getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls:
+    is_from_its_module = getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls
+    if is_from_its_module:
         _reject_standard_library(cls.__module__, target, key)
     return cls
 
