@@ -6,7 +6,7 @@ from typing import Any
 
 from expframe.metrics.classification import F1, Accuracy
 from expframe.metrics.regression import MAE, MSE, R2
-from expframe.metrics.translation import BLEU, ChrF, TextMetric
+from expframe.metrics.translation import BLEU, ChrF, TextMetric, count_words
 
 _LONGEST_NGRAM = 4
 
@@ -22,7 +22,7 @@ def check_references(metric: Any, references: Sequence[Any], are_classes: bool) 
     elif type(metric) in (BLEU, ChrF):
         metric.signature(references)
         # Classes that are whole sentences, as where a reply is chosen from a list, can be scored as text.
-        if are_classes and median(len(reference.split()) for reference in references) < _LONGEST_NGRAM:
+        if are_classes and median(map(count_words, references)) < _LONGEST_NGRAM:
             raise MeaninglessScore(
                 "it scores text, and the answers are classes. Use Accuracy or F1, or another `head`."
             )

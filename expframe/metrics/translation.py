@@ -70,6 +70,11 @@ class ChrF(TextMetric):
         return sacrebleu.CHRF()
 
 
+def count_words(text: str) -> int:
+    """Roughly: in a script without spaces, every two characters count as one."""
+    return max(len(text.split()), len(regex.findall(_UNSPACED, text)) // 2)
+
+
 def _tokenizer_for(references: Sequence[str]) -> str:
     """It depends on the references alone, and not on what is installed, so all of a run's dev scores are comparable."""
     text = "\n".join(references)
