@@ -58,7 +58,8 @@ class Predictor:
                 except ValueError as error:
                     if not (trained and isinstance(error, MeaninglessScore)):
                         removal = f"{key}=null" + (f" train.monitor={LOSS}" if name == config.train.monitor else "")
-                        raise UserError(f"{key}: {error}\nTo go on without it, add: {removal}") from error
+                        advice = f"To go on without it, leave it out of the command or, if YAML has it, add: {removal}"
+                        raise UserError(f"{key}: {error}\n{advice}") from error
                     warnings.append(f"{key} means nothing here: {error}")
                 else:
                     warnings.append(doubt(key, metric, references) or "")

@@ -10,7 +10,7 @@ from expframe.config.data import DataConfig
 from expframe.config.schema import Config, DecodeConfig
 from expframe.core import UserError, listing, progress, tell
 from expframe.data.fields import declare_fields, format_value
-from expframe.data.readers.base import PREDICTION_SPLIT, ReadRequest
+from expframe.data.readers.base import PREDICTION_SPLIT, ReadRequest, Record
 from expframe.data.readers.lines import PlainLinesReader
 from expframe.data.reading import read_files, read_records, read_stream
 from expframe.files.inputs import check_exists
@@ -36,7 +36,9 @@ def stream_predictions(config: Config, folder: RunFolder) -> None:
         nonlocal answered
         if not pending:
             return
-        offset = f" after its first {answered:,} examples" if answered else ""
+        # Lines are numbered from the start of the file, and examples from the start of this chunk.
+        has_lines = isinstance(pending[0], Record) and pending[0].line > 0
+        offset = f" after its first {answered:,} examples" if answered and not has_lines else ""
         for ranked in trained.rank(pending, f"{location or 'standard input'}{offset}"):
             answered += 1
             output.write(_format_answers(answered, ranked, config.decode).encode())
