@@ -88,8 +88,9 @@ class _Reading:
         ends_at_mark = self.place in _BEFORE_MARK and (is_long or first.labels.share(lambda word: mark in word) > 0.5)
         if self.has_known_classes or not first.fits or ends_at_mark:
             return True
-        first_words_are_text = first.is_prose or (first.are_ordinary_words and is_long)
-        return first_words_are_text and self.labels.distinct < first.labels.distinct
+        first_words_are_text = first.is_prose or first.open_sentences or (first.are_ordinary_words and is_long)
+        # Texts hardly ever all end in a mark and one of a few words.
+        return (first_words_are_text or self.place in _AFTER_MARK) and self.labels.distinct < first.labels.distinct
 
     @cached_property
     def has_known_classes(self) -> bool:
@@ -110,6 +111,12 @@ class _Reading:
         return 2 * len(classes & words) > len(classes)
 
     @cached_property
+    def open_sentences(self) -> bool:
+        """Whether many of its labels are words that sentences begin with."""
+        openers = [label for label in map(str.casefold, self.labels.values) if _SENTENCE_OPENER.fullmatch(label)]
+        return len(set(openers) - {"a", "i"}) > 1 and 3 * len(openers) > len(self.labels.values)
+
+    @cached_property
     def is_prose(self) -> bool:
         """Whether its labels are the first words of sentences, which the texts go on with."""
         labels, next_words = self.labels, Profile("", [text.partition(" ")[0] for text in self.texts])
@@ -118,12 +125,10 @@ class _Reading:
         )
         if self.has_known_classes or next_words.share(str.istitle) > 0.5 or 2 * repeats > len(self.texts):
             return False
-        openers = [label.casefold() for label in labels.values if _SENTENCE_OPENER.fullmatch(label.casefold())]
-        many_openers = len(set(openers) - {"a", "i"}) > 1 and 3 * len(openers) > len(labels.values)
         if len(labels.values) < _LINES_FOR_RECURRENCE:
-            return many_openers and self.has_long_tail
+            return self.open_sentences and self.has_long_tail
         is_capitalised = labels.share(str.istitle) > 0.8 and self.are_ordinary_words
-        return many_openers or (self.has_long_tail and is_capitalised)
+        return self.open_sentences or (self.has_long_tail and is_capitalised)
 
 
 class LabelledReader(FormatReader):

@@ -65,6 +65,18 @@ def test_training_and_prediction_find_the_same_examples(lines):
     assert inputs("file", trained_on="file") == COLUMNS["text"]
 
 
+@pytest.mark.parametrize("separator", [", ", " "])
+def test_a_label_at_the_end_is_found_in_a_toy_corpus_too(separator):
+    write_lines("file", map(separator.join, ROWS[:12]))
+    assert examples_of(classify("file")) == lower(ROWS[:12])
+
+
+def test_a_class_that_is_spelt_like_a_column_name_makes_no_header():
+    rows = [(text, "LABEL_1" if number else "LABEL_0") for number, text in enumerate(texts(4))]
+    write_lines("file", map(",".join, rows))
+    assert examples_of(classify("file")) == lower(rows)
+
+
 def test_a_marked_label_is_found_wherever_it_stands():
     lines = [f"{text} __label__{label}" for text, label in ROWS]
     write_lines("file", [*lines[:-1], f"__label__{ROWS[-1][1]} {ROWS[-1][0]}"])

@@ -110,7 +110,13 @@ def _shows_names(cells: list[str], columns: Sequence[Profile], chosen: Sequence[
     headed = [column for cell, column in zip(cells, columns, strict=False) if cell.strip() or column.is_id]
     if all(map(is_name, cells)) and any(column.is_numeric and len(column.filled) > 1 for column in headed):
         return True
-    return any(is_usual_name(cells[index]) for index in labels) or all(is_usual_name(cells[index]) for index in chosen)
+    # Classes such as LABEL_0 and topic_1 are usual names too, so a name counts only above values that are none.
+    named = {
+        index
+        for index in (*labels, *chosen)
+        if is_usual_name(cells[index]) and columns[index].share(is_usual_name) <= 0.5
+    }
+    return bool(named.intersection(labels)) or named.issuperset(chosen)
 
 
 def _is_repeated_header(cells: list[str], columns: Sequence[Profile], chosen: Sequence[int]) -> bool:
