@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import dropwhile, islice
 from typing import Any
 
 from expframe.config.tree import flatten
@@ -14,6 +14,7 @@ from expframe.files.text import MAX_JSON_CHARS
 
 _START_OF_DOCUMENT = re.compile(r'\s*(\[\s*(".*",)?|(\[\s*)?\{\s*(".*)?|\[\s*\[.*,)\s*')
 _START_OF_RECORDS = re.compile(r'\s*\[\s*\{\s*"')
+_COMMENT_OR_FENCE = re.compile(r"\s*(//|/\*|#|```)")
 _SPACE = re.compile(r"\s*")
 _ONE_A_LINE = "JSON Lines has one whole object on each line. For one JSON document, set data.format=json."
 
@@ -69,6 +70,8 @@ class JsonReader(FormatReader):
             # On one line, it could as well be the only example of a JSON Lines file.
             self._items = None if file.precedent.literal else _examples_in(document, file, or_one_example=True)
             return self._items is not None
+        if not file.precedent.literal:  # A document below a comment is refused as JSON, and not read as lines of text.
+            texts = list(dropwhile(_COMMENT_OR_FENCE.match, texts)) or texts
         is_unfinished = _START_OF_DOCUMENT.fullmatch(texts[0]) and _parsed(texts[0]) is None
         return bool(_START_OF_RECORDS.match(texts[0]) or (is_unfinished and not _has_an_object_a_line(texts)))
 

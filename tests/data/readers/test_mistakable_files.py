@@ -77,6 +77,14 @@ def test_a_class_that_is_spelt_like_a_column_name_makes_no_header():
     assert examples_of(classify("file")) == lower(rows)
 
 
+@pytest.mark.parametrize("first_line", ["// exported today", "```json"])
+@pytest.mark.parametrize("document", [RECORDS, COLUMNS])
+def test_json_below_a_comment_is_not_read_as_labelled_lines(first_line, document):
+    write_lines("file", [first_line, json.dumps(document, indent=2)])
+    with pytest.raises(UserError, match="line 1: this is not JSON"):
+        classify("file")
+
+
 def test_a_marked_label_is_found_wherever_it_stands():
     lines = [f"{text} __label__{label}" for text, label in ROWS]
     write_lines("file", [*lines[:-1], f"__label__{ROWS[-1][1]} {ROWS[-1][0]}"])
