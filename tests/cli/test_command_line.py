@@ -8,6 +8,8 @@ import yaml
 from expframe.cli import main
 from tests.support import CHECKOUT
 
+CLUSTER = ("cluster.chief=127.0.0.1:1", "cluster.workers=[127.0.0.1:2]")
+
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
@@ -21,7 +23,7 @@ from tests.support import CHECKOUT
         (["+experiment=seq2seq_w2v", f"run_dir={'x' * 300}"], "name too long"),
         (["-m", "+experiment=seq2seq_w2v", "seed=range(1,1)"], "there is no job"),
         (["-m", "+experiment=seq2seq_w2v", "seed=1,2", "seed=-3"], "seed must be at least 0"),
-        (["-m", "+experiment=seq2seq_w2v", "seed=1,2", "cluster.chief=a:1"], "cannot serve a sweep"),
+        (["-m", "+experiment=seq2seq_w2v", "seed=1,2", *CLUSTER], "cannot serve a sweep"),
         (["--seed", "1"], "key=value"),
         (["-m", "+experiment=seq2seq_w2v", "train.steps=1,2"], "two jobs would train in"),
         (["-m", "+experiment=seq2seq_w2v", "optimizer.lr=0.1,-1"], "must be above 0"),

@@ -56,7 +56,7 @@ def test_a_root_that_no_path_starts_from_is_refused(tmp_path):
         ("data.fields.source.vocab.same_as=targt", "Did you mean target?"),
         ("data.fields.source.kind=txt", "Did you mean text?"),
         ("data.fields.source.tokenizer=whitespce", "Did you mean whitespace?"),
-        ("data.format=json", "Did you mean jsonl?"),
+        ("data.format=jsonll", "Did you mean jsonl?"),
     ],
 )
 def test_a_misspelt_name_from_an_open_set_is_refused_with_the_closest(argument, advice):
