@@ -24,8 +24,8 @@ _BATCH_TOKEN_PAIRS = 64 * 512**2
 _BATCH_LOGITS = 2**29
 _BATCH_HYPOTHESES = 4_096
 
-# Self-attention holds two float32 matrices for each head: the scores and their softmax.
-_BYTES_PER_PAIR = 2 * 4
+# A lower bound: self-attention holds one float32 matrix for each head, as the softmax overwrites the scores.
+_BYTES_PER_PAIR = 4
 
 
 class Capacity:

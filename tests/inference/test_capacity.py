@@ -69,7 +69,7 @@ def test_a_transformers_limit_falls_with_the_memory(transformer, monkeypatch):
         monkeypatch.setattr(capacity, "memory_limit", lambda: memory)
         return capacity.Capacity(transformer, DecodeConfig()).too_long(examples)
 
-    assert list(too_long(4 * 8 * 100**2)) == [1, 2, 3]
+    assert list(too_long(4 * 4 * 100**2)) == [1, 2, 3]
     assert list(too_long(1e12)) == [3]
     assert too_long(1e12)[3].endswith("field source has 16,385 tokens, and a Transformer's limit is 16,384.")
 
