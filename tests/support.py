@@ -84,9 +84,12 @@ class Project:
 
     def __init__(self, path, pairs=80):
         self.path = path
-        for split, count in (("train", pairs), ("dev", 10), ("test", 12)):
-            write_lines(path / f"{split}.src", sentences(count, split))
-            write_lines(path / f"{split}.tgt", map(translate, sentences(count, split)))
+        self.sources = {"train": sentences(pairs, "train")}
+        for split, count in ("dev", 10), ("test", 12):
+            self.sources[split] = [text for text in sentences(99, split) if text not in self.sources["train"]][:count]
+        for split, sources in self.sources.items():
+            write_lines(path / f"{split}.src", sources)
+            write_lines(path / f"{split}.tgt", map(translate, sources))
         matrix = np.random.default_rng(0).normal(size=(len(WORDS), 6)).astype(np.float32)
         self.vectors = dict(zip(WORDS, matrix, strict=True))
         write_vectors(path / "vectors.txt", self.vectors)

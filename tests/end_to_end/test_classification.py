@@ -47,7 +47,8 @@ def test_a_small_file_of_ones_own_needs_no_other_setting(capsys):
 def test_a_label_that_training_never_had_counts_as_wrong():
     write_lines("train.txt", ["yes ant bee"] * 4)
     write_lines("dev.txt", ["yes ant", "yes bee", "yes cat", "new ant"])
-    run = expframe.train([*TINY, "data.train.path=train.txt", "data.dev.path=dev.txt", "train.steps=1"])
+    one_step = ["train.steps=1", "data.allow=[one_class]"]
+    run = expframe.train([*TINY, "data.train.path=train.txt", "data.dev.path=dev.txt", *one_step])
     assert run.metrics["dev"] == {"loss": 0, "accuracy": 0.75, "f1": pytest.approx((6 / 7 + 0) / 2)}
 
 

@@ -77,7 +77,7 @@ def test_a_run_records_each_signature_and_evaluation_shows_it(trained, capsys):
 def test_a_new_run_on_chinese_is_scored_by_character(project, capsys):
     write_chinese_targets()
     run = project.train("data.fields.target.tokenizer=character", "train.steps=30", "optimizer.lr=0.05", *Project.TEST)
-    answers, references = run.predict(sentences(12, "test")), (project.path / "test.tgt").read_text("utf-8").split()
+    answers, references = run.predict(project.sources["test"]), (project.path / "test.tgt").read_text("utf-8").split()
     assert run.metrics["test"]["bleu"] == sacrebleu.corpus_bleu(answers, [references], tokenize="zh").score > 0
     assert "|tok:zh|" in stored_signatures(run)["dev"]["bleu"]
     assert "near 0" not in capsys.readouterr().err
