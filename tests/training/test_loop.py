@@ -45,7 +45,7 @@ def test_a_closed_pipe_finishes_the_step_and_saves(project, monkeypatch, capsys)
     os.close(reader)
     with os.fdopen(writer, "w") as pipe, monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", pipe)
-        assert main([*project.COUNTER, "run_dir=run"]) == 128 + signal.SIGPIPE
+        assert main([*project.COUNTER, *project.TEST, "run_dir=run"]) == 128 + signal.SIGPIPE
     run = expframe.load("run")
     assert (run.status, run.step) == ("interrupted", 1)
     assert "Stopped and saved at step 1" in capsys.readouterr().err
