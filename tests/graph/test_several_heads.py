@@ -95,4 +95,4 @@ def test_a_metric_of_the_wrong_kind_for_its_head_is_named(tmp_path):
 
 def test_tags_that_do_not_match_the_tokens_are_refused(tmp_path):
     with pytest.raises(UserError, match=r"tokenizer=whitespace"):
-        train(tmp_path, records=[record("cat's dog")] * 4)
+        train(tmp_path, records=[record("cat's dog"), record("dog cat's")] * 4)
