@@ -18,8 +18,9 @@ def run(job: Job) -> dict[str, float]:
     data, split = job.config.data, job.config.scored_split
     if split == "test" and not data.test:
         raise UserError("split=test needs a test set. Name its files in data.test.")
-    examples = _read_files(job, split) if data.files(split) else _split_off_dev_set(job)
-    report(check_scored(examples, split, job.folder.load_fields(data)), data.allow)
+    has_files = bool(data.files(split))
+    examples = _read_files(job, split) if has_files else _split_off_dev_set(job)
+    report(check_scored(examples, split, job.folder.load_fields(data), has_files), data.allow)
     with TrainedModel(job.config, job.folder) as trained:
         trained.predictor.check(examples, trained=True)
         metrics, signatures = trained.evaluate(examples), trained.predictor.signatures(examples)

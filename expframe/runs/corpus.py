@@ -47,13 +47,13 @@ class StoredExamples:
             np.savez(file, trained=self.trained, held_out=self.held_out, dev_rows=self.dev_rows)
 
 
-def corpus_record(corpus: Corpus, has_own_dev_rows: bool = False) -> dict[str, Any]:
+def corpus_record(corpus: Corpus, has_own_dev_rows: bool = False, literal: bool = False) -> dict[str, Any]:
     """What run.json says of a corpus. `has_own_dev_rows` if `data.split_seed` alone does not give its dev set."""
     splits = {
         split: {"examples": len(examples), "files": list(map(asdict, examples.origin.layouts))}
         for split, examples in (("train", corpus.train), ("dev", corpus.dev))
     }
-    return splits | {"has_own_dev_rows": has_own_dev_rows}
+    return splits | {"has_own_dev_rows": has_own_dev_rows, "literal": literal}
 
 
 def without_doubts(data: DataConfig) -> DataConfig:
@@ -61,11 +61,15 @@ def without_doubts(data: DataConfig) -> DataConfig:
     return replace(data, allow=(*data.allow, "format"))
 
 
+def reads_literally(run: RunFolder) -> bool:
+    """A run of the first release does, and so does a fork of one on the same corpus. See `Precedent`."""
+    return bool((record := run.manifest().corpus).get("literal", not record))
+
+
 def read_as_begun(run: RunFolder, data: DataConfig) -> Corpus:
     """The corpus, read and split as on the run's first start."""
-    record = run.manifest().corpus
-    corpus = Corpus.read(without_doubts(data), literal=not record)
-    if record.get("has_own_dev_rows") and not data.dev:
+    corpus = Corpus.read(without_doubts(data), reads_literally(run))
+    if run.manifest().corpus.get("has_own_dev_rows") and not data.dev:
         return corpus.with_dev_rows(StoredExamples.load(run).dev_rows)
     return corpus
 

@@ -5,7 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import cast
 
+import numpy as np
+
 from expframe import demo
+from expframe.config.data import DataConfig
 from expframe.config.schema import Config
 from expframe.config.structure import structure
 from expframe.core import UserError, listing, say, warn
@@ -13,7 +16,7 @@ from expframe.data.corpus import Corpus
 from expframe.data.fields import Field, TokenField, build_fields, token_fields
 from expframe.data.vocabulary import Vocabulary
 from expframe.runs import RunFolder, stored_config
-from expframe.runs.corpus import StoredExamples, read_as_begun
+from expframe.runs.corpus import StoredExamples, read_as_begun, reads_literally
 
 
 def examples_of(parent: RunFolder) -> StoredExamples | None:
@@ -30,6 +33,22 @@ def examples_of(parent: RunFolder) -> StoredExamples | None:
         "If they are among this run's dev or test examples, those scores will be too good."
     )
     return None
+
+
+def literal_corpus(parent: RunFolder, data: DataConfig, examples: StoredExamples | None) -> Corpus | None:
+    """The corpus as a parent that takes every row literally has read it, if the fork is on that same corpus."""
+    with suppress(UserError):
+        if reads_literally(parent) and is_unchanged(corpus := read_as_begun(parent, data), parent, examples):
+            return corpus
+    return None
+
+
+def is_unchanged(corpus: Corpus, parent: RunFolder, examples: StoredExamples | None) -> bool:
+    # Digests cannot tell two splits of one file apart if all its examples are equally long.
+    has_same_dev = examples is None or np.array_equal(
+        corpus.dev.fingerprints(corpus.data.identifying), examples.held_out
+    )
+    return has_same_dev and corpus.digests().items() <= parent.manifest().data.items()
 
 
 def with_new_classes(fields: Mapping[str, Field], corpus: Corpus) -> dict[str, Field]:

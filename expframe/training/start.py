@@ -77,18 +77,20 @@ def _plan_fork(job: Job, parent: RunFolder) -> StartPlan:
     if not (steps := parent.checkpoints.steps()):
         raise UserError(f"fork_from: the checkpoints of {parent} are missing.")
     data, parents_examples = job.config.data, forks.examples_of(parent)
-    corpus, fields = Corpus.read(data).with_test(), parent.load_fields(data)
-    is_changed = not corpus.digests().items() <= parent.manifest().data.items()
+    literal = forks.literal_corpus(parent, data, parents_examples)
+    corpus, fields = (literal or Corpus.read(data)).with_test(), parent.load_fields(data)
+    is_changed = not forks.is_unchanged(corpus, parent, parents_examples)
     has_own_dev_rows = False
     if is_changed and parents_examples and not data.dev:
         corpus, has_own_dev_rows = corpus.with_dev_of_fork(parents_examples.trained, parents_examples.held_out), True
     if is_changed:
         fields = forks.with_new_classes(fields, corpus)
-    report(check_corpus(corpus, fields, parents_examples.trained if parents_examples else None), data.allow)
+    findings = check_corpus(corpus, fields, parents_examples.trained if parents_examples else None)
+    report(as_warnings(findings) if literal else findings, data.allow)
     manifest = Manifest(
         overrides=identifying_overrides(job.overrides),
         data=corpus.digests(),
-        corpus=corpus_record(corpus, has_own_dev_rows),
+        corpus=corpus_record(corpus, has_own_dev_rows, literal is not None),
         forked_from={"path": str(parent.path.absolute()), "step": steps[-1]},
     )
     manifest.record_sources(parent.manifest().sources)

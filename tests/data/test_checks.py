@@ -7,6 +7,7 @@ import pytest
 
 from expframe import UserError
 from expframe.config.data import DataConfig
+from expframe.data.checks import check_scored
 from expframe.data.reading import collect
 from tests.data.support import CLASSES, CLASSIFY, TRANSLATE, advice, classify, examples_of, labelled, start, texts
 from tests.support import write_lines
@@ -129,6 +130,19 @@ def test_short_copies_that_hardly_count_in_a_score_draw_no_warning(capsys):
         write_lines(name, [f"{text}\t{text[::-1]}" for text in texts(90, seed)] + ["History\tGeschichte"] * 10)
     start(TRANSLATE, "data.train.path=train", "data.dev.path=dev")
     assert "also in the training set" not in capsys.readouterr().err
+
+
+def test_scored_files_that_are_swapped_or_identical_are_pointed_out():
+    plan = translate(texts(100), map(german, texts(100)))
+
+    def checks(source, target):
+        records = [{"source": source(text), "target": target(text)} for text in texts(20, 1)]
+        examples = collect(records, plan.corpus.data, list(plan.fields), "list")
+        return {finding.check for finding in check_scored(examples, "test", plan.fields, has_files=True)}
+
+    assert checks(str, german) == set()
+    assert checks(german, str) == {"unknown_tokens"}
+    assert "identical" in checks(str.lower, str.lower)
 
 
 def test_fingerprints_stay_as_runs_have_stored_them():

@@ -9,6 +9,7 @@ import pytest
 
 import expframe
 from expframe import UserError
+from expframe.data.corpus import Corpus
 from tests.data.support import BAG_OF_WORDS, CLASSIFY, labelled, start, values
 from tests.support import checkpoint, vocabulary, write_lines
 
@@ -36,6 +37,17 @@ def plan_fork(parent, *overrides):
     return start(f"fork_from={parent}", "run_dir=fork", *overrides)
 
 
+def without_record(run, **digests):
+    """A copy of a run, as the first release would have left it."""
+    old = Path(shutil.copytree(run.path, "old"))
+    manifest = json.loads((old / "run.json").read_text())
+    del manifest["corpus"]
+    manifest["data"] |= digests
+    (old / "run.json").write_text(json.dumps(manifest))
+    (old / "examples.npz").unlink()
+    return old
+
+
 def test_on_the_same_data_it_has_its_parents_dev_set(parent, capsys):
     assert texts_of(plan_fork(parent.path), "dev") == texts_of(start(f"run_dir={parent.path}"), "dev")
     assert capsys.readouterr().err == ""
@@ -56,17 +68,26 @@ def test_a_dev_file_that_its_parent_trained_on_is_pointed_out(parent, capsys):
 
 
 def test_a_parent_without_a_record_has_its_corpus_read_again_or_else_is_doubted(parent, capsys):
-    old = Path(shutil.copytree(parent.path, "old"))
-    manifest = json.loads((old / "run.json").read_text())
-    del manifest["corpus"]
-    (old / "run.json").write_text(json.dumps(manifest))
-    (old / "examples.npz").unlink()
+    old = without_record(parent)
     more = f"data.train.path={write('new', ROWS)}"
     assert texts_of(plan_fork(old, more), "dev") == texts_of(plan_fork(parent.path, more), "dev")
     config = old / "config.yaml"
     config.write_text(config.read_text().replace("/old\n", "/gone\n"))
     plan_fork(old, more)
     assert "no telling which examples it was trained on" in capsys.readouterr().err
+
+
+def test_on_the_corpus_of_a_parent_that_took_every_row_literally_it_does_so_too(parent):
+    with_total = f"data.train.path={write('totalled', [*OLD, ('Total', '200')])}"
+    old = without_record(parent, **Corpus.read(start(CLASSIFY, with_total).corpus.data, literal=True).digests())
+    fork = expframe.train([f"fork_from={old}", with_total, "run_dir=fork", "train.steps=6"])
+    assert len(start(f"run_dir={fork.path}").corpus.usable) == len(OLD) + 1
+
+
+def test_another_split_of_equally_long_examples_keeps_the_parents_dev_set():
+    path = write("even", [(f"word {number}", "ab"[number % 2]) for number in range(100)])
+    run = expframe.train([CLASSIFY, BAG_OF_WORDS, f"data.train.path={path}", "train.steps=0"])
+    assert texts_of(plan_fork(run.path, "data.split_seed=5"), "dev") == texts_of(start(f"run_dir={run.path}"), "dev")
 
 
 def test_it_learns_a_new_class_keeps_the_old_rows_and_continues_on_its_own_split(parent):

@@ -25,7 +25,7 @@ def check_corpus(
         if field.holds_classes:
             yield from classes.check_training(field, corpus, own_files)
         else:
-            yield from texts.check_unknown_tokens(field, corpus)
+            yield from texts.check_unknown_tokens(field, "dev", corpus.dev, corpus.train)
         yield from texts.check_missing_values(field, own_files)
     yield from parallel.check_pairs(corpus, fields, own_files)
     for split, examples in corpus.held_out.items():
@@ -34,10 +34,12 @@ def check_corpus(
             yield from copies.check_trained_before(corpus, split, examples, trained_before)
 
 
-def check_scored(examples: Examples, split: str, fields: Mapping[str, Field]) -> Iterator[Finding]:
+def check_scored(examples: Examples, split: str, fields: Mapping[str, Field], has_files: bool) -> Iterator[Finding]:
     """The part of the check that needs no training data, for the examples that a trained run is to be scored on."""
     for field in token_fields(fields).values():
         if field.holds_classes:
-            yield from classes.check_known(field, split, examples, may_refuse=True)
+            yield from classes.check_known(field, split, examples, may_refuse=has_files)
+        else:
+            yield from texts.check_unknown_tokens(field, split, examples)
         yield from texts.check_missing_values(field, {split: examples})
-    yield from parallel.check_alignment(fields, {split: examples})
+    yield from parallel.check_scored_pairs(fields, split, examples)

@@ -116,7 +116,8 @@ def _check_odd_classes(field: TokenField, own_files: Mapping[str, Examples]) -> 
             stands_out = (len(odd) == 1 and sum(usual.values()) >= 8) or headers.shape(name) not in map(
                 headers.shape, usual
             )
-            if stands_out and all(_may_be_header(name, field, holder) for holder in holders):
+            # Without the row, a single class would be left, and no corpus is meant to be that.
+            if stands_out and len(totals) > 2 and all(_may_be_header(name, field, holder) for holder in holders):
                 question = f"{where} may be column names or an example: no other row has the class {name!r}."
                 yield Finding(f"{question} {headers.ADVICE}", "format", refuses=True)
             elif split == "train" and are_rare and totals[name] == 1:

@@ -24,13 +24,8 @@ def check_pairs(corpus: Corpus, fields: Mapping[str, Field], splits: Mapping[str
         words = {split: [_words(field, sample) for field in (source, target)] for split, sample in samples.items()}
         for split, sample in samples.items():
             key = f"data.{split}: {source.name} and {target.name}"
-            same = sum(map(str.__eq__, source.references(sample), target.references(sample)))
-            if same > 0.95 * len(sample):
-                yield Finding(
-                    f"{key} are identical in {same / len(sample):.0%} of the examples, so the model has only to copy. "
-                    "Check that each has its own file or column.",
-                    "identical",
-                )
+            if identical := _find_identical(source, target, split, sample):
+                yield identical
             elif _are_crossed(words[split], words["train"]):
                 yield Finding(
                     f"{key} look swapped: each has the words that the other has in data.train. Exchange their files "
@@ -40,10 +35,26 @@ def check_pairs(corpus: Corpus, fields: Mapping[str, Field], splits: Mapping[str
                 )
             elif _are_named_crosswise(splits[split], source, target):
                 yield Finding(f"{key} look swapped, going by the names of their files.", "swapped")
-    yield from check_alignment(fields, splits)
+    yield from _check_alignment(fields, splits)
 
 
-def check_alignment(fields: Mapping[str, Field], splits: Mapping[str, Examples]) -> Iterator[Finding]:
+def check_scored_pairs(fields: Mapping[str, Field], split: str, examples: Examples) -> Iterator[Finding]:
+    """Those checks that need no training data."""
+    sample = examples.sample(_SAMPLED)
+    yield from filter(None, (_find_identical(source, target, split, sample) for source, target in _pairs(fields)))
+    yield from _check_alignment(fields, {split: examples})
+
+
+def _find_identical(source: TokenField, target: TokenField, split: str, sample: Examples) -> Finding | None:
+    share = sum(map(str.__eq__, source.references(sample), target.references(sample))) / len(sample)
+    message = (
+        f"data.{split}: {source.name} and {target.name} are identical in {share:.0%} of the examples, so the model has "
+        "only to copy. Check that each has its own file or column."
+    )
+    return Finding(message, "identical") if share > 0.95 else None
+
+
+def _check_alignment(fields: Mapping[str, Field], splits: Mapping[str, Examples]) -> Iterator[Finding]:
     for source, target in _pairs(fields):
         for split, examples in splits.items():
             # Those that were dropped from training count too, since a blank line is where a shift begins.

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from expframe.data.columns import Examples
-from expframe.data.corpus import Corpus
 from expframe.data.fields import TokenField
 from expframe.data.findings import Finding
 
@@ -56,10 +55,12 @@ def check_missing_values(field: TokenField, splits: Mapping[str, Examples]) -> I
         )
 
 
-def check_unknown_tokens(field: TokenField, corpus: Corpus) -> Iterator[Finding]:
-    unknown, total = count_unknown(field, corpus.dev)
-    rate = f"{unknown / max(1, total):.0%} of its dev tokens are unknown"
-    if field.lacks_spaces(corpus.train):
+def check_unknown_tokens(
+    field: TokenField, split: str, examples: Examples, training: Examples | None = None
+) -> Iterator[Finding]:
+    unknown, total = count_unknown(field, examples)
+    rate = f"{unknown / max(1, total):.0%} of its {split} tokens are unknown"
+    if training is not None and field.lacks_spaces(training):
         yield Finding(
             f"field {field.name} is in a script that has no spaces between words, so whole phrases are its tokens, and "
             f"{rate}. Add {field.key}.tokenizer=character",
@@ -67,8 +68,8 @@ def check_unknown_tokens(field: TokenField, corpus: Corpus) -> Iterator[Finding]
         )
     elif total >= _TOKENS_FOR_A_RATE and 2 * unknown > total:
         yield Finding(
-            f"field {field.name}: {rate}, so the model sees little of it. Check that it is read from the right column "
-            f"and in the right encoding, and that {field.key}.tokenizer and {field.key}.vocab suit it.",
+            f"field {field.name}: {rate}, so the model sees little of it. Check that it is read from the right file "
+            f"or column and in the right encoding, and that {field.key}.tokenizer and {field.key}.vocab suit it.",
             "unknown_tokens",
         )
 

@@ -89,8 +89,10 @@ class _Reading:
         if self.has_known_classes or not first.fits or ends_at_mark:
             return True
         first_words_are_text = first.is_prose or first.open_sentences or (first.are_ordinary_words and is_long)
-        # Texts hardly ever all end in a mark and one of a few words.
-        return (first_words_are_text or self.place in _AFTER_MARK) and self.labels.distinct < first.labels.distinct
+        # Texts hardly ever all end in a mark and one of a few words, so less doubt of the first words is enough.
+        are_doubtful = first.has_long_tail or not first.labels.recurs or first.labels.share(lambda word: mark in word)
+        prefers_end = first_words_are_text or (self.place in _AFTER_MARK and bool(are_doubtful))
+        return prefers_end and self.labels.distinct < first.labels.distinct
 
     @cached_property
     def has_known_classes(self) -> bool:
@@ -112,7 +114,9 @@ class _Reading:
 
     @cached_property
     def open_sentences(self) -> bool:
-        """Whether many of its labels are words that sentences begin with."""
+        """Whether many of its labels are words that sentences begin with, and they are not languages' codes."""
+        if all(len(label) == 2 for label in self.labels.values):
+            return False
         openers = [label for label in map(str.casefold, self.labels.values) if _SENTENCE_OPENER.fullmatch(label)]
         return len(set(openers) - {"a", "i"}) > 1 and 3 * len(openers) > len(self.labels.values)
 
@@ -215,7 +219,8 @@ def _find_labels(file: InputFile) -> _Place | None:
     if best := next((other for other in others if other.is_likelier_than(first)), None):
         if not file.predicting:
             labels = listing(list(dict.fromkeys(best.labels.values))[:5])
-            file.warn(f"{file.location} is read as {best.place.description}, with labels such as {labels}.")
+            advice = " If the first words are the labels, add data.format=labelled." if first.fits else ""
+            file.warn(f"{file.location} is read as {best.place.description}, with labels such as {labels}.{advice}")
         return best.place
     if first.fits and not file.predicting and first.is_prose:
         commonest = listing(label for label, _ in Counter(first.labels.values).most_common(5))

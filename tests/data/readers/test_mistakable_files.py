@@ -5,6 +5,7 @@ import json
 import tarfile
 import zipfile
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -50,6 +51,7 @@ COLUMNS = {"text": [text for text, _ in ROWS], "label": [label for _, label in R
             ["text,label", *CSV[:9], "label,text", *(f"{label},{text}" for text, label in ROWS[9:])],
             id="joined in another order",
         ),
+        pytest.param(["text,label", *CSV[:20], "Total,20", "text,label", *CSV[20:], "Total,20"], id="joined totals"),
         pytest.param([json.dumps(RECORDS)], id="json on one line"),
         pytest.param([json.dumps(RECORDS, indent=2)], id="json"),
         pytest.param([json.dumps({"version": 1, "data": RECORDS}, indent=2)], id="json under a key"),
@@ -83,6 +85,34 @@ def test_json_below_a_comment_is_not_read_as_labelled_lines(first_line, document
     write_lines("file", [first_line, json.dumps(document, indent=2)])
     with pytest.raises(UserError, match="line 1: this is not JSON"):
         classify("file")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        pytest.param([(f"{text} | {'AB'[at % 2]}P", f"c{at % 5}") for at, text in enumerate(texts(40))], id="sources"),
+        pytest.param(lower(labelled(40, classes=("en", "it", "el"))), id="languages"),
+        pytest.param([("win money now", "spam"), *labelled(11, classes=["ham"])], id="a rare class first"),
+    ],
+)
+def test_first_words_that_are_a_closed_set_stay_the_labels(rows):
+    write_lines("file", [f"{label} {text}" for text, label in rows])
+    assert examples_of(classify("file")) == lower(rows)
+
+
+def test_totals_in_the_middle_of_a_file_are_pointed_out(capsys):
+    write_lines("file", ["text,label", *CSV[:9], "Subtotal,9", *CSV[9:18], "Subtotal,9", *CSV[18:]])
+    classify("file")
+    assert "line 11 is taken as an example: Subtotal, 9." in capsys.readouterr().err
+
+
+def test_a_comma_between_the_digits_that_end_a_line_is_pointed_out_until_the_format_is_named(capsys):
+    data = DataConfig({"text": FieldConfig(), "score": FieldConfig("number", answer=True)}, {"path": "file"})
+    write_lines("file", [f"{text} {number % 5},5" for number, text in enumerate(texts(30))])
+    read_split(data, "train")
+    assert "may be a decimal comma" in capsys.readouterr().err
+    read_split(replace(data, format="csv"), "train")
+    assert "decimal comma" not in capsys.readouterr().err
 
 
 def test_a_marked_label_is_found_wherever_it_stands():

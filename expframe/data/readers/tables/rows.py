@@ -30,33 +30,30 @@ class Table:
 
     def take_header(self, number: int, cells: list[str]) -> bool:
         """Whether a row is the header of another file that was joined to this one. Its order counts from here on."""
-        if not any(cell.strip().casefold() in self._spellings for cell in cells[:2]):
+        if not any(cell.strip().casefold() in self._spellings for cell in cells[:2]) or not self._is_header(cells):
             return False
         if cells == self._names and not self.file.predicting:
             return True
-        names = list(map(normalise_name, cells))
-        own_names = [self._names[index] for index in self.indices] if self._names else self.file.fields
-        wanted = list(map(normalise_name, own_names))
-        if len(self._spellings.intersection(names)) < 2 or not set(wanted) <= set(names):
-            return False
         if not self.file.correct(f"{self.file.location}, line {number:,} is another header, and is skipped."):
             return False
-        self.indices = [
-            index if index < 0 else names.index(name) for index, name in zip(self.indices, wanted, strict=True)
-        ]
+        names, wanted = list(map(normalise_name, cells)), zip(self.indices, self._wanted_names(), strict=True)
+        self.indices = [index if index < 0 else names.index(name) for index, name in wanted]
         self._set_names(cells)
         return True
 
     def without_totals(self, rows: Iterator[Row]) -> Iterator[Row]:
-        """The rows, but for a last one in which a spreadsheet adds up the others."""
+        """The rows, but for one in which a spreadsheet adds up the others, at the end of it or of a joined file."""
         for row in rows:
             while row.cells and len(row.cells[0]) <= _LONGEST_TOTAL and self._is_totals(row):
-                if (following := next((later for later in rows if not later.is_blank), None)) is None:
-                    where, cells = f"{self.file.location}, line {row.line:,}", listing(filter(None, row.cells))
-                    if self.file.correct(f"{where} is a row of totals, and is skipped: {cells}."):
-                        return
-                    break
-                yield row
+                where, cells = f"{self.file.location}, line {row.line:,}", listing(filter(None, row.cells))
+                following = next((later for later in rows if not later.is_blank), None)
+                is_last = following is None or self._is_header(following.cells)
+                if not is_last and "total" in cells.casefold():
+                    self.file.warn(f"{where} is taken as an example: {cells}. If it is a row of totals, delete it.")
+                if not (is_last and self.file.correct(f"{where} is a row of totals, and is skipped: {cells}.")):
+                    yield row
+                if following is None:
+                    return
                 row = following
             yield row
 
@@ -95,14 +92,28 @@ class Table:
         spellings |= {name.strip().casefold() for name in names}
         self._spellings = spellings - {""} if self.fewest > 1 else set()
 
+    def _wanted_names(self) -> list[str]:
+        names = [self._names[index] for index in self.indices] if self._names else self.file.fields
+        return list(map(normalise_name, names))
+
+    def _is_header(self, cells: list[str]) -> bool:
+        if cells and cells == self._names and not self.file.predicting:
+            return True
+        names = set(map(normalise_name, cells))
+        return len(self._spellings & names) > 1 and names.issuperset(self._wanted_names())
+
     def _is_totals(self, row: Row) -> bool:
-        title, *amounts = [cell.strip() for cell in row.cells if cell.strip()] or [""]
-        if title[:1].islower() or not _TOTAL.fullmatch(title.casefold().rstrip(": ")):
-            return False
-        if not amounts or not all(map(_AMOUNT.fullmatch, amounts)) or any(map(self.file.is_class, amounts)):
+        if not (amounts := _amounts(row)) or any(map(self.file.is_class, amounts)):
             return False
         # It is an example if its label is that of another row.
         fields = zip(self.file.fields.values(), self.indices, strict=True)
         labels = [index for field, index in fields if field.is_label and index < len(row.cells)]
-        others = [other for other in self.sample if other.line != row.line]
+        others = [other for other in self.sample if not _amounts(other)]
         return not any(other.cells[index] == row.cells[index] for index in labels for other in others)
+
+
+def _amounts(row: Row) -> list[str]:
+    """The numbers of a row that has a title such as "Total" and nothing else."""
+    title, *amounts = [cell.strip() for cell in row.cells if cell.strip()] or [""]
+    has_title = not title[:1].islower() and _TOTAL.fullmatch(title.casefold().rstrip(": "))
+    return amounts if has_title and all(map(_AMOUNT.fullmatch, amounts)) else []

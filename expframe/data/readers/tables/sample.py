@@ -13,6 +13,7 @@ from expframe.data.readers.tables.rows import Table
 
 _FORMS = {",": "CSV", "\t": "TSV"}
 _DIGITS_BEFORE_TEXT = re.compile(r"\d+\s")
+_DIGITS_AFTER_TEXT = re.compile(r"\s[-+]?\d+\Z")
 
 
 class TableSample:
@@ -154,12 +155,15 @@ class TableSample:
             )
 
     def _check_decimal_commas(self, left: Profile, right: Profile, refuse: bool) -> None:
-        """In `3,5 some text`, the number may be 3 or 3.5."""
+        """In `3,5 some text`, the number may be 3 or 3.5. In `some text 3,5`, it may be 5 or 3.5."""
         file = self.file
-        is_undeclared_csv = self.dialect.separator == "," and file.format == "auto"
-        if is_undeclared_csv and left.is_numeric and right.share(_DIGITS_BEFORE_TEXT.match) > 0.9:
-            (file.doubt if refuse else file.warn)(
-                f"{file.location}: the comma in {','.join(self.full[-1].cells)!r:.40} may be a decimal comma, or may "
+        is_undeclared_csv = self.dialect.separator == "," and file.data.format == "auto"
+        at_start = left.is_numeric and right.share(_DIGITS_BEFORE_TEXT.match) > 0.9
+        at_end = refuse and right.share(str.isdecimal) == 1 and left.share(_DIGITS_AFTER_TEXT.search) > 0.9
+        if is_undeclared_csv and (at_start or at_end):
+            # Texts that end in a number are common in a toy corpus, and prediction reads as its run was trained.
+            (file.doubt if refuse and at_start and not file.predicting else file.warn)(
+                f"{file.location}: the comma in {','.join(self.full[-1].cells)!r:.60} may be a decimal comma, or may "
                 "separate columns. Write numbers with a decimal point, or set data.format=csv if it separates."
             )
 
