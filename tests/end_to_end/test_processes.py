@@ -55,7 +55,7 @@ def test_a_users_component_reader_metric_and_hook_work_like_ours(project):
     arguments = [
         *(argument for argument in project.SEQ2SEQ if not argument.startswith("data.")),
         "data.reader={_target_: plugins.PairReader, separator: ';'}",
-        "data.train.path=pairs.txt",
+        *["data.train.path=pairs.txt", "data.allow=[copies]", "metrics.bleu=null"],
         "model.gain={_target_: plugins.Gain, inputs: {x: source_embedding}, start: 3, freeze: {until_step: 2}}",
         "model.encoder.inputs.x=gain",
         "metrics.gap={_target_: plugins.LengthGap, offset: 500}",

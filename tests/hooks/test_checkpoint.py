@@ -20,8 +20,8 @@ def test_the_last_few_checkpoints_and_the_best_are_kept(project):
     assert (kept(run), manifest(run)["best_step"]) == ([2, 6, 8, 9], 2)
 
 
-@pytest.mark.parametrize(("room", "steps"), [(0, 8), pytest.param(3000, 90, marks=pytest.mark.slow)])
-def test_a_full_disk_gives_a_clear_error_and_leaves_the_last_checkpoint_good(project, room, steps):
+@pytest.mark.parametrize("room", [0, pytest.param(3000, marks=pytest.mark.slow)])
+def test_a_full_disk_gives_a_clear_error_and_leaves_the_last_checkpoint_good(project, room):
     resource = pytest.importorskip("resource")
     settings = [*SETTINGS, "model.source_embedding.init.vectors=null", "model.source_embedding.dim=30"]
     project.embed(*settings)
@@ -32,6 +32,7 @@ def test_a_full_disk_gives_a_clear_error_and_leaves_the_last_checkpoint_good(pro
             project.embed(*settings, "train.steps=900")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    steps = expframe.load("run").step + 4
     run = project.embed(*settings, f"train.steps={steps}")
     assert not changed(checkpoint(run), checkpoint(project.embed(*settings, f"train.steps={steps}", "run_dir=whole")))
     assert not list(Path("run").rglob("*.partial"))
