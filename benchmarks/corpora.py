@@ -32,9 +32,10 @@ began = time.process_time()
 corpus = Corpus.read(data)
 corpus.digests()
 """
-# All that a first run does with its data before the graph is built.
+# All that a first run does with its data before its first step.
 _PREPARE = """
 fields = build_fields(data, lambda field: field.fit_vocabulary(corpus.counts(field.name)), lambda field: field)
+BatchEncoder(corpus.train, fields)
 unchecked = time.process_time()
 list(check_corpus(corpus, fields)), list(describe_corpus(corpus, fields))
 result["checks"] = time.process_time() - unchecked
@@ -52,6 +53,7 @@ def read_vocabulary(field):
 fields = build_fields(data, read_vocabulary, lambda field: field)
 order = BatchOrder(corpus.train, 64, seed=0)
 BatchEncoder(corpus.train, fields).batch(order.indices(10 * order.steps_per_epoch - 1))
+list(check_corpus(corpus, fields))
 result["cpu"] = time.process_time() - began
 """
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -164,18 +164,18 @@ class IdColumn:
             lengths[block] = np.diff(before[offsets - offsets[0]])
         return lengths
 
-    def count(self, token_id: int) -> int:
-        """How often an id occurs in all examples."""
-        types = np.repeat(np.arange(len(self._sizes)), self._sizes)[self._ids == token_id]
-        return int(np.bincount(self._column.ids, minlength=len(self._sizes))[types].sum())
+    def flat(self, rows: np.ndarray) -> np.ndarray:
+        """The ids of these examples, end to end."""
+        column = self._column
+        types = column.ids[_concatenated_ranges(column.offsets[rows], column.lengths[rows])]
+        return self._ids[_concatenated_ranges(self._starts[types], self._sizes[types])]
 
     def padded(self, rows: np.ndarray, pad: int) -> np.ndarray:
         """[rows, time], with at least one column so that no loop in the graph is empty."""
-        column, lengths = self._column, self.lengths[rows]
-        types = column.ids[_concatenated_ranges(column.offsets[rows], column.lengths[rows])]
+        lengths = self.lengths[rows]
         mask = np.arange(max(1, lengths.max())) < lengths[:, None]
         batch = np.full(mask.shape, pad, np.int32)
-        batch[mask] = self._ids[_concatenated_ranges(self._starts[types], self._sizes[types])]
+        batch[mask] = self.flat(rows)
         return batch
 
 
@@ -190,6 +190,8 @@ class Examples:
     columns: Mapping[str, Column]
     rows: np.ndarray
     origin: Origin = field(default_factory=Origin)
+    encoded: dict[Hashable, IdColumn] = field(default_factory=dict)
+    """The columns that fields have turned into ids so far. All selections from these examples share it."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -201,9 +203,13 @@ class Examples:
         """Where a field of the example at `index` was read, for a message."""
         return self.origin.where(int(self.rows[index]), field)
 
+    def spaced_rows(self, size: int) -> np.ndarray:
+        """At most `size` of its rows, evenly spaced."""
+        return self.rows[:: -(-len(self) // size)]
+
     def sample(self, size: int) -> "Examples":
-        """At most `size` examples, evenly spaced, in columns of their own, which are quick to encode."""
-        rows = self.rows[:: -(-len(self) // size)]
+        """The examples of those rows, in columns of their own."""
+        rows = self.spaced_rows(size)
         columns = {
             name: column.take(rows) if isinstance(column, TokenColumn) else ArrayColumn(column.values[rows])
             for name, column in self.columns.items()

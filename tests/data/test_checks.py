@@ -212,7 +212,8 @@ def test_the_advice_for_chinese_gives_a_vocabulary_that_knows_the_text(repeated,
     except UserError as error:
         message = str(error)
     plan = classify("train", *advice(message))
-    assert plan.fields["text"].ids(plan.corpus.dev).count(plan.fields["text"].vocabulary.unknown) == 0
+    field, dev = plan.fields["text"], plan.corpus.dev
+    assert field.vocabulary.unknown not in field.ids(dev).flat(dev.rows)
 
 
 def test_text_that_is_mostly_unknown_is_pointed_out(capsys):

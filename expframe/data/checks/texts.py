@@ -76,5 +76,5 @@ def check_unknown_tokens(
 
 def count_unknown(field: TokenField, examples: Examples) -> tuple[int, int]:
     """How many tokens are not in the vocabulary, and how many there are, in an even sample of the examples."""
-    ids = field.ids(examples.sample(_SAMPLED))
-    return ids.count(field.vocabulary.unknown), int(ids.lengths.sum())
+    ids = field.ids(examples).flat(examples.spaced_rows(_SAMPLED))
+    return int((ids == field.vocabulary.unknown).sum()), len(ids)

@@ -155,8 +155,11 @@ class TokenField(Field):
         return cast(TokenColumn, examples.columns[self.name])
 
     def ids(self, examples: Examples) -> IdColumn:
-        pairs = cast(TokenColumn, examples.columns[self.tokenizer.pair]) if self.tokenizer.pair else None
-        return self.tokenizer.encode(self.vocabulary, self.column(examples), pairs)
+        """Of its whole column. The checks, the batches and the evaluation all ask, so it is encoded once."""
+        if (key := (self.name, self.vocabulary)) not in examples.encoded:
+            pairs = cast(TokenColumn, examples.columns[self.tokenizer.pair]) if self.tokenizer.pair else None
+            examples.encoded[key] = self.tokenizer.encode(self.vocabulary, self.column(examples), pairs)
+        return examples.encoded[key]
 
     def encoder(self, examples: Examples) -> Encode:
         ids, pad = self.ids(examples), self._pad
