@@ -19,6 +19,7 @@ main()
 """
 
 
+@pytest.mark.slow
 def test_a_run_stopped_halfway_and_continued_in_a_new_process_is_bit_identical(project):
     settings = ["train.eval_every=4", "logging.every=3", "optimizer.schedule.warmup_steps=9", *project.TEST]
     whole = project.train(*settings, "train.steps=14", "run_dir=whole")

@@ -198,6 +198,7 @@ def test_every_shipped_experiment_is_among_the_cases():
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_a_saved_model_agrees_with_prediction(served, name):
     expected, results = served[name]
     for signature, lines in expected.items():
@@ -215,15 +216,18 @@ def test_a_saved_model_agrees_with_prediction(served, name):
             assert_same(outputs["score"], columns[0])
 
 
+@pytest.mark.slow
 def test_text_comes_out_detokenised(served):
     assert served["punctuation"][1]["serving_default"]["answer"][0] == '"Oh," (it\'s) so!'
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_the_code_that_export_prints_runs(served, name):
     assert served[name][1]["usage"].startswith("tf.Tensor(")
 
 
 @pytest.mark.parametrize("message", CASES["arrays"].wrong)
+@pytest.mark.slow
 def test_what_prediction_refuses_is_refused(served, message):
     assert message in served["arrays"][1][message]

@@ -47,6 +47,7 @@ def test_a_job_has_the_weights_of_its_single_command_and_the_winner_is_the_best_
     assert not changed(checkpoint(single), checkpoint(winner))
 
 
+@pytest.mark.slow
 def test_a_failed_job_leaves_its_traceback_stops_no_other_and_is_retried(project):
     sweep = ["-m", *project.COUNTER, SABOTEUR, "seed=1,2"]
     Path("sabotage").write_text("2 crash")
