@@ -61,11 +61,11 @@ def explaining_full_disk(place: object) -> Iterator[None]:
         ) from error
 
 
-def listing(names: Iterable[object]) -> str:
+def listing(names: Iterable[object], most: int = _MOST_LISTED) -> str:
     """Names joined by commas, cut short when there are many."""
     shown = [str(name) for name in names]
-    more = f" and {len(shown) - _MOST_LISTED:,} more" if len(shown) > _MOST_LISTED else ""
-    return ", ".join(shown[:_MOST_LISTED]) + more if shown else "none"
+    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more if shown else "none"
 
 
 def suggest(name: str, candidates: Iterable[str], prefix: str = "") -> str:

@@ -47,12 +47,6 @@ class TokenColumn:
             return self.cached_fingerprints
         return fingerprints.of_tokens(self.types, self.ids, self.offsets)
 
-    def take(self, rows: np.ndarray) -> "TokenColumn":
-        """A column of just these examples, with just their types."""
-        lengths = self.lengths[rows]
-        used, ids = np.unique(self.ids[_concatenated_ranges(self.offsets[rows], lengths)], return_inverse=True)
-        return TokenColumn([self.types[index] for index in used.tolist()], ids, np.r_[0, np.cumsum(lengths)])
-
     def first_row_with(self, token: str, rows: np.ndarray) -> int:
         """The place in `rows` of the first example that holds a token."""
         holders = np.searchsorted(self.offsets, np.flatnonzero(self.ids == self.types.index(token)), "right") - 1
@@ -203,18 +197,9 @@ class Examples:
         """Where a field of the example at `index` was read, for a message."""
         return self.origin.where(int(self.rows[index]), field)
 
-    def spaced_rows(self, size: int) -> np.ndarray:
-        """At most `size` of its rows, evenly spaced."""
-        return self.rows[:: -(-len(self) // size)]
-
     def sample(self, size: int) -> "Examples":
-        """The examples of those rows, in columns of their own."""
-        rows = self.spaced_rows(size)
-        columns = {
-            name: column.take(rows) if isinstance(column, TokenColumn) else ArrayColumn(column.values[rows])
-            for name, column in self.columns.items()
-        }
-        return Examples(columns, np.arange(len(rows)))
+        """At most `size` examples, evenly spaced."""
+        return replace(self, rows=self.rows[:: -(-len(self) // size)])
 
     def fingerprints(self, fields: Iterable[str]) -> np.ndarray:
         """A hash of each example's values in these fields."""

@@ -34,7 +34,7 @@ class Corpus:
     @classmethod
     def of(cls, data: DataConfig, examples: Examples, literal: bool = False) -> "Corpus":
         """The same, given all examples of the training files."""
-        train = drop_unusable(examples, data.max_length)
+        train = _drop_unusable(examples, data.max_length)
         if data.dev:
             precedent = Precedent(literal=True) if literal else cls(data, train, train).precedent
             return cls(data, train, read_split(data, "dev", precedent))
@@ -60,8 +60,8 @@ class Corpus:
         It has the parent's dev examples, and no more than their share of the new ones, so that the rest is learned.
         The arguments are the fingerprints of the inputs that the parent trained on, and that it held out.
         """
-        usable, size = self.usable, _dev_size(self.data, self.usable)
-        inputs = usable.fingerprints(self.data.identifying)
+        usable = self.usable
+        size, inputs = _dev_size(self.data, usable), usable.fingerprints(self.data.identifying)
         is_unseen = ~is_among(inputs, trained)
         if not is_unseen.any():
             return self
@@ -102,7 +102,7 @@ class Corpus:
         return counts
 
 
-def drop_unusable(examples: Examples, max_length: int) -> Examples:
+def _drop_unusable(examples: Examples, max_length: int) -> Examples:
     empty, overlong = np.zeros((2, len(examples)), bool)
     for lengths in examples.lengths.values():
         empty |= lengths == 0

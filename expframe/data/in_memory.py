@@ -33,9 +33,8 @@ def _rows_of_frame(frame: Any, data: DataConfig, precedent: Precedent) -> list[d
     labels = list(getattr(frame, "column_names", frame.columns))
     names, file = list(map(str, labels)), InputFile(ReadRequest(data, PREDICTION_SPLIT, data.inputs, precedent), _NAME)
     columns = {}
-    for field, column in file.columns.items():
-        wanted = filter(None, (column if isinstance(column, str) else field, file.trained_name(field)))
-        found = [index for name in wanted if (index := file.find_column(name, names)) is not None]
+    for field in file.fields:
+        found = [index for name in file.keys_of(field) if (index := file.find_column(name, names)) is not None]
         if not found and not len(names) == len(data.inputs) == 1:
             raise UserError(
                 f"{_NAME} has no column for the field {field}. Rename the right one of these: {listing(names)}."

@@ -37,7 +37,7 @@ Records = Iterator[Mapping[str, Any]]
 def read_split(data: DataConfig, split: str, precedent: Precedent | None = None) -> Examples:
     """Every example of `train`, `dev` or `test`. Whatever was skipped, inferred or doubted is reported."""
     check_files(data, [split])
-    request = ReadRequest(data, split, list(data.fields), precedent or Precedent(), findings=[])
+    request = ReadRequest(data, split, list(data.fields), precedent or Precedent())
     # A user's reader is never cached: there is no telling what else it reads.
     examples, findings = _parse(request) if data.reader else cached_split(request, lambda: _parse(request))
     report(findings, data.allow)

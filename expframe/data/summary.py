@@ -27,7 +27,7 @@ def describe_corpus(corpus: Corpus, fields: Mapping[str, Field]) -> Iterator[Fac
         sizes.append(", ".join([_count(len(examples), f"{split} example"), *notes]))
     yield "examples", "; ".join(sizes)
     for name, field in fields.items():
-        yield name, describe_field(field, corpus.usable, {"training": corpus.train} | corpus.held_out)
+        yield name, _describe_field(field, corpus)
 
 
 def describe_files(examples: Examples) -> Iterator[Fact]:
@@ -38,17 +38,17 @@ def describe_files(examples: Examples) -> Iterator[Fact]:
         yield layout.file, f"{layout}{field}; {_count(count, 'example')}{ignored}"
 
 
-def describe_field(field: Field, examples: Examples, splits: Mapping[str, Examples]) -> str:
-    """Classes are counted in `examples`, and unknown tokens in each of `splits`."""
+def _describe_field(field: Field, corpus: Corpus) -> str:
     if not isinstance(field, TokenField):
         return "a number" if field.is_scalar else f"{field.dtype}, {format_shape([size or 0 for size in field.shape])}"
     if field.holds_classes:
-        counts = class_counts(field, examples)
+        counts = class_counts(field, corpus.usable)
         form = "{:.40} ({:,})" if any(name[-1].isdigit() for name in counts) else "{:.40} {:,}"
         shown = ", ".join(form.format(name, count) for name, count in counts.most_common(_CLASSES_SHOWN))
         more = f", and {len(counts) - _CLASSES_SHOWN:,} more" if len(counts) > _CLASSES_SHOWN else ""
         return f"{len(counts):,} class{'' if len(counts) == 1 else 'es'}: {shown}{more}"
-    rates = {split: count_unknown(field, its_examples) for split, its_examples in splits.items()}
+    splits = {"training": corpus.train} | corpus.held_out
+    rates = {split: count_unknown(field, examples) for split, examples in splits.items()}
     unknown = ", ".join(f"{count / max(1, total):.1%} in {split}" for split, (count, total) in rates.items())
     return f"a vocabulary of {len(field.vocabulary):,}; unknown tokens: {unknown}"
 

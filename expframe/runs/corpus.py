@@ -13,6 +13,7 @@ from expframe.data.corpus import Corpus
 from expframe.data.fields import declare_fields
 from expframe.data.origins import Layout, Precedent
 from expframe.files.outputs import replacing
+from expframe.files.run_files import MANIFEST
 from expframe.runs.folder import RunFolder
 from expframe.runs.manifest import RESTORE_ADVICE
 
@@ -78,7 +79,7 @@ def precedent_of(run: RunFolder, data: DataConfig) -> Precedent:
     """What the run's training data has settled for the files that it is given to score or to answer."""
     labels = [name for name, field in declare_fields(data).items() if field.is_label]
     classes = {name: tuple(sorted(run.load_vocabulary(name).tokens)) for name in labels}
-    with naming_key(f"{run.path / 'run.json'} is damaged"):
+    with naming_key(f"{run.path / MANIFEST} is damaged"):
         record = structure(dict[str, Any], run.manifest().corpus.get("train", {}), "corpus.train")
         layouts = structure(list[Layout], record.get("files", []), "corpus.train.files")
     return Precedent(classes, layouts[0] if len(layouts) == 1 else None)

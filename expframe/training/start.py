@@ -79,11 +79,11 @@ def _plan_fork(job: Job, parent: RunFolder) -> StartPlan:
     data, parents_examples = job.config.data, forks.examples_of(parent)
     literal = forks.literal_corpus(parent, data, parents_examples)
     corpus, fields = (literal or Corpus.read(data)).with_test(), parent.load_fields(data)
-    is_changed = not forks.is_unchanged(corpus, parent, parents_examples)
     has_own_dev_rows = False
-    if is_changed and parents_examples and not data.dev:
-        corpus, has_own_dev_rows = corpus.with_dev_of_fork(parents_examples.trained, parents_examples.held_out), True
-    if is_changed:
+    if literal is None and not forks.is_unchanged(corpus, parent, parents_examples):
+        if parents_examples and not data.dev:
+            corpus = corpus.with_dev_of_fork(parents_examples.trained, parents_examples.held_out)
+            has_own_dev_rows = True
         fields = forks.with_new_classes(fields, corpus)
     findings = check_corpus(corpus, fields, parents_examples.trained if parents_examples else None)
     report(as_warnings(findings) if literal else findings, data.allow)

@@ -43,7 +43,7 @@ def check_training(field: TokenField, corpus: Corpus, own_files: Mapping[str, Ex
             "suggests ids, texts or measurements. Check that it is read from the right place: "
             f"{_source(field, corpus.train)}. Measurements need a field of kind number, and a Regressor.",
             "unique_classes",
-            refuses=2 * _unknown(field, corpus.dev).total() > len(corpus.dev),
+            refuses=2 * _unknown(field, class_counts(field, corpus.dev)).total() > len(corpus.dev),
         )
         return
     if field.is_label:
@@ -55,9 +55,9 @@ def check_training(field: TokenField, corpus: Corpus, own_files: Mapping[str, Ex
 
 def check_known(field: TokenField, split: str, examples: Examples, may_refuse: bool) -> Iterator[Finding]:
     """Counts the answers whose class the model does not have. If they are most, no score would mean anything."""
-    if not field.config.answer or not (unknown := _unknown(field, examples)):
+    if not field.config.answer or not (unknown := _unknown(field, counts := class_counts(field, examples))):
         return
-    total, answers = class_counts(field, examples).total(), "labels" if field.is_label else "tags"
+    total, answers = counts.total(), "labels" if field.is_label else "tags"
     is_most = 2 * unknown.total() > total
     yield Finding(
         f"field {field.name}: {unknown.total():,} of {total:,} {split} {answers} are of classes that training lacks, "
@@ -72,9 +72,9 @@ def class_counts(field: TokenField, examples: Examples) -> Counter[str]:
     return Counter(field.column(examples).counts(examples.rows))
 
 
-def _unknown(field: TokenField, examples: Examples) -> Counter[str]:
+def _unknown(field: TokenField, counts: Counter[str]) -> Counter[str]:
     known = set(field.vocabulary.tokens)
-    return Counter({name: count for name, count in class_counts(field, examples).items() if name not in known})
+    return Counter({name: count for name, count in counts.items() if name not in known})
 
 
 def _check_spelling(field: TokenField, counts: Counter[str]) -> Iterator[Finding]:
@@ -133,9 +133,11 @@ def _check_repeated_first_row(field: TokenField, examples: Examples, counts: Cou
     name = field.column(examples).tokens(examples.rows[0])[0]
     if not 1 < counts[name] < counts.total() / 10 or not headers.is_name(name):
         return
-    rows = examples.fingerprints(examples.columns)
     layout = examples.origin.layout_of(field.name)
-    if layout and layout.columns and not layout.names and (rows == rows[0]).sum() == counts[name]:
+    if not layout or not layout.columns or layout.names:
+        return
+    rows = examples.fingerprints(examples.columns)
+    if (rows == rows[0]).sum() == counts[name]:
         yield Finding(
             f"{examples.where(0, field.name)} occurs {counts[name]:,} times, and no other row has its class {name!r}. "
             "If it is the header of files that were joined, add data.header=true",
@@ -156,5 +158,4 @@ def _source(field: TokenField, examples: Examples) -> str:
 
 
 def _shown(counts: Counter[str], most: int) -> str:
-    more = f" and {len(counts) - most:,} more" if len(counts) > most else ""
-    return listing(f"{name!r:.40}" for name, _ in counts.most_common(most)) + more
+    return listing((f"{name!r:.40}" for name, _ in counts.most_common()), most)

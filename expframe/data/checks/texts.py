@@ -76,5 +76,5 @@ def check_unknown_tokens(
 
 def count_unknown(field: TokenField, examples: Examples) -> tuple[int, int]:
     """How many tokens are not in the vocabulary, and how many there are, in an even sample of the examples."""
-    ids = field.ids(examples).flat(examples.spaced_rows(_SAMPLED))
+    ids = field.ids(examples).flat(examples.sample(_SAMPLED).rows)
     return int((ids == field.vocabulary.unknown).sum()), len(ids)

@@ -183,14 +183,15 @@ class InputFile(ExitStack):
             self.warn(message)
         return not self.precedent.literal
 
-    def describe(self, form: str, columns: Sequence[int] = (), names: Sequence[str] = (), **more: bool) -> None:
+    def describe(
+        self, form: str, columns: Sequence[int] = (), names: Sequence[str] = (), may_have_header: bool = False
+    ) -> None:
         """Notes how it is read, for users to see. The columns' numbers and names are in the order of `fields`."""
         fields = list(self.fields)
-        numbers, named = (
-            dict(zip(fields, columns, strict=False)),
-            dict(zip(fields, map(str.strip, names), strict=False)),
-        )
-        self.request.layouts[fields[0]] = Layout(display_name(self.location), form, fields, numbers, named, **more)
+        numbers = dict(zip(fields, columns, strict=False))
+        named = dict(zip(fields, map(str.strip, names), strict=False))
+        layout = Layout(display_name(self.location), form, fields, numbers, named, may_have_header)
+        self.request.layouts[fields[0]] = layout
 
     def is_class(self, value: str) -> bool:
         """Whether a cell or a word is a class of the training data."""
@@ -203,6 +204,11 @@ class InputFile(ExitStack):
             return None
         is_same = self.declared[field].config.column in (None, layout.columns.get(field))
         return layout.names.get(field) if is_same else None
+
+    def keys_of(self, field: str) -> list[str]:
+        """The names to look for where columns have no order, so that a `column` that is a number cannot choose one."""
+        name = column if isinstance(column := self.columns[field], str) else field
+        return list(filter(None, (name, self.trained_name(field))))
 
     def find_column(self, column: str, names: Sequence[str]) -> int | None:
         """The index of a column among names. Case and spacing count only where they tell two names apart."""

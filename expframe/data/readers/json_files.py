@@ -178,12 +178,11 @@ def _look_up(item: Any, field: str, file: InputFile) -> tuple[str | int | None, 
         if column in item:
             return column, item[column]
         flat = flatten(item)
-        # The keys of an object have no order, so a number, which is there for another split's table, cannot choose one.
-        name, keys = column if isinstance(column, str) else field, list(flat)
-        for wanted in filter(None, (name, file.trained_name(field))):
-            if (index := file.find_column(wanted, keys)) is not None:
+        wanted, keys = file.keys_of(field), list(flat)
+        for name in wanted:
+            if (index := file.find_column(name, keys)) is not None:
                 return keys[index], flat[keys[index]]
-        raise LookupError(f"there is no key {name}.")
+        raise LookupError(f"there is no key {wanted[0]}.")
     if not isinstance(item, list):
         if len(file.fields) > 1:
             raise LookupError(f"{item!r:.40} is one value, where an object or a list is needed.")
