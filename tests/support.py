@@ -7,9 +7,11 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import contextmanager
 from functools import partial
+from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -105,6 +107,13 @@ class Project:
         return expframe.train([*self.EMBEDDING, *overrides])
 
 
+def copy_project(folder):
+    """Copies a working folder into this one, and points the config of its run `run` at the copied corpus."""
+    shutil.copytree(folder, ".", dirs_exist_ok=True)
+    config = Path("run/config.yaml")
+    config.write_text(config.read_text().replace(str(folder), str(Path.cwd())))
+
+
 def at(run):
     return assignment("run_dir", str(run.path))
 
@@ -166,6 +175,19 @@ def process(*arguments, program=("-m", "expframe"), before=()):
             yield child
         finally:
             child.kill()
+
+
+@contextmanager
+def serving(handler, monkeypatch):
+    """An HTTP server on this machine, which no proxy stands in front of. Its address is `root`."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.root = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
 
 
 def wait_for(path, child):

@@ -4,6 +4,7 @@ import random
 import re
 import shlex
 from contextlib import ExitStack
+from pathlib import Path
 
 from expframe.config.data import DataConfig, FieldConfig
 from expframe.config.overrides import parse
@@ -15,6 +16,7 @@ from expframe.data.readers.base import PREDICTION_SPLIT, ReadRequest
 from expframe.data.reading import read_files
 from expframe.runs import resolve
 from expframe.training.start import plan_start
+from tests.support import write_lines
 
 CLASSES = {"text": FieldConfig(), "label": FieldConfig("label", answer=True)}
 CLASSIFY, TRANSLATE = "+experiment=classify_w2v", "+experiment=seq2seq_w2v"
@@ -41,6 +43,12 @@ def texts(count, seed=0):
 
 def labelled(count, seed=0, classes=("pos", "neg")):
     return [(text, classes[number % len(classes)]) for number, text in enumerate(texts(count, seed))]
+
+
+def write(name, rows):
+    """Writes texts and labels as a TSV file with a header, and returns its absolute path."""
+    write_lines(name, ["text\tlabel", *map("\t".join, rows)])
+    return str(Path(name).absolute())
 
 
 def start(*overrides):

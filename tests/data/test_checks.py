@@ -9,14 +9,21 @@ from expframe import UserError
 from expframe.config.data import DataConfig
 from expframe.data.checks import check_scored
 from expframe.data.reading import collect
-from tests.data.support import CLASSES, CLASSIFY, TRANSLATE, advice, classify, examples_of, labelled, start, texts
+from tests.data.support import (
+    CLASSES,
+    CLASSIFY,
+    TRANSLATE,
+    advice,
+    classify,
+    examples_of,
+    labelled,
+    start,
+    texts,
+    write,
+)
 from tests.support import write_lines
 
 ROWS = labelled(100)
-
-
-def write(name, rows):
-    write_lines(name, ["text\tlabel", *map("\t".join, rows)])
 
 
 def german(sentence):

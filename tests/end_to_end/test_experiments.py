@@ -1,7 +1,6 @@
 import hashlib
 import shutil
-import threading
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
 
 import pytest
@@ -9,7 +8,7 @@ import pytest
 import expframe
 from expframe import UserError
 from expframe.demo import demo_path
-from tests.support import WORDS, changed, checkpoint, rows
+from tests.support import WORDS, changed, checkpoint, rows, serving
 
 
 @pytest.fixture
@@ -21,11 +20,8 @@ def served(monkeypatch):
         def log_message(self, *arguments):
             asked.append(self.path)
 
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield f"http://127.0.0.1:{server.server_port}", asked
-        server.shutdown()
+    with serving(Handler, monkeypatch) as server:
+        yield server.root, asked
 
 
 def test_the_demo_corpus_never_changes():

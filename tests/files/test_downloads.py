@@ -9,7 +9,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from urllib.request import HTTPRedirectHandler
 
@@ -20,6 +20,7 @@ from expframe.core.errors import UserError
 from expframe.files import downloads
 from expframe.files.cache import cache_root
 from expframe.files.inputs import checksum, locate, open_input
+from tests.support import serving
 
 BODY = gzip.compress(b"a line\n" * 100, mtime=0)
 HEX = hashlib.sha256(BODY).hexdigest()
@@ -49,19 +50,15 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(downloads, "_FIRST_WAIT_SECONDS", 0)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with serving(Handler, monkeypatch) as server:
         server.asked, server.status, server.body, server.headers = [], 200, BODY, {}
         server.faults, server.resets, server.redirect = [], False, 302
         server.sent, server.may_close = threading.Event(), threading.Event()
         server.may_close.set()
-        server.root = f"http://127.0.0.1:{server.server_port}"
         server.url = f"{server.root}/a.gz"
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.may_close.set()
-        server.shutdown()
 
 
 def copies():

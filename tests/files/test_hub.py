@@ -3,8 +3,7 @@
 import hashlib
 import json
 import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ from safetensors.numpy import save
 
 from expframe.cli import main
 from expframe.vectors import load
-from tests.support import WORDS, at, rows
+from tests.support import WORDS, at, rows, serving
 
 OLD, NEW = "a1" * 20, "b2" * 20
 TABLE = np.arange(2 * len(WORDS), dtype=np.float32).reshape(-1, 2)
@@ -49,13 +48,11 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def hub(monkeypatch, tmp_path):
     constants = pytest.importorskip("huggingface_hub.constants")
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with serving(Handler, monkeypatch) as server:
         server.asked, server.main, server.next_main, server.constants = [], OLD, None, constants
-        root = f"http://127.0.0.1:{server.server_port}"
         settings = {
-            "ENDPOINT": root,
-            "HUGGINGFACE_CO_URL_TEMPLATE": root + "/{repo_id}/resolve/{revision}/{filename}",
+            "ENDPOINT": server.root,
+            "HUGGINGFACE_CO_URL_TEMPLATE": server.root + "/{repo_id}/resolve/{revision}/{filename}",
             "HF_HOME": str(tmp_path / "hf"),
             "HF_HUB_CACHE": str(tmp_path / "hf" / "hub"),
             "HF_HUB_OFFLINE": False,
@@ -64,9 +61,7 @@ def hub(monkeypatch, tmp_path):
         }
         for name, value in settings.items():
             monkeypatch.setattr(constants, name, value)
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
-        server.shutdown()
 
 
 def source(run):

@@ -7,15 +7,15 @@ import sacrebleu
 
 from expframe.cli import main
 from expframe.metrics import BLEU, ChrF
-from tests.support import Project, at, sentences, write_lines
+from tests.support import Project, at, write_lines
 
 CHINESE = ["一个男人在街上骑着红色的自行车。", "两只狗在草地上追一个球。"]
 CHARACTERS = dict(zip(["ant", "bee", "cat", "dog", "eel", "fox", "gnu", "hen"], "蚁蜂猫狗鳗狐羚鸡", strict=True))
 
 
-def write_chinese_targets():
-    for split, count in (("train", 80), ("dev", 10), ("test", 12)):
-        lines = ("".join(CHARACTERS[word] for word in line.split()) + "在这里" for line in sentences(count, split))
+def write_chinese_targets(project):
+    for split, sources in project.sources.items():
+        lines = ("".join(CHARACTERS[word] for word in line.split()) + "在这里" for line in sources)
         write_lines(f"{split}.tgt", lines)
 
 
@@ -75,7 +75,7 @@ def test_a_run_records_each_signature_and_evaluation_shows_it(trained, capsys):
 
 @pytest.mark.slow
 def test_a_new_run_on_chinese_is_scored_by_character(project, capsys):
-    write_chinese_targets()
+    write_chinese_targets(project)
     run = project.train("data.fields.target.tokenizer=character", "train.steps=30", "optimizer.lr=0.05", *Project.TEST)
     answers, references = run.predict(project.sources["test"]), (project.path / "test.tgt").read_text("utf-8").split()
     assert run.metrics["test"]["bleu"] == sacrebleu.corpus_bleu(answers, [references], tokenize="zh").score > 0
@@ -85,7 +85,7 @@ def test_a_new_run_on_chinese_is_scored_by_character(project, capsys):
 
 @pytest.mark.slow
 def test_a_run_that_began_with_13a_keeps_it_and_can_be_scored_otherwise(project, capsys):
-    write_chinese_targets()
+    write_chinese_targets(project)
     settings = ["data.fields.target.tokenizer=character", "run_dir=run"]
     project.train(*settings, "metrics.bleu.tokenize=13a", "train.steps=1")
     capsys.readouterr()

@@ -1,7 +1,6 @@
 """What a trained run makes of the examples that it is given to score or to answer."""
 
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ import expframe
 from expframe import UserError
 from expframe.cli import main
 from tests.data.support import BAG_OF_WORDS, CLASSIFY, labelled
-from tests.support import at, write_lines
+from tests.support import at, copy_project, write_lines
 
 ROWS, TEST = labelled(100), labelled(10, seed=1)
 TEXTS = [text for text, _ in TEST]
@@ -34,9 +33,7 @@ def original(module_folder):
 @pytest.fixture
 def run(original):
     """A copy, whose corpus is in the working folder."""
-    shutil.copytree(original, ".", dirs_exist_ok=True)
-    config = Path("run/config.yaml")
-    config.write_text(config.read_text().replace(str(original), str(Path.cwd())))
+    copy_project(original)
     return expframe.load("run")
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import expframe
-from tests.support import CHECKOUT
+from tests.support import CHECKOUT, copy_project
 
 FORMAT_1 = CHECKOUT / "tests" / "fixtures" / "format_1"
 
@@ -22,9 +22,7 @@ def _reviews_project(module_folder):
 @pytest.fixture
 def new_run(_reviews_project):
     """A classifier in the folder `run`, with its corpus `reviews.txt` beside it and some inputs in `in.txt`."""
-    shutil.copytree(_reviews_project, ".", dirs_exist_ok=True)
-    config = Path("run/config.yaml")
-    config.write_text(config.read_text().replace(str(_reviews_project), str(Path.cwd())))
+    copy_project(_reviews_project)
     Path("in.txt").write_text("A small owl!\nThe tired yak\n")
     return Path("run")
 

@@ -3,8 +3,7 @@
 import json
 import shlex
 import shutil
-import threading
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
 
 import pytest
@@ -19,7 +18,7 @@ from expframe.files import downloads
 from expframe.files.cache import cache_root
 from expframe.files.inputs import locate
 from expframe.runs import resolve
-from tests.support import Project, at, snapshot
+from tests.support import Project, at, serving, snapshot
 
 FIRST, RENEWED = "5ecret1", "5ecret2"
 
@@ -39,16 +38,13 @@ class Handler(SimpleHTTPRequestHandler):
 
 @pytest.fixture
 def server(project, monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with serving(Handler, monkeypatch) as server:
         server.token = FIRST
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
-        server.shutdown()
 
 
 def url(server, file):
-    return f"http://127.0.0.1:{server.server_port}/{file}?token={server.token}"
+    return f"{server.root}/{file}?token={server.token}"
 
 
 def command(server, *extra):

@@ -10,16 +10,11 @@ import pytest
 import expframe
 from expframe import UserError
 from expframe.data.corpus import Corpus
-from tests.data.support import BAG_OF_WORDS, CLASSIFY, labelled, start, values
+from tests.data.support import BAG_OF_WORDS, CLASSIFY, labelled, start, values, write
 from tests.support import checkpoint, vocabulary, write_lines
 
 ROWS = labelled(300)
 OLD, NEW = ROWS[:200], ROWS[200:]
-
-
-def write(name, rows):
-    write_lines(name, ["text\tlabel", *map("\t".join, rows)])
-    return str(Path(name).absolute())
 
 
 def texts_of(plan, split):

@@ -11,7 +11,7 @@ from expframe.core import tf
 from expframe.graph import explaining_out_of_memory
 from expframe.inference import capacity
 from expframe.training import preflight
-from tests.support import sentences, translate, write_experiment, write_lines
+from tests.support import translate, write_experiment, write_lines
 
 PART = "_target_: expframe.components"
 CLASSIFIER = (
@@ -38,8 +38,8 @@ def limit_memory(monkeypatch):
     return limit
 
 
-def lengthen_line(split, count, number, tokens):
-    lines = sentences(count, split)
+def lengthen_line(project, split, number, tokens):
+    lines = list(project.sources[split])
     lines[number - 1] = " ".join(["ant"] * tokens)
     write_lines(f"{split}.src", lines)
     write_lines(f"{split}.tgt", map(translate, lines))
@@ -64,17 +64,17 @@ def test_a_run_that_began_with_a_meaningless_metric_goes_on_with_a_warning(class
     assert "metrics.chrf means nothing here" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("split", "count"), [("dev", 10), ("test", 12)])
-def test_a_held_out_line_past_the_limit_is_named_before_training(project, monkeypatch, split, count):
+@pytest.mark.parametrize("split", ["dev", "test"])
+def test_a_held_out_line_past_the_limit_is_named_before_training(project, monkeypatch, split):
     monkeypatch.setattr(capacity, "MAX_DECODED_TOKENS", 10)
-    lengthen_line(split, count, number=7, tokens=11)
+    lengthen_line(project, split, number=7, tokens=11)
     with pytest.raises(UserError, match=rf"{split}\.tgt, line 7: field target has 11 tokens"):
         project.count(*project.TEST, "run_dir=run")
     assert not Path("run").exists()
 
 
 def test_a_run_goes_on_without_the_dev_line_that_is_past_the_limit(project, monkeypatch, capsys):
-    lengthen_line("dev", 10, number=7, tokens=11)
+    lengthen_line(project, "dev", number=7, tokens=11)
     project.count()
     monkeypatch.setattr(capacity, "MAX_DECODED_TOKENS", 10)
     run = project.count("train.steps=5")
@@ -117,7 +117,7 @@ def test_a_huge_model_is_refused_before_it_is_allocated(project, limit_memory, s
 @pytest.mark.slow
 def test_a_batch_that_cannot_fit_names_its_longest_line_and_the_advice_works(project, limit_memory):
     limit_memory(10**6)
-    lengthen_line("train", 80, number=9, tokens=500)
+    lengthen_line(project, "train", number=9, tokens=500)
     settings = ["train.steps=5", "run_dir=run"]
     with pytest.raises(UserError, match=r"batch of 16 examples needs .* 500 tokens \(train\.src, line 9\)"):
         project.train(*settings, "data.max_length=500")
