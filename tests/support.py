@@ -22,6 +22,7 @@ from expframe.cli import main
 from expframe.config.overrides import assignment
 
 CHECKOUT = Path(__file__).parent.parent
+TINY_MODELS = CHECKOUT / "tests" / "fixtures" / "huggingface"
 WORDS = ["ant", "bee", "cat", "dog", "eel", "fox", "gnu", "hen"]
 
 
