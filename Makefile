@@ -1,11 +1,12 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+ORACLE := .venv-oracle
 
 # Without bytecode, every import of TensorFlow takes three times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-all lint
+.PHONY: run test test-all lint oracle
 
 PYTEST := $(BIN)/python -B -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
@@ -15,7 +16,8 @@ run: $(VENV)/installed
 test: $(VENV)/installed
 	$(PYTEST) -m "not slow" $(ARGS)
 
-test-all: $(VENV)/installed
+test-all: export EXPFRAME_ORACLE := $(or $(EXPFRAME_ORACLE),$(CURDIR)/$(ORACLE)/bin/python)
+test-all: $(VENV)/installed oracle
 	$(PYTEST) $(ARGS)
 
 lint: $(VENV)/installed
@@ -23,9 +25,19 @@ lint: $(VENV)/installed
 	$(BIN)/ruff format --no-cache --check .
 	$(BIN)/mypy
 
+# transformers, which the slow tests compare with. EXPFRAME_ORACLE may name a Python that has it already.
+oracle: $(if $(EXPFRAME_ORACLE),,$(ORACLE)/installed)
+
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev]"
 	@# pip would compile on one core. Like pip, this skips a package's stray file that does not compile.
 	$(BIN)/python -W ignore -m compileall -qq -j0 $(VENV)/lib || true
+	touch $@
+
+$(ORACLE)/installed: tests/huggingface/oracle/requirements.txt
+	$(PYTHON) -m venv $(ORACLE)
+	$(ORACLE)/bin/python -m pip install --quiet --no-compile --requirement $<
+	@# An import compiles only what the tests use, which is a small part.
+	$(ORACLE)/bin/python -c "import peft, sentence_transformers"
 	touch $@

@@ -7,15 +7,19 @@ import json
 import shutil
 from pathlib import Path
 from string import ascii_lowercase, digits
+from tempfile import TemporaryDirectory
 
 import tokenizers
 import torch
 import transformers
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer import modules
 
 FIXTURES = Path(__file__).parents[2] / "fixtures" / "huggingface"
 WORDS = ["ant", "bee", "cat", "dog", "eel", "fox", "gnu", "hen"]
 SIGNS = [*digits, *".,?!'-", "猫", "犬"]
 SIZES = {"hidden_size": 16, "num_attention_heads": 2, "num_hidden_layers": 2, "intermediate_size": 24}
+OLD_MODES = ("cls_token", "mean_tokens", "max_tokens", "mean_sqrt_len_tokens", "weightedmean_tokens", "lasttoken")
 ROBERTA = SIZES | {"max_position_embeddings": 66, "type_vocab_size": 1, "layer_norm_eps": 1e-5}
 
 
@@ -147,8 +151,7 @@ def list_modules(*kinds):
 
 
 def old_pooling(*modes):
-    known = ("cls_token", "mean_tokens", "max_tokens", "mean_sqrt_len_tokens", "weightedmean_tokens", "lasttoken")
-    return {"word_embedding_dimension": 16} | {f"pooling_mode_{mode}": mode in modes for mode in known}
+    return {"word_embedding_dimension": 16} | {f"pooling_mode_{mode}": mode in modes for mode in OLD_MODES}
 
 
 def add_sentence_modules(folder):
@@ -162,6 +165,34 @@ def add_sentence_modules(folder):
     tokenizer.save(str(folder / "tokenizer.json"))
 
 
+def save_modules(folder, *chain):
+    """Keeps the files in which sentence-transformers describes these modules today."""
+    randomise(torch.nn.Sequential(*chain))
+    with TemporaryDirectory() as scratch:
+        model = SentenceTransformer(modules=[modules.Transformer(str(FIXTURES / "bert")), *chain])
+        model.save(scratch, create_model_card=False)
+        shutil.copytree(scratch, folder)
+    for name in ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"):
+        (folder / name).unlink()
+
+
+def make_poolings(root):
+    """Other ways to a sentence vector. Each folder is laid over a copy of `bert`."""
+    shutil.rmtree(root, ignore_errors=True)
+    for name, modes in {"old_cls": ["cls_token"], "old_all": OLD_MODES}.items():
+        write_json(root / name / "modules.json", list_modules("Pooling"))
+        write_json(root / name / "1_Pooling" / "config.json", old_pooling(*modes))
+    several = ["lasttoken", "weightedmean", "cls", "mean_sqrt_len_tokens", "mean", "max"]
+    save_modules(root / "new_all", modules.Pooling(16, several))
+    save_modules(
+        root / "new_dense",
+        modules.Pooling(16, "max"),
+        modules.Dense(16, 6),
+        modules.Dense(6, 4, bias=False, activation_function=torch.nn.Identity()),
+        modules.Normalize(),
+    )
+
+
 def main():
     for seed, (family, make) in enumerate(FAMILIES.items()):
         shutil.rmtree(FIXTURES / family, ignore_errors=True)
@@ -171,6 +202,7 @@ def main():
         model.save_pretrained(FIXTURES / family)
         tokenizer.save_pretrained(FIXTURES / family)
     add_sentence_modules(FIXTURES / "bert")
+    make_poolings(FIXTURES / "poolings")
 
 
 if __name__ == "__main__":
