@@ -4,11 +4,13 @@ from expframe.components import initializers
 from expframe.components.attention_decoder import AttentionDecoder
 from expframe.components.classifier import Classifier
 from expframe.components.concat import Concat
+from expframe.components.cosine_similarity import CosineSimilarity
 from expframe.components.dense import Dense
 from expframe.components.dropout import Dropout
 from expframe.components.embedding import Embedding
 from expframe.components.flatten import Flatten
 from expframe.components.graft import Graft
+from expframe.components.in_batch_negatives import InBatchNegatives
 from expframe.components.pool import Pool
 from expframe.components.regressor import Regressor
 from expframe.components.rnn import RNN
@@ -24,12 +26,14 @@ __all__ = [
     "Classifier",
     "Component",
     "Concat",
+    "CosineSimilarity",
     "Dense",
     "Dropout",
     "Embedding",
     "Features",
     "Flatten",
     "Graft",
+    "InBatchNegatives",
     "Loss",
     "Pool",
     "Prediction",

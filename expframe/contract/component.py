@@ -50,6 +50,8 @@ class Answer:
     """The shape of one example: () for a label, (None,) for tags or text, and (1,) for a number."""
     vocabulary: Vocabulary | None
     """The field's classes or tokens, if it has any."""
+    range: tuple[float, float] | None = None
+    """The lowest and highest value of a number field in the training data. Older runs did not record it."""
 
 
 class Scope(Protocol):

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from expframe.metrics.classification import F1, Accuracy
-from expframe.metrics.regression import MAE, MSE, R2
+from expframe.metrics.classification import F1, Accuracy, Matthews
+from expframe.metrics.regression import MAE, MSE, R2, Pearson, Spearman
 from expframe.metrics.translation import BLEU, ChrF
 
-__all__ = ["BLEU", "F1", "MAE", "MSE", "R2", "Accuracy", "ChrF", "Metric"]
+__all__ = ["BLEU", "F1", "MAE", "MSE", "R2", "Accuracy", "ChrF", "Matthews", "Metric", "Pearson", "Spearman"]
 
 
 class Metric(Protocol):

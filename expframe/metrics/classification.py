@@ -1,5 +1,6 @@
 """Metrics for class labels, and for tag sequences position by position."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,6 +25,22 @@ class F1:
         true_positives = Counter(reference for predicted, reference in pairs if predicted == reference)
         occurrences = Counter(name for pair in pairs for name in pair)
         return fmean(2 * true_positives[name] / count for name, count in occurrences.items())
+
+
+@dataclass(frozen=True)
+class Matthews:
+    """Matthews correlation for any number of classes: 1 at best, 0 for chance, and at least -1. Tags count one by one.
+
+    It is 0 if the predictions or the references are all of one class.
+    """
+
+    def __call__(self, predictions: Sequence[Any], references: Sequence[Any]) -> float:
+        pairs = _pairs(predictions, references)
+        predicted, expected = (Counter(side) for side in zip(*pairs, strict=True))
+        total, correct = len(pairs), sum(prediction == reference for prediction, reference in pairs)
+        covariance = total * correct - sum(count * expected[name] for name, count in predicted.items())
+        variances = math.prod(total**2 - sum(count**2 for count in side.values()) for side in (predicted, expected))
+        return covariance / math.sqrt(variances) if variances else 0.0
 
 
 def _pairs(predictions: Sequence[Any], references: Sequence[Any]) -> list[tuple[Any, Any]]:

@@ -42,9 +42,12 @@ CASES = {
     "Dense": {"inputs": {"x": "Concat"}, "units": 5, "activation": "tanh"},
     "Classifier": {"inputs": {"x": "Dense", "target": "data.label"}},
     "Regressor": {"inputs": {"x": "Dense", "target": "data.size"}},
+    "CosineSimilarity": {"inputs": {"x": "Flatten", "other": "mirror", "target": "data.size"}},
+    "InBatchNegatives": {"inputs": {"x": "Flatten", "other": "mirror", "x_ids": "data.source"}},
 }
-WITHOUT_VARIABLES = {"Dropout", "Pool", "Flatten", "Concat"}
-GAINS = {"text_gain": "Embedding", "grid_gain": "data.grid", "number_gain": "data.number"}
+WITHOUT_VARIABLES = {"Dropout", "Pool", "Flatten", "Concat", "InBatchNegatives"}
+SCORING_HEADS = ["AttentionDecoder", "TransformerDecoder", "Classifier"]
+GAINS = {"text_gain": "Embedding", "grid_gain": "data.grid", "number_gain": "data.number", "mirror": "Flatten"}
 FIELDS = {
     "source": {},
     "grid": {"kind": "array"},
@@ -130,11 +133,11 @@ def saved_model(runs):
     return export(runs[0])
 
 
-@pytest.mark.parametrize("head", ["AttentionDecoder", "TransformerDecoder", "Classifier", "Regressor"])
+@pytest.mark.parametrize("head", [*SCORING_HEADS, "Regressor", "CosineSimilarity"])
 def test_the_saved_model_answers_as_the_run_does_through_every_component(runs, saved_model, head):
     inputs = {"source": ["ant bee", "hen"], "grid": [[[1, 2], [3, 4]], [[0, 1], [0, -1]]], "number": [0.5, -2]}
     records = [dict(zip(inputs, values, strict=True)) for values in zip(*inputs.values(), strict=True)]
-    served, has_scores = saved_model(inputs, head), head != "Regressor"
+    served, has_scores = saved_model(inputs, head), head in SCORING_HEADS
     predicted = expframe.load(runs[0].path, [f"head={head}", f"decode.scores={has_scores}"]).predict(records)
     if has_scores:
         assert served["answer"] == [answer for answer, _ in predicted]

@@ -90,6 +90,17 @@ class NumberField(ArrayField):
     is_scalar = True
     takes_array_settings = False
 
+    def fit(self, train: Examples) -> Field:
+        values = _values(train, self.name)[train.rows]
+        return replace(super().fit(train), range=(float(values.min()), float(values.max())))
+
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | ({"range": list(self.range)} if self.range else {})
+
+    def restore(self, facts: Mapping[str, Any]) -> Field:
+        # Runs from before the range was recorded have none.
+        return replace(super().restore(facts), range=tuple(facts["range"]) if "range" in facts else None)
+
     def decode(self, batch: FieldBatch) -> list[Any]:
         return batch.values.ravel().tolist()
 

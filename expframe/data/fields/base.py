@@ -45,6 +45,8 @@ class Field(ABC):
     """Of one example in the graph, where None is a length that varies."""
     dtype: str = "float32"
     vocabulary: Vocabulary | None = None
+    range: tuple[float, float] | None = None
+    """The lowest and highest training value, for a kind that records them."""
 
     is_text: ClassVar[bool] = False
     """Whether a value is free text, which may hold any mark that could also separate columns."""
