@@ -6,11 +6,19 @@ from expframe.config.compose import DEMO, is_demo
 from expframe.config.tree import Tree, map_leaves
 from expframe.core import UserError, suggest
 from expframe.demo.corpora import classification, translation
+from expframe.demo.english import similarity, topics
 from expframe.demo.models import graft, walks
 from expframe.files.cache import cached_folder
 
 # What a set holds must never change, or runs that began on it could not continue. Add a set instead.
-_SETS = {"graft": graft, "classification": classification, "translation": translation, "walks": walks}
+_SETS = {
+    "graft": graft,
+    "classification": classification,
+    "translation": translation,
+    "walks": walks,
+    "similarity": similarity,
+    "topics": topics,
+}
 
 
 def materialise(tree: Tree) -> Tree:

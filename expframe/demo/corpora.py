@@ -51,11 +51,14 @@ def translation(folder: Path) -> None:
     _write_vectors(folder / "vectors.bin", random)
 
 
-def write_splits(folder: Path, extension: str, lines: Iterable[str], sizes: Mapping[str, int]) -> None:
+def write_splits(
+    folder: Path, extension: str, lines: Iterable[str], sizes: Mapping[str, int], header: str = ""
+) -> None:
     """Divides the lines, in order, between a file for each split."""
     remaining = iter(lines)
     for split, size in sizes.items():
-        (folder / f"{split}.{extension}").write_bytes("".join(f"{line}\n" for line in islice(remaining, size)).encode())
+        text = header + "".join(f"{line}\n" for line in islice(remaining, size))
+        (folder / f"{split}.{extension}").write_bytes(text.encode())
 
 
 def _pick(random: np.random.RandomState, *kinds: str) -> str:
