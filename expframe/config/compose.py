@@ -14,10 +14,10 @@ from omegaconf import OmegaConf
 from expframe.config.data import SPLITS
 from expframe.config.files import EXPERIMENT, HYDRA, ConfigFiles, as_user_errors
 from expframe.config.limits import check_interpolations
-from expframe.config.model import ComponentConfig
+from expframe.config.model import BESIDE_SAME_AS, SAME_AS, ComponentConfig, is_shared
 from expframe.config.overrides import Override
 from expframe.config.stored import escaped
-from expframe.config.structure import TARGET, settings_of
+from expframe.config.structure import TARGET, class_takes, settings_of
 from expframe.config.tree import Tree, flatten, lookup, merged, put, within
 from expframe.core import UserError, say, suggest, warn
 
@@ -89,9 +89,9 @@ def _load(files: ConfigFiles, choices: Mapping[str, str], primary: str | None = 
     return tree, tree.pop(HYDRA)["runtime"]["choices"]
 
 
-def _shallow_first(key: str) -> tuple[int, bool]:
+def _shallow_first(key: str) -> tuple[int, bool, bool]:
     """Whole nodes, then classes, then settings, so that the order of the arguments makes no difference."""
-    return key.count("."), not key.endswith((TARGET, "from_run"))
+    return key.count("."), not key.endswith((TARGET, "from_run")), not key.endswith(SAME_AS)
 
 
 def _apply(tree: Tree, key: str, value: Any) -> None:
@@ -101,13 +101,23 @@ def _apply(tree: Tree, key: str, value: Any) -> None:
         raise UserError(f"there is no {key} to remove. {suggest(name, _entries(tree, parent), parent + '.')}")
     if name == TARGET and isinstance(node, dict) and node.get(TARGET) != value:
         # Another class keeps the builder's keys, such as `inputs`, and drops the old class's settings.
-        put(tree, parent, {kept: node[kept] for kept in node if kept in settings_of(ComponentConfig)})
+        put(tree, parent, {kept: node[kept] for kept in node if _is_builder_key(node, kept, parent)})
     section, *rest = key.split(".")
-    if section in _PLUGIN_SECTIONS and len(rest) > 1 and rest[1] not in (TARGET, "from_run"):
+    if section == "model" and rest[1:] == [SAME_AS] and lookup(node, TARGET) and is_shared(node | {name: value}):
+        # It becomes the other component, and keeps only its place in the model.
+        put(tree, parent, {kept: node[kept] for kept in node if kept in BESIDE_SAME_AS})
+    if section in _PLUGIN_SECTIONS and len(rest) > 1 and rest[1] not in (TARGET, "from_run", SAME_AS):
         known = [name for name, entry in _entries(tree, section).items() if entry is not None]
         if rest[0] not in known:
             raise UserError(f"{key}: there is no {section}.{rest[0]}. {suggest(rest[0], known, section + '.')}")
     put(tree, key, deepcopy(value))
+
+
+def _is_builder_key(entry: Tree, name: str, key: str) -> bool:
+    """Whether the entry at `key` gives this setting to the builder, and not to its class."""
+    if name in ComponentConfig.yielding_keys:
+        return within(key, ["model"]) and entry[name] is not None and not class_takes(entry, name)
+    return name in settings_of(ComponentConfig)
 
 
 def _warn_of_idle_nulls(tree: Tree, sources: Mapping[str, Any]) -> None:

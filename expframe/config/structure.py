@@ -6,7 +6,7 @@ import sys
 import sysconfig
 import types
 from collections import abc
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from importlib import import_module, invalidate_caches
 from importlib.util import find_spec
@@ -49,6 +49,8 @@ class Plugin:
 
     method: ClassVar[str] = "__init__"
     """What tells a class of the right kind. It needs no base class, and is never constructed without this method."""
+    yielding_keys: ClassVar[tuple[str, ...]] = ()
+    """Those of a subclass's keys that are left to a class which has a setting of the same name."""
 
     target: str
     cls: type
@@ -56,6 +58,15 @@ class Plugin:
 
     def create(self) -> Any:
         return self.cls(**self.arguments)
+
+    @classmethod
+    def structure_section(cls, entries: Mapping[str, Any], key: str) -> dict[str, Any]:
+        """Validates the entries of a section, such as `model`. A subclass may let one entry refer to another."""
+        return {name: structure(cls, entry, f"{key}.{name}") for name, entry in entries.items()}
+
+    def stored_keys(self) -> Container[str] | None:
+        """The only keys to write out, where the others follow from another entry."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -103,11 +114,14 @@ def structure(hint: Any, value: Any, key: str = "") -> Any:
         return value
     if origin in (dict, abc.Mapping):
         # Null removes an entry, so that a command can drop a component or a metric.
-        return {str(k): structure(arguments[1], v, f"{key}.{k}") for k, v in value.items() if v is not None}
+        entries = {str(name): entry for name, entry in value.items() if entry is not None}
+        if _is_plugin(arguments[1]):
+            return arguments[1].structure_section(entries, key)
+        return {name: structure(arguments[1], entry, f"{key}.{name}") for name, entry in entries.items()}
     if origin in (list, tuple, abc.Sequence):
         items = [structure(arguments[0], item, f"{key}[{index}]") for index, item in enumerate(value)]
         return items if origin is list else tuple(items)
-    if isinstance(hint, type) and issubclass(hint, Plugin):
+    if _is_plugin(hint):
         return _structure_plugin(hint, value, key)
     if isinstance(hint, type) and is_dataclass(hint):
         _reject_unknown_keys(value, list(settings_of(hint)), key, "")
@@ -125,12 +139,27 @@ def unstructure(value: Any) -> Any:
             key: unstructure(value.arguments.get(setting.parameter, setting.default))
             for key, setting in settings_of(value.cls).items()
         }
-        return {TARGET: value.target, **own, **{key: item for key, item in given.items() if _is_plain(item)}}
+        own = {key: item for key, item in own.items() if key not in given}
+        entry = {TARGET: value.target, **own, **{key: item for key, item in given.items() if _is_plain(item)}}
+        kept = value.stored_keys()
+        return {key: item for key, item in entry.items() if kept is None or key in kept}
     if isinstance(value, Mapping):
         return {key: unstructure(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [unstructure(item) for item in value]
     return str(value) if isinstance(value, Path) else value
+
+
+def class_takes(entry: Mapping[str, Any], setting: str) -> bool:
+    """Whether the class that an entry names has a setting of this name. A class that is not found has none."""
+    try:
+        return isinstance(entry.get(TARGET), str) and setting in settings_of(_import_class(entry[TARGET], TARGET))
+    except UserError:  # It is reported with its key if the entry is still there when the config is checked.
+        return False
+
+
+def _is_plugin(hint: Any) -> bool:
+    return isinstance(hint, type) and get_origin(hint) is None and issubclass(hint, Plugin)
 
 
 def _is_plain(value: Any) -> bool:
@@ -209,12 +238,12 @@ def _structure_plugin(kind: type[Plugin], given: Mapping[str, Any], key: str) ->
     cls = _import_class(target, f"{key}.{TARGET}")
     if kind.method not in dir(cls):
         raise UserError(f"{key}: {target} cannot serve here, as it has no method {kind.method}.")
-    if clashes := settings_of(cls).keys() & settings_of(kind).keys():
+    if clashes := (settings_of(cls).keys() & settings_of(kind).keys()) - set(kind.yielding_keys):
         raise UserError(f"{key}: {target} has a setting called {min(clashes)}, which expframe uses. Rename it.")
     _reject_unknown_keys(given, [TARGET, *settings_of(cls), *settings_of(kind)], key, f" of {cls.__name__}")
     arguments = _structure_arguments(cls, given, key)
     _construct(cls, arguments, key)  # Only to run the class's own checks now.
-    own = _structure_arguments(kind, given, key)
+    own = _structure_arguments(kind, {name: given[name] for name in given.keys() - settings_of(cls).keys()}, key)
     return _construct(kind, {"target": target, "cls": cls, "arguments": arguments, **own}, key)
 
 

@@ -10,6 +10,7 @@ from expframe.contract import Features, GraphPath, Loss, Prediction
 from expframe.core import Tensor, UserError, format_shape, listing, naming_key, tf, v1
 from expframe.core.memory import require_memory
 from expframe.data.fields import Batch, Field
+from expframe.graph.lora import Adapter, check_adapted
 from expframe.graph.scope import BuildContext, ComponentScope
 from expframe.graph.session import gpu_memory
 from expframe.graph.variables import Placement, Variable
@@ -35,11 +36,17 @@ class Model:
     """A config's components in the default graph: one set of variables, and placeholders for each field.
 
     `build` adds a path over them, which is a forward pass for training, evaluation or prediction. `servers` are the
-    devices of a cluster's parameter servers.
+    devices of a cluster's parameter servers. A `merged` model ignores its LoRA adapters, and is right only once
+    `lora.merge` has added them to the variables that they adapt.
     """
 
     def __init__(
-        self, config: Config, fields: Mapping[str, Field], resources: BuildResources, servers: Sequence[str] = ()
+        self,
+        config: Config,
+        fields: Mapping[str, Field],
+        resources: BuildResources,
+        servers: Sequence[str] = (),
+        merged: bool = False,
     ) -> None:
         self.config, self.fields, self.servers = config, fields, servers
         self.wires = wiring(config)
@@ -47,9 +54,18 @@ class Model:
         self.micro_batch = v1.placeholder_with_default(tf.constant(0, tf.int64), [], "micro_batch")
         self.inputs = {name: _placeholders(field) for name, field in fields.items()}
         self.variables: dict[str, Variable] = {}
-        self.assignments: dict[Variable, Tensor] = {}
+        self.adapters: dict[str, Adapter] = {}
         self._context = BuildContext(
-            config, fields, resources, Placement(servers), self.step, self.micro_batch, self.variables, self.assignments
+            config,
+            fields,
+            resources,
+            Placement(servers),
+            self.step,
+            self.micro_batch,
+            self.variables,
+            {},
+            self.adapters,
+            merged,
         )
         self._main_outputs: dict[str, str] = {}
         # Building one whole path creates every variable, checks every wire and finds each component's main output.
@@ -57,13 +73,20 @@ class Model:
         if not (heads := self.evaluation.of_kind(Loss)):
             raise UserError("no component of the model gives a loss. Add a head, and wire an answer field to it.")
         for name, component in config.model.items():
-            if not isinstance(component.freeze, bool):
-                names = [variable.spec.local_name for variable in self.variables_of(name)]
-                component.freeze.check_matches(f"model.{name}.freeze", names)
+            if not component.same_as:
+                specs = [variable.spec for variable in self.variables_of(name)]
+                if component.lora:
+                    check_adapted(f"model.{name}.lora", component.lora, specs)
+                component.check_freeze(f"model.{name}.freeze", [spec.local_name for spec in specs])
             if component.loss_weight != 1 and name not in heads:
                 raise UserError(
                     f"model.{name}.loss_weight would have no effect, as only these give a loss: {listing(heads)}."
                 )
+
+    @property
+    def assignments(self) -> dict[Variable, Tensor]:
+        """What each training step sets variables such as moving means to. Of a shared one's values, their mean."""
+        return {variable: _mean(list(values.values())) for variable, values in self._context.assignments.items()}
 
     def feed(self, batch: Batch) -> dict[Tensor, Any]:
         values = {self.inputs[name].values: field.values for name, field in batch.items()}
@@ -71,7 +94,9 @@ class Model:
         return values | {self.inputs[name].lengths: lengths[name] for name in lengths}
 
     def variables_of(self, component: str) -> list[Variable]:
-        return [variable for variable in self.variables.values() if variable.spec.component == component]
+        """The variables that a component uses. With `same_as`, they are those of the component that it names."""
+        owner = self.config.model[component].same_as or component
+        return [variable for variable in self.variables.values() if variable.spec.component == owner]
 
     def thaw_step(self, variable: Variable) -> float:
         return self.config.model[variable.spec.component].thaw_step(variable.spec.local_name)
@@ -135,6 +160,12 @@ class Model:
             )
         self._main_outputs.setdefault(name, next(iter(result)))
         return dict(result)
+
+
+def _mean(values: list[Tensor]) -> Tensor:
+    if len(values) == 1:
+        return values[0]
+    return tf.reduce_mean(tf.stack(values), 0)
 
 
 def _placeholders(field: Field) -> Features:

@@ -37,7 +37,7 @@ class DamagedCheckpoint(UserError):
 class Saver:
     """Moves variables between a session and checkpoints, which also hold the step and the hooks' state as JSON.
 
-    `frozen` are those of the variables that never change. The large ones among them are stored once for a whole run.
+    `frozen` are those of the variables that never change. Unless they are small, they are stored once for a whole run.
     """
 
     def __init__(self, variables: Iterable[Variable], frozen: Collection[Variable] = ()) -> None:
@@ -130,8 +130,13 @@ def read_tensor(prefix: Path, name: str) -> np.ndarray:
 
 
 def stored_once(frozen: Iterable[Variable]) -> list[Variable]:
-    """The frozen variables that are large enough for a run's checkpoints to share one copy of."""
-    return [variable for variable in frozen if variable.spec.bytes >= LARGE_BYTES]
+    """The variables that a run's checkpoints share one copy of: all the frozen ones, if they are large or LoRA's base.
+
+    Otherwise each checkpoint has its own copy, since damage to a shared file spoils them all.
+    """
+    frozen = list(frozen)
+    is_large = sum(variable.spec.bytes for variable in frozen) >= LARGE_BYTES
+    return frozen if is_large or any(variable.spec.is_adapter for variable in frozen) else []
 
 
 class _Writer:
@@ -154,7 +159,7 @@ class _Writer:
 
 
 class _FrozenBundle:
-    """A checkpoint of the large frozen variables alone, whose data file all of a run's checkpoints share by hard link.
+    """A checkpoint of the frozen variables alone, whose data file all of a run's checkpoints share by hard link.
 
     Merged with a checkpoint of the other variables, it gives an ordinary one, which survives the pruning of the rest.
     """

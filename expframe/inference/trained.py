@@ -12,9 +12,10 @@ from expframe.contract import zeros
 from expframe.core import UserError, listing, suggest, tf, v1, warn
 from expframe.data.columns import Examples
 from expframe.data.reading import collect
-from expframe.graph import CPU, DamagedCheckpoint, Model, Saver, Variable, session_config, shard_count
+from expframe.graph import CPU, DamagedCheckpoint, Model, Saver, Variable, lora, session_config, shard_count
 from expframe.inference.predictor import Predictor, Ranked
 from expframe.runs import RunFolder
+from expframe.sources.adapters import has_adapter, read_merged
 from expframe.sources.base import VariableSpec
 from expframe.sources.checkpoint_reader import CheckpointReader
 from expframe.sources.resources import StoredResources
@@ -57,16 +58,23 @@ class TrainedModel:
 
 
 def build_stored_model(config: Config, folder: RunFolder) -> Model:
-    """Builds a run's model in the default graph, without weights."""
-    return Model(config, folder.load_fields(config.data), StoredResources(folder))
+    """Builds a run's model in the default graph, without weights. `restore_model` gives it those."""
+    return Model(config, folder.load_fields(config.data), StoredResources(folder), merged=True)
 
 
 def restore_model(model: Model, folder: RunFolder) -> tuple[v1.Session, list[int]]:
-    """A session of the default graph with the weights that `checkpoint` chooses, and the steps that they are from."""
+    """A session of the default graph with the weights that `checkpoint` chooses, and the steps that they are from.
+
+    Each variable that LoRA adapts holds its merged weights. The adapters can still be read.
+    """
     model.require_memory(list(model.variables.values()), "this model")
     saver = Saver(model.variables.values())
     changing = [variable for variable in model.variables.values() if model.thaw_step(variable) != NEVER]
-    return read_chosen(folder, model.config.checkpoint, lambda steps: _open_session(saver, changing, folder, steps))
+    choice = model.config.checkpoint
+    session, steps = read_chosen(folder, choice, lambda steps: _open_session(saver, changing, folder, steps))
+    if model.adapters:
+        lora.merge(session, model.adapters.values())
+    return session, steps
 
 
 def _open_session(saver: Saver, averaged: Iterable[Variable], folder: RunFolder, steps: list[int]) -> v1.Session:
@@ -154,10 +162,14 @@ def read_vectors(folder: RunFolder, component: str, choice: CheckpointChoice) ->
 
 def _read_table(folder: RunFolder, component: str, steps: list[int]) -> np.ndarray:
     name, newest = f"{component}/table", CheckpointReader(str(folder.checkpoints.prefix(steps[-1])))
-    if len(steps) == 1:
-        return newest.read(name)
-    spec = VariableSpec(component, "table", tuple(newest.shapes[name]), newest.dtypes[name], is_table=True)
-    with tf.Graph().as_default():
-        table = Variable(spec, zeros, [CPU] * shard_count(spec))
-        with _open_session(Saver([table]), [table], folder, steps) as session:
-            return table.read(session)
+
+    def read(name: str) -> np.ndarray:
+        if len(steps) == 1 or not (shape := tuple(newest.shapes[name])):
+            return newest.read(name)
+        spec = VariableSpec(component, name.partition("/")[2], shape, newest.dtypes[name], is_table=True)
+        with tf.Graph().as_default():
+            table = Variable(spec, zeros, [CPU] * shard_count(spec))
+            with _open_session(Saver([table]), [table], folder, steps) as session:
+                return table.read(session)
+
+    return read_merged(read, name) if has_adapter(name, newest.shapes) else read(name)

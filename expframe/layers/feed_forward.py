@@ -1,6 +1,7 @@
 """The simplest layers: products with a kernel, and pooling over time."""
 
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import Annotated, Literal, NamedTuple
 
 from expframe.config.structure import Bounds
 from expframe.contract import Features, Scope, zeros
@@ -11,11 +12,28 @@ Depth = Annotated[int, Bounds(at_least=1, below=1_000)]
 """A number of layers, or of a filter's positions. Each adds ops, so a graph of a million would take days to build."""
 
 
-def matmul(values: Tensor, kernel: Tensor) -> Tensor:
-    """[..., n] x [n, m] as one product of matrices. `@` would make a product for each leading index."""
+class LowRankUpdate(NamedTuple):
+    """The two terms of a kernel that LoRA adapts, which it carries as its attribute `low_rank`.
+
+    To multiply by each on its own spares training a gradient as large as the kernel.
+    """
+
+    base: Tensor
+    apply: Callable[[Tensor], Tensor]
+    """What the update adds to the product of [rows, n] with `base`."""
+
+
+def matmul(values: Tensor, kernel: Tensor, bias: Tensor | None = None) -> Tensor:
+    """[..., n] x [n, m] + [m] as one product of matrices. `@` would make a product for each leading index."""
+    rows = values if values.shape.rank == 2 else tf.reshape(values, [-1, kernel.shape[0]])
+    update: LowRankUpdate | None = getattr(kernel, "low_rank", None)
+    product = rows @ (update.base if update else kernel)
+    if bias is not None:
+        product = tf.nn.bias_add(product, bias)
+    if update:
+        product = tf.add_n([product, update.apply(rows)])
     if values.shape.rank == 2:
-        return values @ kernel
-    product = tf.reshape(values, [-1, kernel.shape[0]]) @ kernel
+        return product
     shaped = tf.reshape(product, tf.concat([tf.shape(values)[:-1], [kernel.shape[1]]], 0))
     shaped.set_shape([*values.shape[:-1], kernel.shape[1]])
     return shaped

@@ -3,8 +3,8 @@
 from copy import deepcopy
 from typing import Any
 
-from expframe.config.model import RunPart
-from expframe.config.structure import TARGET, structure, unstructure
+from expframe.config.model import SAME_AS, ComponentConfig, RunPart, is_shared
+from expframe.config.structure import TARGET, class_takes, structure, unstructure
 from expframe.config.tree import Tree, lookup
 from expframe.core import UserError, naming_key, suggest
 from expframe.data.fields import FIELD_KINDS
@@ -12,7 +12,7 @@ from expframe.runs.folder import RunFolder
 
 # How a part was initialised and trained there, and where its data lay, says nothing of how it is used here.
 _NOT_TAKEN = {
-    "model": ("init", "freeze", "lr_scale", "loss_weight", "from_run"),
+    "model": ("init", "freeze", "lr_scale", "loss_weight", "from_run", *ComponentConfig.yielding_keys),
     "data.fields": ("column", "answer", "vocab", "from_run"),
 }
 
@@ -34,7 +34,8 @@ def with_parts_of_runs(tree: Tree, own: RunFolder | None) -> Tree:
                 continue  # Expanded already, in the stored config that a fork starts from.
             else:
                 part, settings = _read_settings(key, section, name, part)
-            taken = {setting: value for setting, value in settings.items() if setting not in not_taken}
+            left = {setting for setting in not_taken if section != "model" or not class_takes(settings, setting)}
+            taken = {setting: value for setting, value in settings.items() if setting not in left}
             nodes[name] = taken | node | {"from_run": unstructure(part)}
     return tree
 
@@ -56,6 +57,12 @@ def _read_settings(key: str, section: str, name: str, part: RunPart) -> tuple[Ru
         raise UserError(
             f"{key}.from_run: {run} has no {section}.{chosen}. {suggest(chosen, theirs)} "
             f"Name it as in from_run: {{path: {part.path}, name: NAME}}."
+        )
+    if section == "model" and is_shared(theirs[chosen]):
+        owner = theirs[chosen][SAME_AS]
+        raise UserError(
+            f"{key}.from_run: in {run}, {chosen} is the same as {owner}. Take that one with "
+            f"from_run: {{path: {part.path}, name: {owner}}}, and use it a second time with `same_as`."
         )
     return RunPart(part.path, chosen), theirs[chosen]
 

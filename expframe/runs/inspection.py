@@ -5,6 +5,7 @@ from typing import Any
 
 import yaml
 
+from expframe.config.model import SAME_AS
 from expframe.config.structure import TARGET
 from expframe.core import UserError, format_metrics, warn
 from expframe.runs.folder import RunFolder
@@ -38,8 +39,8 @@ def _describe_progress(run: RunFolder, manifest: Manifest) -> Iterator[tuple[str
 
 
 def _describe_component(name: str, settings: Mapping[str, Any], manifest: Manifest) -> Iterator[str]:
-    yield f"{name}: {settings[TARGET]}"
-    for key in ("inputs", "freeze"):
+    yield f"{name}: {settings.get(TARGET) or f'the same as {settings[SAME_AS]}'}"
+    for key in ("inputs", "freeze", "lora"):
         if value := settings.get(key):
             yield f"  {key:<9} {_one_line_yaml(value)}"
     for source in manifest.sources.get(name, []):

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from expframe.config.model import SAME_AS
 from expframe.config.structure import TARGET
 from expframe.config.tree import Tree, flatten, lookup, within
 from expframe.core import UserError, explaining_unreadable, listing
@@ -41,10 +42,18 @@ def deciding_settings(config: Tree) -> dict[str, Any]:
 
 def verify_outline(run: Path, config: Tree) -> None:
     """The schema has a default for every section, so it would take a config that was cut short for a whole one."""
-    for key, essential in (("data.fields", "kind"), ("model", TARGET)):
+    for key, is_whole in (("data.fields", _is_field), ("model", _is_component)):
         parts = lookup(config, key)
-        if not parts or not isinstance(parts, dict) or not all(lookup(part, essential) for part in parts.values()):
+        if not parts or not isinstance(parts, dict) or not all(map(is_whole, parts.values())):
             raise UserError(f"{run / CONFIG} is damaged: `{key}` is missing or incomplete. {RESTORE_ADVICE}")
+
+
+def _is_field(entry: Any) -> bool:
+    return bool(lookup(entry, "kind"))
+
+
+def _is_component(entry: Any) -> bool:
+    return bool(lookup(entry, TARGET) or lookup(entry, SAME_AS))
 
 
 def verify_settings(run: Path, manifest: Manifest, config: Tree) -> None:

@@ -34,6 +34,8 @@ class VariableSpec:
     is_table: bool = False
     """Whether it may be of any size, and is filled and updated row by row."""
     trainable: bool = True
+    is_adapter: bool = False
+    """Whether `lora` added it. No source fills it, as an adapter always begins anew."""
 
     @property
     def name(self) -> str:

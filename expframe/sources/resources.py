@@ -83,7 +83,7 @@ class FirstRunResources:
 
     def bind(self, variables: Iterable[VariableSpec]) -> None:
         """Checks every source against the variables that were built, and notes which fills which."""
-        variables, missing = list(variables), dict[str, str]()
+        variables, missing = [variable for variable in variables if not variable.is_adapter], dict[str, str]()
         for component, sources in self._sources.items():
             for source in sources:
                 assignment = source.supply([variable for variable in variables if variable.component == component])

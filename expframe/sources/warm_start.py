@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from expframe.data.corpus import Corpus
 from expframe.data.vocabulary import Vocabulary
 from expframe.files.text import read_word_list
 from expframe.runs import RunFolder
+from expframe.sources.adapters import has_adapter, read_merged
 from expframe.sources.base import Blocks, VariableSpec, WeightAssignment, WeightSource
 from expframe.sources.checkpoint_reader import CheckpointReader
 from expframe.sources.rows import MISSING, align_rows, gather_rows
@@ -22,7 +24,10 @@ _OBJECT_SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"
 
 
 class WarmStart(WeightSource):
-    """The variables of a checkpoint, found by name. Where both sides know their words, rows are matched by word."""
+    """The variables of a checkpoint, found by name. Where both sides know their words, rows are matched by word.
+
+    A matrix that LoRA has adapted is taken merged with its adapter.
+    """
 
     setting = "checkpoint"
 
@@ -57,9 +62,16 @@ class WarmStart(WeightSource):
                     f"{self.key}: the rule {pattern} does not match the full name of any variable: {listing(ours)}."
                 )
         weights, missing, notes = {}, {}, list[str]()
+        taken = {self._name_in_checkpoint(name) for name in ours}
+        # A class with a LoRA of its own takes the adapters as the variables that they are.
+        others = self._checkpoint.shapes.keys() - taken
+        adapted = {name for name in taken if has_adapter(name, others)}
+        if adapted:
+            notes.append(f"with its LoRA adapters merged into {len(adapted):,} of them")
         for spec in variables:
             if (theirs := self._name_in_checkpoint(spec.local_name)) in self._names:
-                weights[spec.name] = self._weights(spec, self._names[theirs], notes)
+                read = partial(read_merged, self._checkpoint.read) if theirs in adapted else self._checkpoint.read
+                weights[spec.name] = self._weights(spec, self._names[theirs], read, notes)
             elif not self._may_be_missing(spec.local_name):
                 missing[spec.name] = self._explain_missing(spec, theirs)
         if variables and not weights:
@@ -96,16 +108,18 @@ class WarmStart(WeightSource):
             "Set init.scope or init.rename, or let it begin anew with init.allow_missing."
         )
 
-    def _weights(self, spec: VariableSpec, theirs: str, notes: list[str]) -> Callable[[], Blocks]:
+    def _weights(
+        self, spec: VariableSpec, theirs: str, read: Callable[[str], np.ndarray], notes: list[str]
+    ) -> Callable[[], Blocks]:
         shape, source = self._checkpoint.shapes[theirs], f"{theirs} in {self._location}"
         if spec.vocabulary is None and not spec.is_table:
             if tuple(shape) != spec.shape:
                 raise spec.shape_error(self.key, source, shape)
-            return lambda: iter([self._checkpoint.read(theirs)])
+            return lambda: iter([read(theirs)])
         rows = align_rows(spec, shape, self._row_words(theirs, spec), self.key, source)
         if new := int(np.sum(rows == MISSING)):
             notes.append(f"{spec.local_name}: {len(rows) - new:,} rows matched by word, {new:,} are new")
-        return lambda: gather_rows(spec, self._checkpoint.read(theirs).__getitem__, rows, self.seed)
+        return lambda: gather_rows(spec, read(theirs).__getitem__, rows, self.seed)
 
     def _row_words(self, theirs: str, spec: VariableSpec) -> Sequence[str] | None:
         if self.init.word_list:

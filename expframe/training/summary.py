@@ -30,7 +30,8 @@ def print_first_run(job: Job, plan: StartPlan, model: Model) -> None:
 def print_plan(context: TrainingContext, plan: StartPlan, model: Model, train_step: TrainStep) -> None:
     say("\n".join(_describe_start(context, plan)))
     for name in model.wires:
-        say(f"\n{name}: {model.config.model[name].target}")
+        config = model.config.model[name]
+        say(f"\n{name}: {config.target}" + (f", the same as {config.same_as}" if config.same_as else ""))
         say("\n".join(f"  {label:10}  {fact}" for label, fact in _describe_component(name, plan, model, train_step)))
     say("\n" + "\n".join(_describe_sizes(model, train_step)))
     _warn_of_frozen_components_with_new_inputs(model, plan.manifest)
@@ -38,7 +39,9 @@ def print_plan(context: TrainingContext, plan: StartPlan, model: Model, train_st
 
 def _describe_weights(model: Model, manifest: Manifest) -> Iterator[Fact]:
     for name in model.wires:
-        if variables := model.variables_of(name):
+        if owner := model.config.model[name].same_as:
+            yield name, f"the same as {owner}"
+        elif variables := _without_adapters(model.variables_of(name)):
             size = f"{_count(variables):,} parameters" if variables[1:] else format_shape(variables[0].spec.shape)
             sources = [] if manifest.forked_from else manifest.sources.get(name, [])
             summaries = "\n".join(source["summary"] for source in sources)
@@ -54,14 +57,15 @@ def _warn_of_frozen_components_with_new_inputs(model: Model, manifest: Manifest)
     new_origins: dict[str, list[str]] = {}
     for name, wires in model.wires.items():
         feeders = list(dict.fromkeys(new for wire in wires.values() for new in new_origins.get(wire.source, [])))
-        if name not in manifest.sources:
+        owner = model.config.model[name].same_as or name
+        if owner not in manifest.sources:
             # A component without variables passes on whatever feeds it.
-            new_origins[name] = [name] if model.variables_of(name) else feeders
+            new_origins[name] = [owner] if model.variables_of(name) else feeders
         elif model.config.model[name].thaw_step():
             for feeder in feeders:
                 warn(
                     f"model.{name} is pretrained and frozen, but is fed by model.{feeder}, which is new: its inputs "
-                    f"will not mean what they meant. Start model.{feeder} from the same source, or let model.{name} "
+                    f"will not mean what they meant. Start model.{feeder} from the same source, or let model.{owner} "
                     "learn."
                 )
 
@@ -98,6 +102,9 @@ def _describe_component(name: str, plan: StartPlan, model: Model, train_step: Tr
     config, variables = model.config.model[name], model.variables_of(name)
     yield "inputs", ", ".join(f"{port} <- {wire}" for port, wire in config.inputs.items()) or "none"
     yield "outputs", ", ".join(f"{key} {_shape(output)}" for key, output in model.evaluation.outputs[name].items())
+    if config.same_as:
+        yield "parameters", f"those of {config.same_as}"
+        return
     yield "parameters", f"{_count(variables):,}"
     for variable in variables:
         dtype = "" if variable.spec.dtype == "float32" else f"  {variable.spec.dtype}"
@@ -116,8 +123,18 @@ def _describe_component(name: str, plan: StartPlan, model: Model, train_step: Tr
 
 def _describe_training(model: Model, component: str, pretrained: bool) -> str:
     variables = model.variables_of(component)
+    if not (lora := model.config.model[component].lora):
+        return _describe_freezing(model, variables) or ("fine-tuned" if pretrained else "trained")
+    factors = [variable for variable in variables if variable.spec.is_adapter and variable.spec.trainable]
+    learning = _count(factor for factor in factors if model.thaw_step(factor) != NEVER)
+    matrices = "1 matrix" if len(factors) == 2 else f"{len(factors) // 2:,} matrices"
+    adapters = f"LoRA of rank {lora.rank} on {matrices}: {learning:,} parameters learn"
+    return "; ".join(filter(None, [adapters, _describe_freezing(model, factors)]))
+
+
+def _describe_freezing(model: Model, variables: list[Variable]) -> str:
     if not (steps := list(filter(None, map(model.thaw_step, variables)))):
-        return "fine-tuned" if pretrained else "trained"
+        return ""
     part = "frozen" if len(steps) == len(variables) else f"{len(steps)} of {len(variables)} variables frozen"
     return part if steps[0] == NEVER else f"{part} until step {steps[0]:,}"
 
@@ -146,6 +163,10 @@ def _describe_sizes(model: Model, train_step: TrainStep) -> Iterator[str]:
     )
     frozen = f", and {format_bytes(shared)} of frozen variables once for all" if shared else ""
     yield f"Checkpoint  {format_bytes(weights + state - shared)} each{frozen}"
+
+
+def _without_adapters(variables: Iterable[Variable]) -> list[Variable]:
+    return [variable for variable in variables if not variable.spec.is_adapter]
 
 
 def _count(variables: Iterable[Variable]) -> int:
