@@ -4,7 +4,9 @@ import os
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
 
 from expframe.config.overrides import assignment
 from expframe.config.schema import Config
@@ -59,14 +61,28 @@ class Run:
         """The logged losses and metrics, each with its `step` and `split`, ready for `pandas.DataFrame`."""
         return self._folder.history.read()
 
-    def predict(self, inputs: Iterable[Any]) -> list[Any]:
+    @overload
+    def predict(self, inputs: Iterable[Any]) -> list[Any]: ...
+
+    @overload
+    def predict(self, inputs: Iterable[Any], *, component: str) -> np.ndarray: ...
+
+    def predict(self, inputs: Iterable[Any], *, component: str | None = None) -> list[Any] | np.ndarray:
         """The answer to each input, in order, as in `run.predict(["a fine film", "dull"])`.
 
         An input is a dict by field name, or just the value if the model has one input field. A data frame is answered
         row by row. If the run was loaded with `decode.scores=true`, an answer is a pair of the value and its
         log-probability. With `decode.n_best` above 1, each input has a list of answers, best first.
+
+        With `component`, as in `run.predict(texts, component="encoder.pooled")`, it gives that output as an array with
+        a row for each input. An input then needs only the fields that the output depends on.
         """
         config = self._trained.model.config
+        if component := component or config.component:
+            from expframe.inference.outputs import ComponentOutput
+
+            output = ComponentOutput(self._trained, component)
+            return output.as_array(as_records(inputs, output.data, self._precedent))
         lists, decode = self._trained.rank(as_records(inputs, config.data, self._precedent), "inputs"), config.decode
         answers = [ranked if decode.scores else [value for value, _ in ranked] for ranked in lists]
         return answers if decode.n_best > 1 else [ranked[0] for ranked in answers]

@@ -31,7 +31,7 @@ modes:
   train      train, or continue where the same command stopped (the default)
   plan       say what training would do, and write nothing
   evaluate   score a run
-  predict    answer standard input, or input=FILE
+  predict    answer standard input, or input=FILE; with component=NAME, write that output as .npy
   export     write a SavedModel, or with component=NAME a table as word vectors
   inspect    describe a corpus, a vector file, a TensorFlow model or a run
   report     compare the runs in a folder: in the terminal, or as .csv or .html

@@ -19,7 +19,7 @@ MODE_ARGUMENTS = {
     "output": ("predict", "evaluate", "export", "report"),
     "checkpoint": ("predict", "evaluate", "export"),
     "split": ("evaluate",),
-    "component": ("export",),
+    "component": ("predict", "export"),
     "binary": ("export",),
     "word": ("inspect",),
     "word_list": ("inspect",),
@@ -144,7 +144,8 @@ class Config:
     split: Literal["auto", "dev", "test"] = "auto"
     """In evaluation: the examples to score. `auto` is the test set, or the dev set where there is none."""
     component: str | None = None
-    """In export: the component whose table to write as word vectors."""
+    """In prediction: the output to write as an .npy file, such as `encoder.pooled`. In export: the component whose
+    table to write as word vectors."""
     binary: bool | Literal["auto"] = "auto"
     """In export: write word2vec's binary format. `auto` does when `output` ends in .bin."""
     word: str | None = None

@@ -1,5 +1,6 @@
 """Runs a model over examples, for its answers and for its metrics."""
 
+from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from threading import Lock
@@ -83,7 +84,7 @@ class Predictor:
         example_of_row, rows = self._n_best[head]
         fetches = {"examples": example_of_row} | {name: part for name, part in vars(rows).items() if part is not None}
         lists: list[Ranked] = [[] for _ in range(len(examples))]
-        for indices, result in self._run_batches(session, fetches, examples):
+        for indices, result in list(self.run_batches(session, fetches, examples)):
             answers = self._fields[head].decode(FieldBatch(result["values"], result.get("lengths")))
             scores = result["scores"].tolist() if "scores" in result else [None] * len(answers)
             for index, answer, score in zip(indices[result["examples"]], answers, scores, strict=True):
@@ -95,7 +96,7 @@ class Predictor:
     def evaluate(self, session: v1.Session, examples: Examples) -> dict[str, float]:
         """The weighted loss, each head's own where there are several, and each metric."""
         config, fetches = self._model.config, [(loss.total, loss.count) for loss in self._losses.values()]
-        sums = np.array([result for _, result in self._run_batches(session, fetches, examples)], np.float64).sum(0)
+        sums = np.array([result for _, result in self.run_batches(session, fetches, examples)], np.float64).sum(0)
         losses = {head: float(total / max(count, 1)) for head, (total, count) in zip(self._losses, sums, strict=True)}
         metrics = {LOSS: sum(config.model[head].loss_weight * loss for head, loss in losses.items())}
         if len(losses) > 1:
@@ -107,7 +108,9 @@ class Predictor:
             metrics[name] = float(score)
         return metrics
 
-    def _run_batches(self, session: v1.Session, fetches: Any, examples: Examples) -> list[tuple[np.ndarray, Any]]:
+    def run_batches(
+        self, session: v1.Session, fetches: Any, examples: Examples
+    ) -> Generator[tuple[np.ndarray, Any], None, None]:
         """For each batch, the indices of its examples and the values of the fetches."""
         batches = self.capacity.batches(examples)
         encoder, one_at_a_time = BatchEncoder(examples, self._model.fields), Lock()
@@ -118,7 +121,7 @@ class Predictor:
                 return indices, session.run(fetches, self._model.feed(encoder.batch(indices)))
 
         with explaining_bad_data(), ThreadPoolExecutor(_CONCURRENT_BATCHES) as pool:
-            return list(pool.map(run, batches))
+            yield from pool.map(run, batches)
 
 
 def _advice(examples: Examples, batch: np.ndarray) -> str:
@@ -135,7 +138,8 @@ class Heads:
     def __init__(self, model: Model, decode: DecodeConfig) -> None:
         check_search(model, decode)
         self._default, self._decode = model.config.head, decode
-        self.predictions: dict[str, Prediction] = model.build("predict", decode).of_kind(Prediction)
+        self.outputs = model.build("predict", decode)
+        self.predictions: dict[str, Prediction] = self.outputs.of_kind(Prediction)
 
     def choose(self, chosen: str | None = None, key: str = "head") -> str:
         """The `chosen` head, or else the config's `head`, or else the only one. Errors name the setting `key`."""

@@ -23,7 +23,7 @@ from expframe.runs import RunFolder
 from expframe.runs.corpus import precedent_of
 
 # Enough for sorting by length to pay, and few enough for input of any size to stream.
-_BATCHES_PER_CHUNK = 32
+BATCHES_PER_CHUNK = 32
 
 
 def stream_predictions(config: Config, folder: RunFolder) -> None:
@@ -36,10 +36,7 @@ def stream_predictions(config: Config, folder: RunFolder) -> None:
         nonlocal answered
         if not pending:
             return
-        # Lines are numbered from the start of the file, and examples from the start of this chunk.
-        has_lines = isinstance(pending[0], Record) and pending[0].line > 0
-        offset = f" after its first {answered:,} examples" if answered and not has_lines else ""
-        for ranked in trained.rank(pending, f"{location or 'standard input'}{offset}"):
+        for ranked in trained.rank(pending, describe_chunk(location, pending, answered)):
             answered += 1
             output.write(_format_answers(answered, ranked, config.decode).encode())
         output.flush()
@@ -51,12 +48,21 @@ def stream_predictions(config: Config, folder: RunFolder) -> None:
         inputs = read_inputs(config.data, folder, location, idle=answer_pending)
         output = stack.enter_context(open_output(config.output))
         trained = stack.enter_context(TrainedModel(config, folder))
+        trained.predictor.heads.choose()  # A model that has no answers is refused before any input is awaited.
         report = stack.enter_context(progress("Predicting", None)) if config.output else None
         for record in inputs:
             pending.append(record)
-            if len(pending) == _BATCHES_PER_CHUNK * config.decode.batch_size:
+            if len(pending) == BATCHES_PER_CHUNK * config.decode.batch_size:
                 answer_pending()
         answer_pending()
+
+
+def describe_chunk(location: str | None, chunk: list[Any], before: int) -> str:
+    """What messages call the examples of an input that follow `before` others."""
+    # Lines are numbered from the start of the file, and examples from the start of this chunk.
+    has_lines = isinstance(chunk[0], Record) and chunk[0].line > 0
+    offset = f" after its first {before:,} examples" if before and not has_lines else ""
+    return f"{location or 'standard input'}{offset}"
 
 
 def _format_answers(number: int, ranked: Ranked, decode: DecodeConfig) -> str:
@@ -66,7 +72,9 @@ def _format_answers(number: int, ranked: Ranked, decode: DecodeConfig) -> str:
     return "".join(start + "\t".join(map(format_value, row)) + "\n" for row in rows)
 
 
-def read_inputs(data: DataConfig, run: RunFolder, location: str | None, idle: Callable[[], None]) -> Iterator[Any]:
+def read_inputs(
+    data: DataConfig, run: RunFolder, location: str | None, idle: Callable[[], None] | None = None
+) -> Iterator[Any]:
     """A file like the training data, with or without its answers; or bare lines, where a model has one input.
 
     `idle` is called before each read that would wait, so that the examples so far can be answered.
@@ -76,7 +84,8 @@ def read_inputs(data: DataConfig, run: RunFolder, location: str | None, idle: Ca
         if not has_one_input:
             raise UserError(f"this model takes the fields {listing(data.inputs)}. Name a file of them in input=FILE.")
         # Telling a file's format takes many lines, and someone who types wants an answer to each.
-        return decode_lines(cast(BinaryIO, PacedStream(sys.stdin.buffer, idle)), "standard input", data.encoding)
+        typed = cast(BinaryIO, PacedStream(sys.stdin.buffer, idle)) if idle else sys.stdin.buffer
+        return decode_lines(typed, "standard input", data.encoding)
     request = ReadRequest(data, PREDICTION_SPLIT, data.inputs, precedent_of(run, data), on_idle=idle)
     if location is None:
         return _showing_layout(read_stream(request, sys.stdin.buffer, "standard input"), request)

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from expframe.config.data import DataConfig
 from expframe.config.model import NEVER
 from expframe.config.schema import Average, CheckpointChoice, Config
 from expframe.contract import zeros
@@ -36,7 +37,7 @@ class TrainedModel:
         with tf.Graph().as_default():
             self.model = build_stored_model(config, folder)
             self.predictor = Predictor(self.model, decode)
-            if predicting:
+            if predicting and self.predictor.predicts:
                 self.predictor.heads.check_decode_options(self.predictor.heads.choose())
             self.session, self.steps = restore_model(self.model, folder)
 
@@ -50,11 +51,15 @@ class TrainedModel:
         return self.predictor.evaluate(self.session, examples)
 
     def rank(self, inputs: Sequence[Any], origin: str) -> list[Ranked]:
-        """The answers to each input: a mapping by field, or a lone field's value. Errors call the inputs `origin`."""
-        data = self.model.config.data
-        if len(data.inputs) == 1:
-            inputs = [value if isinstance(value, Mapping) else {data.inputs[0]: value} for value in inputs]
-        return self.predictor.rank(self.session, collect(inputs, data, data.inputs, origin))
+        """The answers to each input. The arguments are those of `collect_inputs`."""
+        return self.predictor.rank(self.session, collect_inputs(inputs, self.model.config.data, origin))
+
+
+def collect_inputs(inputs: Sequence[Any], data: DataConfig, origin: str) -> Examples:
+    """Each input is a mapping by field, or a lone field's value. Errors call the inputs `origin`."""
+    if len(data.inputs) == 1:
+        inputs = [value if isinstance(value, Mapping) else {data.inputs[0]: value} for value in inputs]
+    return collect(inputs, data, data.inputs, origin)
 
 
 def build_stored_model(config: Config, folder: RunFolder) -> Model:
