@@ -15,6 +15,7 @@ ORDER = [
     "core",
     "files",
     "config",
+    "huggingface",
     "vectors",
     "data",
     "metrics",

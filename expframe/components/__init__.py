@@ -12,6 +12,8 @@ from expframe.components.flatten import Flatten
 from expframe.components.graft import Graft
 from expframe.components.in_batch_negatives import InBatchNegatives
 from expframe.components.pool import Pool
+from expframe.components.pre_classifier import PreClassifier
+from expframe.components.pretrained_encoder import PretrainedEncoder
 from expframe.components.regressor import Regressor
 from expframe.components.rnn import RNN
 from expframe.components.text_cnn import TextCNN
@@ -36,7 +38,9 @@ __all__ = [
     "InBatchNegatives",
     "Loss",
     "Pool",
+    "PreClassifier",
     "Prediction",
+    "PretrainedEncoder",
     "Regressor",
     "Scope",
     "Table",

@@ -1,8 +1,8 @@
 """The schema of `data`. The names of kinds, tokenizers and formats are open sets, and are checked after it."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from expframe.config.model import RunPart
@@ -10,6 +10,7 @@ from expframe.config.structure import Count, Natural, Plugin
 from expframe.files.locations import Location, is_local, parse_location
 
 SPLITS = ("train", "dev", "test")
+PRETRAINED = "pretrained"
 
 Check = Literal[
     "format",
@@ -66,6 +67,21 @@ class VocabConfig:
 
 
 @dataclass(frozen=True)
+class PretrainedTokenizerConfig:
+    """The tokenizer of a Hugging Face model."""
+
+    pretrained: str
+    """`hf:NAME`, `hf:NAME@REVISION` or a folder, as in `${model.encoder.path}`."""
+    pair: str | None = None
+    """Another text field, which becomes the second half of this one's input."""
+    max_length: Count | None = None
+    """Cut each input to this many tokens, special ones included. By default, the model's own length."""
+
+    def __str__(self) -> str:
+        return f"{{{', '.join(f'{key}: {value}' for key, value in vars(self).items() if value is not None)}}}"
+
+
+@dataclass(frozen=True)
 class FieldConfig:
     """One named part of an example, such as a source sentence or a label."""
 
@@ -75,9 +91,10 @@ class FieldConfig:
     """Whether the model is to predict it. Answers are absent in prediction."""
     column: int | str | None = None
     """Where a one-file corpus holds it: a name, a number from 1, or -1 for the last. By default, the field's name."""
-    tokenizer: str = "punctuation"
+    tokenizer: str | PretrainedTokenizerConfig = "punctuation"
     """`punctuation` splits marks from words and rejoins them in output; `whitespace` is for tokenised text;
-    `character` gives characters; `sentencepiece` learns `vocab.max_size` subwords, or 8,000, on the first run."""
+    `character` gives characters; `sentencepiece` learns `vocab.max_size` subwords, or 8,000, on the first run. A
+    mapping names a pretrained one."""
     lowercase: bool = False
     """Fold to lower case, references too."""
     vocab: VocabConfig = field(default_factory=VocabConfig)
@@ -100,6 +117,12 @@ class FieldConfig:
             raise ValueError("`column` counts from 1.")
         if self.from_run and (self.vocab.from_vectors or self.vocab.path):
             raise ValueError("`from_run` gives the vocabulary, so `vocab` cannot.")
+        if self.tokenizer == PRETRAINED:
+            raise ValueError("name the tokenizer's model, as in `tokenizer: {pretrained: hf:NAME}`.")
+
+    @property
+    def tokenizer_name(self) -> str:
+        return self.tokenizer if isinstance(self.tokenizer, str) else PRETRAINED
 
 
 class ReaderConfig(Plugin):
@@ -134,7 +157,8 @@ class DataConfig:
     reader: ReaderConfig | None = None
     """A reader of your own, in place of the built-in ones."""
     max_length: Count = 100
-    """Training examples with more tokens are dropped. Evaluation and prediction drop nothing."""
+    """Training examples with more tokens are dropped. Evaluation and prediction drop nothing. A pretrained
+    tokenizer cuts texts instead, to its own `max_length`."""
     dev_size: Count = 1000
     """How many examples to split off when there is no `dev`, but at most a tenth."""
     split_seed: Natural = 0
@@ -152,6 +176,15 @@ class DataConfig:
         for name in self.fields:
             if not name.isidentifier() or name == "path":
                 raise ValueError(f"a field cannot be called {name!r}. Use letters, digits and _, and not 'path'.")
+        object.__setattr__(self, "fields", self.fields | dict(self._second_halves()))
+
+    def _second_halves(self) -> Iterator[tuple[str, FieldConfig]]:
+        """A field that is only named as a `pair` takes its partner's tokenizer, which keeps the text as it is."""
+        for tokenizer in (config.tokenizer for config in self.fields.values()):
+            if isinstance(tokenizer, PretrainedTokenizerConfig) and (name := tokenizer.pair or "") in self.fields:
+                second = self.fields[name]
+                if (second.kind, second.tokenizer, second.vocab) == ("text", FieldConfig.tokenizer, VocabConfig()):
+                    yield name, replace(second, tokenizer=replace(tokenizer, pair=None))
 
     def files(self, split: str) -> dict[str, str]:
         """A split's locations, with `root` applied and local paths made absolute."""

@@ -130,6 +130,9 @@ class ColumnBuilder(ABC):
 class IdColumn:
     """A token column as vocabulary ids. Each distinct token has a list of ids: one, or one for each subword."""
 
+    cut_rows: Sequence[int] = ()
+    """The examples that the tokenizer has cut short."""
+
     def __init__(self, column: TokenColumn, ids: np.ndarray, sizes: np.ndarray) -> None:
         """`ids` holds those lists end to end, and `sizes` the length of each."""
         self._column, self._ids, self._sizes = column, ids, sizes

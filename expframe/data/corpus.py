@@ -34,7 +34,7 @@ class Corpus:
     @classmethod
     def of(cls, data: DataConfig, examples: Examples, literal: bool = False) -> "Corpus":
         """The same, given all examples of the training files."""
-        train = _drop_unusable(examples, data.max_length)
+        train = _drop_unusable(examples, data)
         if data.dev:
             precedent = Precedent(literal=True) if literal else cls(data, train, train).precedent
             return cls(data, train, read_split(data, "dev", precedent))
@@ -102,11 +102,13 @@ class Corpus:
         return counts
 
 
-def _drop_unusable(examples: Examples, max_length: int) -> Examples:
+def _drop_unusable(examples: Examples, data: DataConfig) -> Examples:
     empty, overlong = np.zeros((2, len(examples)), bool)
-    for lengths in examples.lengths.values():
+    max_length, fields = data.max_length, token_fields(declare_fields(data))
+    for name, lengths in examples.lengths.items():
         empty |= lengths == 0
-        overlong |= lengths > max_length
+        if name not in fields or not fields[name].tokenizer.is_pretrained:
+            overlong |= lengths > max_length
     dropped = empty | overlong
     reasons = f"{empty.sum():,} empty, {(overlong & ~empty).sum():,} longer than data.max_length={max_length}"
     if dropped.all():

@@ -1,9 +1,23 @@
 """Fetches single files of a model from the Hugging Face hub, into the hub's own cache."""
 
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 
-from expframe.core import UserError
+from expframe.core import UserError, warn
 from expframe.files.locations import Location
+
+_ACCESS_ADVICE = "Check the name; a private or gated model needs `hf auth login`."
+# The tokenizer and the encoder each open their model.
+_warn_once = cache(warn)
+
+
+def require_hub_extra(failure: str, *modules: str) -> None:
+    try:
+        for module in modules:
+            import_module(module)
+    except ImportError:
+        raise UserError(f"{failure} without an extra: pip install 'expframe[hub]'") from None
 
 
 class HubModel:
@@ -15,40 +29,56 @@ class HubModel:
     def __init__(self, location: Location) -> None:
         if location.sha256:
             raise UserError(f"{location.source} takes no sha256. Pin a model by its commit: hf:ORG/NAME@COMMIT.")
-        self._name, _, self._revision = (location.model or "").partition("@")
+        self.name, _, self._revision = (location.model or "").partition("@")
         self.commit: str | None = None
         # Without hf:, the user may well have meant a path.
         guessed = "" if location.source.startswith("hf:") else " is no file or folder here, and as a model's name it"
         self._failure = f"{location.source}{guessed} cannot be fetched from Hugging Face"
 
-    def find(self, *names: str) -> Path | None:
-        """The first of these files that the model has."""
-        try:
-            from huggingface_hub import errors, hf_hub_download
-        except ImportError:
-            raise UserError(f"{self._failure} without an extra: pip install 'expframe[hub]'") from None
-        offline_error = None
+    def find(self, *names: str, optional: bool = False) -> Path | None:
+        """The first of these files that the model has.
+
+        Without the hub's answer, a file that is not in the cache may or may not exist. That is an error, or a warning
+        if the file is `optional`.
+        """
+        require_hub_extra(self._failure, "huggingface_hub")
+        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+        unanswered = None
         for name in names:
+            revision = self.commit or self._revision or None
+            if self.commit and not isinstance(try_to_load_from_cache(self.name, name, revision=revision), str | None):
+                continue  # The cache has noted that there is no such file.
             try:
-                path = Path(hf_hub_download(self._name, name, revision=self.commit or self._revision or None))
+                path = Path(hf_hub_download(self.name, name, revision=revision))
             except errors.LocalEntryNotFoundError as error:
-                # Offline, a later name may still be in the cache.
-                offline_error = error
+                # A mirror of the hub says that a file is missing by a bare 404, which the client takes for no answer.
+                if not (self.commit and _status(error.__cause__) == 404):
+                    unanswered = error
             except errors.EntryNotFoundError:
                 continue
             except Exception as error:
                 # The client's HTTP library, and so the types of its errors, change between its releases.
                 reason = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
-                raise UserError(
-                    f"{self._failure}: {reason}. Check the name; a private or gated model needs `hf auth login`."
-                ) from error
+                raise UserError(f"{self._failure}: {reason}. {_ACCESS_ADVICE}") from error
             else:
                 # The cache keeps each file as snapshots/COMMIT/NAME, so this works offline too.
                 self.commit = path.parents[name.count("/")].name
                 return path
-        if offline_error:
-            raise UserError(
-                f"{self._failure}: the hub does not answer or does not offer it, and {names[0]} is not in its cache. "
-                "Check the name and the connection, or name a folder that holds the model."
-            ) from offline_error
-        return None
+        if unanswered is None:
+            return None
+        if optional:
+            _warn_once(
+                f"the hub does not answer and its cache has no {names[0]}, so {self.name} is taken to have none."
+            )
+            return None
+        if (status := _status(unanswered.__cause__)) in (401, 403, 404):
+            raise UserError(f"{self._failure}: the hub does not offer it ({status}). {_ACCESS_ADVICE}") from unanswered
+        raise UserError(
+            f"{self._failure}: the hub does not answer or does not offer it, and {names[0]} is not in its cache. "
+            "Check the name and the connection, or name a folder that holds the model."
+        ) from unanswered
+
+
+def _status(error: BaseException | None) -> int | None:
+    return getattr(getattr(error, "response", None), "status_code", None)

@@ -51,7 +51,7 @@ def locate(location: str) -> Path:
 
 def _existing_path(location: Location) -> Path:
     if location.source.startswith("hf:"):
-        raise UserError(f"{location.source} is a Hugging Face model, which can give word vectors and nothing else.")
+        raise UserError(f"{location.source} is a Hugging Face model, where a file is needed.")
     with explaining_unreadable(location.source):
         try:
             location.path.stat()

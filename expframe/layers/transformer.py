@@ -112,10 +112,10 @@ def padding_mask(sequence: Features) -> Tensor:
     return tf.where(sequence.mask, 0.0, MASKED)[:, None, None]
 
 
-def standardise(x: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+def standardise(x: Tensor, epsilon: float = _EPSILON) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
     """To mean 0 and variance 1 along the last axis; and its gradient, in a third of the ops of the automatic one."""
     centred = x - _mean(x)
-    scale = tf.math.rsqrt(_mean(tf.square(centred)) + _EPSILON)
+    scale = tf.math.rsqrt(_mean(tf.square(centred)) + epsilon)
     result = centred * scale
     return result, lambda gradient: (gradient - _mean(gradient) - result * _mean(gradient * result)) * scale
 

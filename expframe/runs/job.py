@@ -16,7 +16,7 @@ from expframe.config.schema import Config
 from expframe.config.stored import without_command_keys
 from expframe.config.structure import structure, unstructure
 from expframe.config.tree import Tree, flatten, map_texts, put, within
-from expframe.core import StopRequests, UserError, choose, listing, naming_key
+from expframe.core import StopRequests, UserError, choose, listing, naming_key, warn
 from expframe.core.redaction import redact
 from expframe.data.fields import declare_fields, token_fields
 from expframe.data.readers import format_names
@@ -185,6 +185,10 @@ def reject_ineffective_overrides(overrides: Sequence[Override], config: Config) 
     paths = [path for split in SPLITS for path in getattr(config.data, split).values() if is_local(path)]
     if typed.get("data.root") and all(Path(path).is_absolute() for path in paths):
         raise UserError("data.root would have no effect, as no path in data.train, data.dev or data.test is relative.")
+    texts = [field for field in token_fields(declare_fields(config.data)).values() if field.is_sequence]
+    if "data.max_length" in typed and texts and all(field.tokenizer.is_pretrained for field in texts):
+        key = f"{texts[0].key}.tokenizer.max_length"
+        warn(f"data.max_length has no effect, as a pretrained tokenizer cuts long texts. Its limit is {key}.")
     for key, stronger, value in _overridden_keys(config):
         # Allowed if the overriding key was also given.
         if value and typed.get(key) is not None and stronger not in typed:

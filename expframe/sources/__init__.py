@@ -6,6 +6,7 @@ To add a source, subclass `WeightSource` in a file of its own and list it below.
 from expframe.config.model import ComponentConfig
 from expframe.sources.arrays import Arrays
 from expframe.sources.base import WeightSource
+from expframe.sources.huggingface import HuggingFaceWeights
 from expframe.sources.warm_start import WarmStart
 from expframe.sources.word_vectors import WordVectors
 
@@ -13,6 +14,7 @@ SOURCES: list[type[WeightSource]] = [
     WordVectors,
     Arrays,
     WarmStart,
+    HuggingFaceWeights,
 ]
 """Of those that read the same setting, such as two formats of checkpoint, the first that recognises it is used."""
 

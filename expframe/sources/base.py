@@ -5,6 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -80,10 +81,13 @@ class WeightSource(ABC):
     """The key of `init` that names it."""
     takes_hub_models: ClassVar[bool] = False
     """Whether that key may name a model on the Hugging Face hub."""
+    is_fallback: ClassVar[bool] = False
+    """Whether it is asked only for the variables that the component's other sources leave."""
 
-    def __init__(self, name: str, component: ComponentConfig, corpus: Corpus, seed: int) -> None:
+    def __init__(self, name: str, component: ComponentConfig, corpus: Corpus, seed: int, folder: Path) -> None:
+        """`folder` is where the component keeps its own files, once it has been built."""
         self.key, self.init = f"model.{name}.init.{self.setting}", component.init
-        self.corpus, self.seed = corpus, seed
+        self.corpus, self.seed, self.folder = corpus, seed, folder
 
     @classmethod
     def recognise(cls, component: ComponentConfig) -> bool:

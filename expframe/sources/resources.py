@@ -50,7 +50,7 @@ class FirstRunResources:
         """After `bind`: what run.json says of each component's sources."""
         self._config = config
         self._sources = {
-            name: [source(name, component, corpus, config.seed) for source in sources_of(component)]
+            name: [source(name, component, corpus, config.seed, folder / name) for source in sources_of(component)]
             for name, component in config.model.items()
         }
 
@@ -86,7 +86,9 @@ class FirstRunResources:
         variables, missing = [variable for variable in variables if not variable.is_adapter], dict[str, str]()
         for component, sources in self._sources.items():
             for source in sources:
-                assignment = source.supply([variable for variable in variables if variable.component == component])
+                taken = self.weights.keys() | missing.keys() if source.is_fallback else set()
+                own = [variable for variable in variables if variable.component == component]
+                assignment = source.supply([variable for variable in own if variable.name not in taken])
                 if twice := assignment.weights.keys() & self.weights.keys():
                     raise UserError(f"model.{component}.init gives {min(twice)} two sources. Remove one.")
                 self.weights |= assignment.weights

@@ -31,8 +31,8 @@ class WarmStart(WeightSource):
 
     setting = "checkpoint"
 
-    def __init__(self, name: str, component: ComponentConfig, corpus: Corpus, seed: int) -> None:
-        super().__init__(name, component, corpus, seed)
+    def __init__(self, name: str, component: ComponentConfig, corpus: Corpus, seed: int, folder: Path) -> None:
+        super().__init__(name, component, corpus, seed, folder)
         part = RunPart.of(component.from_run) if component.from_run else None
         self.key = f"model.{name}.from_run" if part else self.key
         self._location = part.path if part else str(self.init.checkpoint)

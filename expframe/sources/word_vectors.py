@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -33,8 +34,8 @@ class WordVectors(WeightSource):
     setting = "vectors"
     takes_hub_models = True
 
-    def __init__(self, name: str, component: ComponentConfig, corpus: Corpus, seed: int) -> None:
-        super().__init__(name, component, corpus, seed)
+    def __init__(self, name: str, component: ComponentConfig, corpus: Corpus, seed: int, folder: Path) -> None:
+        super().__init__(name, component, corpus, seed, folder)
         self._location = str(self.init.vectors)
         self._open = partial(open_vectors, self._location, encoding=self.init.encoding, word_list=self.init.word_list)
         self._opened: VectorStore | None = None

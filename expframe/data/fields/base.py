@@ -84,7 +84,9 @@ class Field(ABC):
         if self.vocabulary is None and vocab != VocabConfig():
             raise UserError(f"{self.key}: a field of kind {config.kind} has no `vocab`.")
         # Stored configs name a tokenizer for every kind, so one is refused only where it would have to learn.
-        tokenizer = choose(TOKENIZERS, config.tokenizer, f"{self.key}.tokenizer")
+        tokenizer = choose(TOKENIZERS, config.tokenizer_name, f"{self.key}.tokenizer")
+        if tokenizer.is_pretrained and (not self.is_text or vocab.from_vectors or vocab.path):
+            raise UserError(f"{self.key}: a pretrained tokenizer is for a text, and brings its own vocabulary.")
         if tokenizer.learns_subwords and (not self.is_text or vocab.from_vectors or vocab.path):
             raise UserError(
                 f"{self.key}: subwords are learned from a text, so they cannot come from `vocab.path` or vectors."

@@ -14,7 +14,7 @@ from typing import Any, cast
 import numpy as np
 import regex
 
-from expframe.core import Tensor, UserError, choose, suggest, tf
+from expframe.core import Tensor, UserError, choose, suggest, tf, warn
 from expframe.data.columns import ColumnBuilder, Examples, IdColumn, TokenColumn
 from expframe.data.fields.base import Encode, Field, FieldBatch, short_repr
 from expframe.data.tokenizers import TOKENIZERS, Tokenizer
@@ -66,9 +66,11 @@ class TokenField(Field):
                     + suggest(same_as, owners)
                 )
             if not self.tokenizer.can_share_vocabulary(others[same_as].tokenizer):
-                raise UserError(f"{self.key} and {same_as} must both have subwords, or neither.")
-        if (pair := self.tokenizer.pair) and pair not in others:
-            raise UserError(f"{self.key}: its tokenizer also reads a text field {pair}. {suggest(pair, others)}")
+                need = "have the same tokenizer" if self.tokenizer.is_pretrained else "both have subwords, or neither"
+                raise UserError(f"{self.key} and {same_as} must {need}.")
+        texts = [name for name, field in others.items() if field.is_text and field.config.answer == self.config.answer]
+        if (pair := self.tokenizer.pair) and pair not in texts:
+            raise UserError(f"{self.key}: its tokenizer also reads a text field {pair}. {suggest(pair, texts)}")
 
     def column_builder(self) -> ColumnBuilder:
         return _TokenColumnBuilder(self)
@@ -125,11 +127,13 @@ class TokenField(Field):
 
     def assets(self) -> dict[str, bytes]:
         saved = self.tokenizer.save(self.vocabulary)
-        return {} if saved is None else {f"{self.name}.model": saved}
+        return {} if saved is None else {self.tokenizer.asset_name.format(field=self.name): saved}
 
     def save(self, folder: Path) -> None:
-        tokens = "\n".join(self.vocabulary.tokens) + "\n"
-        for name, content in {f"{self.name}.txt": tokens.encode(), **self.assets()}.items():
+        files = {f"{self.name}.txt": ("\n".join(self.vocabulary.tokens) + "\n").encode()}
+        if (saved := self.tokenizer.save(self.vocabulary)) is not None:
+            files[f"{self.name}.model"] = saved
+        for name, content in files.items():
             with replacing(folder / name) as file:
                 file.write(content)
 
@@ -158,7 +162,13 @@ class TokenField(Field):
         """Of its whole column. The checks, the batches and the evaluation all ask, so it is encoded once."""
         if (key := (self.name, self.vocabulary)) not in examples.encoded:
             pairs = cast(TokenColumn, examples.columns[self.tokenizer.pair]) if self.tokenizer.pair else None
-            examples.encoded[key] = self.tokenizer.encode(self.vocabulary, self.column(examples), pairs)
+            ids = examples.encoded[key] = self.tokenizer.encode(self.vocabulary, self.column(examples), pairs)
+            if cut := ids.cut_rows:
+                warn(
+                    f"field {self.name} is cut to {ids.lengths[cut[0]]:,} tokens in {len(cut):,} of "
+                    f"{len(ids.lengths):,} examples, so the model does not see their ends. The first is "
+                    f"{examples.origin.where(cut[0], self.name)}."
+                )
         return examples.encoded[key]
 
     def encoder(self, examples: Examples) -> Encode:
@@ -168,9 +178,15 @@ class TokenField(Field):
         return lambda rows: FieldBatch(ids.padded(rows, pad)[:, 0])
 
     def serving_spec(self, inputs: Mapping[str, Field]) -> tuple[str, list[int | None]]:
+        if self.tokenizer.is_pretrained:
+            return "int32", [None, None]
         return "string", [None] if self.tokenizer.in_graph else [None, None]
 
     def serving_input(self, given: Mapping[str, Tensor], tables: LookupTables) -> tuple[Tensor, Tensor | None]:
+        if self.tokenizer.is_pretrained:
+            ids = given[self.name]
+            ends = tf.where(tf.not_equal(ids, self._pad), tf.range(tf.shape(ids)[1]) + 1, 1)
+            return ids, tf.reduce_max(ends, 1)
         tokens = self.tokenizer.split_tensor(given[self.name])
         ids = tokens.with_flat_values(tables.ids(self.vocabulary, tokens.flat_values)).to_tensor(self._pad)
         # At least one column, so that no loop in the graph is empty.
@@ -179,6 +195,12 @@ class TokenField(Field):
         return (ids, tf.cast(tokens.row_lengths(), tf.int32)) if self.is_sequence else (ids[:, 0], None)
 
     def serving_output(self, values: Tensor, lengths: Tensor | None, tables: LookupTables) -> Tensor:
+        if self.tokenizer.is_pretrained:
+            return (
+                values
+                if lengths is None
+                else tf.where(tf.sequence_mask(lengths, tf.shape(values)[1]), values, self._pad)
+            )
         tokens = tables.tokens(self.vocabulary, values)
         if not self.is_sequence:
             return tf.reshape(tokens, [-1])
@@ -188,6 +210,9 @@ class TokenField(Field):
 
     @property
     def serving_note(self) -> str:
+        if self.tokenizer.is_pretrained:
+            pair = f" of the pair ({self.name}, {self.tokenizer.pair})" if self.tokenizer.pair else ""
+            return f"ids{pair}, padded with {self._pad}"
         return "" if self.tokenizer.in_graph else 'tokens, padded with ""'
 
     @property
@@ -202,7 +227,7 @@ class TextField(TokenField):
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        return choose(TOKENIZERS, self.config.tokenizer, f"{self.key}.tokenizer")(self.config)
+        return choose(TOKENIZERS, self.config.tokenizer_name, f"{self.key}.tokenizer")(self.config)
 
     @property
     def specials(self) -> dict[str, str]:

@@ -2,7 +2,9 @@
 
 from collections.abc import Collection, Sequence
 
+from expframe.config.data import PRETRAINED
 from expframe.data.tokenizers.base import Tokenizer
+from expframe.data.tokenizers.pretrained import PretrainedTokenizer
 from expframe.data.tokenizers.punctuation import PunctuationTokenizer
 from expframe.data.tokenizers.sentencepiece import SentencePieceTokenizer
 from expframe.data.tokenizers.whitespace import CharacterTokenizer, WhitespaceTokenizer
@@ -12,6 +14,7 @@ TOKENIZERS: dict[str, type[Tokenizer]] = {
     "whitespace": WhitespaceTokenizer,
     "character": CharacterTokenizer,
     "sentencepiece": SentencePieceTokenizer,
+    PRETRAINED: PretrainedTokenizer,
 }
 """By the name that `data.fields.<name>.tokenizer` gives."""
 

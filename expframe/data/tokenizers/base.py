@@ -33,6 +33,10 @@ class Tokenizer:
     """The keys of `vocab` that have no effect on it."""
     in_graph: ClassVar[bool] = False
     """Whether core TensorFlow ops can split and join its text. If not, a SavedModel uses the vocabulary's tokens."""
+    is_pretrained: ClassVar[bool] = False
+    """Whether it comes with a model. It then cuts long texts itself, and a SavedModel takes and gives its ids."""
+    asset_name: ClassVar[str] = "{field}.model"
+    """What a SavedModel calls the file that `save` gives."""
 
     @property
     def pair(self) -> str | None:

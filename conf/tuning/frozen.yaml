@@ -1,0 +1,6 @@
+# @package _global_
+# The encoder stays as it is. Its outputs are computed once, so later epochs cost almost nothing.
+model:
+  encoder: {freeze: true, lora: null}
+optimizer: {lr: 0.003}
+train: {epochs: 30}

@@ -1,0 +1,6 @@
+# @package _global_
+# Every weight of the encoder learns.
+model:
+  encoder: {freeze: false, lora: null}
+optimizer: {lr: 0.0001}
+train: {epochs: 4}

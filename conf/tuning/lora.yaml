@@ -1,0 +1,6 @@
+# @package _global_
+# Only low-rank updates of the encoder's matrices learn, so checkpoints are small.
+model:
+  encoder: {freeze: false, lora: {rank: 8, alpha: 16}}
+optimizer: {lr: 0.001}
+train: {epochs: 4}

@@ -1,0 +1,83 @@
+"""A Transformer encoder from Hugging Face."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from expframe.config.structure import Fraction
+from expframe.contract import Features, Scope, zeros
+from expframe.core import Tensor, tf
+from expframe.huggingface.description import Description
+from expframe.huggingface.sentence_modules import Dense, Module, Pooling, PoolingMode
+from expframe.huggingface.tokenizer import ModelTokenizer, digest
+from expframe.layers.activations import activate
+from expframe.layers.encoder import Encoder, EncoderOutput
+from expframe.layers.feed_forward import pool_over_time
+from expframe.sources.huggingface import HuggingFaceModel
+
+
+@dataclass(frozen=True)
+class PretrainedEncoder(HuggingFaceModel):
+    """BERT, DistilBERT, RoBERTa, XLM-R, MPNet or ModernBERT, over `ids` from the model's own tokenizer.
+
+    It gives `output` [batch, time, n], a vector for each subword; `first` [batch, n], the first token's; and `pooled`,
+    a vector for the sentence, as the model's sentence-transformers modules say or else the mean.
+    """
+
+    dropout: Fraction | Literal["auto"] = "auto"
+    """The rate of every dropout in it. `auto` takes each from the model's config."""
+
+    def build(self, scope: Scope, ids: Features) -> dict[str, Features]:
+        description = self.describe(scope)
+        architecture, tokenizer = description.architecture, self._tokenizer_of(ids, description)
+        if (rate := self.dropout) != "auto":
+            architecture = replace(
+                architecture, input_dropout=rate, attention_dropout=rate, residual_dropout=rate, gate_dropout=rate
+            )
+        every, first = Encoder(scope, architecture, ids).build(_token_types(ids.values, tokenizer))
+        output, pooled = EncoderOutput(every, ids.lengths, architecture=architecture), None
+        for module in description.modules:
+            pooled = _apply(scope, module, output, first, pooled)
+        return {"output": output, "pooled": Features(pooled), "first": replace(output, values=first, lengths=None)}
+
+    def _tokenizer_of(self, ids: Features, description: Description) -> ModelTokenizer:
+        """Any other tokenizer's ids would look up the rows of unrelated tokens, and nothing would fail."""
+        if (vocabulary := ids.vocabulary) is None:
+            raise ValueError("`ids` must be wired to a text field.")
+        tokenizer, key = vocabulary.subwords, f"data.fields.{vocabulary.name}.tokenizer"
+        if not isinstance(tokenizer, ModelTokenizer) or description.tokens not in (None, digest(vocabulary.tokens)):
+            raise ValueError(f"it needs the ids of its own tokenizer. Set {key}.pretrained={self.path}")
+        if len(vocabulary) > (rows := description.architecture.rows):
+            raise ValueError(f"it has rows for {rows:,} tokens, and {key} has {len(vocabulary):,}.")
+        if tokenizer.max_length > (limit := description.architecture.max_length):
+            raise ValueError(f"it takes at most {limit:,} tokens. Set {key}.max_length={limit}")
+        return tokenizer
+
+
+def _token_types(ids: Tensor, tokenizer: ModelTokenizer) -> Tensor:
+    """1 in the second text of a pair. They follow from the ids, so that is all a SavedModel has to be given."""
+    if tokenizer.second_text is None:
+        return tf.zeros_like(ids)
+    separator, count = tokenizer.second_text
+    return tf.cast(tf.cumsum(tf.cast(tf.equal(ids, separator), tf.int32), 1, exclusive=True) >= count, tf.int32)
+
+
+def _apply(scope: Scope, module: Module, output: Features, first: Tensor, pooled: Tensor) -> Tensor:
+    if isinstance(module, Pooling):
+        return tf.concat([first if mode == "cls" else _pool(output, mode) for mode in module.modes], 1)
+    if not isinstance(module, Dense):
+        return tf.math.l2_normalize(pooled, 1, epsilon=1e-24)
+    # They stay fixed, so that a model need not use `pooled` for every trainable variable to have a gradient.
+    pooled @= scope.variable(f"{module.name}/kernel", [pooled.shape[1], module.units], trainable=False)
+    if module.bias:
+        pooled += scope.variable(f"{module.name}/bias", [module.units], zeros, trainable=False)
+    return activate(scope, module.activation, pooled)
+
+
+def _pool(output: Features, mode: PoolingMode) -> Tensor:
+    if mode in ("max", "lasttoken"):
+        return pool_over_time(output, "max" if mode == "max" else "last")
+    weights = tf.cast(output.mask, tf.float32)
+    weights = tf.cumsum(weights, 1) * weights if mode == "weightedmean" else weights
+    total = tf.reduce_sum(weights, 1, keepdims=True)
+    weights /= tf.sqrt(total) if mode == "mean_sqrt_len_tokens" else total
+    return tf.matmul(weights[:, None], output.values)[:, 0]

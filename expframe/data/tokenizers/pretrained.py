@@ -1,0 +1,83 @@
+"""The tokenizer that a Hugging Face model comes with."""
+
+import re
+from array import array
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import cast
+
+from expframe.config.data import PretrainedTokenizerConfig
+from expframe.core import naming_key
+from expframe.data.columns import IdColumn, TokenColumn
+from expframe.data.tokenizers.base import Tokenizer
+from expframe.data.vocabulary import Vocabulary
+from expframe.huggingface.tokenizer import TOKENIZER, ModelTokenizer
+
+# Words keep the white space around them, as some models tell one space from two.
+_WORD = re.compile(r"\s*\S+(?:\s+\Z)?")
+# The library holds about a hundred bytes for each token of a batch.
+_EXAMPLES_AT_ONCE = 4_096
+
+
+class PretrainedTokenizer(Tokenizer):
+    """Gives the model's tokenizer each whole text, or pair of texts. A corpus stays in words, for its checks to see.
+
+    An input gets the model's special tokens, such as [CLS]. An answer gets none, because a decoder adds its own.
+    """
+
+    learns_subwords = True
+    ignored_settings = ("min_count", "max_size")
+    is_pretrained = True
+    asset_name = TOKENIZER
+
+    @property
+    def pair(self) -> str | None:
+        return self._settings.pair
+
+    def split(self, text: str) -> list[str]:
+        return [] if text.isspace() else _WORD.findall(text.lower() if self.config.lowercase else text)
+
+    def join(self, tokens: Sequence[str]) -> str:
+        return "".join(tokens)
+
+    def fit(self, name: str, counts: Mapping[str, int], specials: Mapping[str, str]) -> Vocabulary:
+        settings = self._settings
+        with naming_key(f"data.fields.{name}.tokenizer"):
+            model = ModelTokenizer.load(
+                settings.pretrained, settings.max_length, self.config.lowercase, bool(self.pair)
+            )
+        return Vocabulary(name, model.tokens, model.specials, subwords=model)
+
+    def encode(self, vocabulary: Vocabulary, texts: TokenColumn, pairs: TokenColumn | None) -> IdColumn:
+        def raw(row: int) -> str | tuple[str, str]:
+            text = self.join(texts.tokens(row))
+            return text if pairs is None else (text, self.join(pairs.tokens(row)))
+
+        model, ids, is_cut = cast(ModelTokenizer, vocabulary.subwords), [], []
+        for start in range(0, len(texts), _EXAMPLES_AT_ONCE):
+            inputs = [raw(row) for row in range(len(texts))[start : start + _EXAMPLES_AT_ONCE]]
+            some_ids, some_cut = model.encode(inputs, markers=not self.config.answer)
+            # As arrays, which take a ninth of the memory of lists.
+            ids += [array("i", example) for example in some_ids]
+            is_cut += some_cut
+        column = IdColumn.from_examples(ids)
+        column.cut_rows = [row for row, cut in enumerate(is_cut) if cut]
+        return column
+
+    def decode(self, vocabulary: Vocabulary, ids: Sequence[int]) -> str:
+        return cast(ModelTokenizer, vocabulary.subwords).decode(ids)
+
+    def load(self, vocabulary: Vocabulary, saved: bytes) -> Vocabulary:
+        return replace(vocabulary, subwords=ModelTokenizer(saved, bool(self.pair)))
+
+    def can_share_vocabulary(self, other: Tokenizer) -> bool:
+        return isinstance(other, PretrainedTokenizer) and self._stored_settings == other._stored_settings
+
+    @property
+    def _settings(self) -> PretrainedTokenizerConfig:
+        return cast(PretrainedTokenizerConfig, self.config.tokenizer)
+
+    @property
+    def _stored_settings(self) -> tuple[object, ...]:
+        """The settings that have gone into its vocabulary."""
+        return self._settings.pretrained, self._settings.max_length, bool(self.pair), self.config.lowercase

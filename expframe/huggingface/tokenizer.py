@@ -1,0 +1,156 @@
+"""A model's tokenizer, put together from its several files as one tokenizer.json that needs none of the others."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from expframe.core import UserError
+from expframe.huggingface.architecture import FAMILIES, Architecture
+from expframe.huggingface.model_files import CONFIG, ModelFiles, require_libraries
+
+TOKENIZER = "tokenizer.json"
+SETTINGS_FILES = ("tokenizer_config.json", "sentence_bert_config.json")
+
+_WORD_LIST = "vocab.txt"
+_WORDPIECE_CLASSES = ("BertTokenizer", "DistilBertTokenizer")
+# transformers writes 1e30 where it knows no limit.
+_NO_LIMIT = 10**6
+_USUAL_SPECIALS = {
+    "pad": ("[PAD]", "<pad>"),
+    "unk": ("[UNK]", "<unk>"),
+    "bos": ("[CLS]", "<s>"),
+    "eos": ("[SEP]", "</s>"),
+}
+
+
+class ModelTokenizer:
+    """Turns texts into ids as the model was trained to read them.
+
+    `model` is its tokenizer.json, which cuts texts to `max_length` and pads a batch to its longest. `paired` says that
+    each input is made of two texts.
+    """
+
+    def __init__(self, model: bytes, paired: bool = False) -> None:
+        require_libraries(f"the run's {TOKENIZER}")
+        from tokenizers import Tokenizer
+
+        self.model, self.paired = model, paired
+        self._tokenizer: Any = Tokenizer.from_buffer(model)
+        self.max_length: int = self._tokenizer.truncation["max_length"]
+        self._pad: str = self._tokenizer.padding["pad_token"]
+        self._tokenizer.no_padding()
+
+    @classmethod
+    def load(cls, location: str, max_length: int | None, lowercase: bool, paired: bool = False) -> "ModelTokenizer":
+        require_libraries(location)
+        from tokenizers import normalizers
+
+        files = ModelFiles(location)
+        limit = _length_limit(files)
+        if (tokenizer := _read(files)) is None:
+            raise UserError(
+                f"{location} has no {TOKENIZER}. To write one: "
+                "AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER)"
+            )
+        settings, sentence_settings = (files.json(name, {}) for name in SETTINGS_FILES)
+        with files.explaining_damage(" or ".join(SETTINGS_FILES)):
+            lengths = sentence_settings.get("max_seq_length"), settings.get("model_max_length"), limit
+            own_length = min(int(length) for length in lengths if length)
+            if lowercase or sentence_settings.get("do_lower_case"):
+                tokenizer.normalizer = normalizers.Sequence(
+                    [normalizers.Lowercase(), *filter(None, [tokenizer.normalizer])]
+                )
+            pad = _padding_token(tokenizer, settings)
+        shortest = tokenizer.num_special_tokens_to_add(paired) + 1 + paired
+        if max_length is not None and not shortest <= max_length <= limit:
+            raise UserError(f"max_length is {max_length:,}, and {location} takes {shortest} to {limit:,} tokens.")
+        # Some files fix both at 128, which their own libraries overrule too.
+        tokenizer.enable_truncation(max_length or own_length)
+        tokenizer.enable_padding(pad_id=tokenizer.token_to_id(pad), pad_token=pad)
+        return cls(tokenizer.to_str().encode(), paired)
+
+    @cached_property
+    def tokens(self) -> list[str]:
+        return _tokens(self._tokenizer)
+
+    @property
+    def specials(self) -> dict[str, str]:
+        """The token of each role that it has one for."""
+        added = {token.content for token in self._tokenizer.get_added_tokens_decoder().values()}
+        usual = {role: [token for token in tokens if token in added] for role, tokens in _USUAL_SPECIALS.items()}
+        return {role: tokens[0] for role, tokens in usual.items() if tokens} | {"pad": self._pad}
+
+    @cached_property
+    def second_text(self) -> tuple[int, int] | None:
+        """If a pair's second text has another token type: the id of the separator, and how many come before it."""
+        example = self._tokenizer.encode("a", "b")
+        if not self.paired or 1 not in example.type_ids:
+            return None
+        first = example.ids[: example.type_ids.index(1)]
+        return first[-1], first.count(first[-1])
+
+    def encode(self, inputs: Sequence[str | tuple[str, str]], markers: bool) -> tuple[list[list[int]], list[bool]]:
+        """The ids of each input, and whether it was cut. `markers` are special tokens such as [CLS] and [SEP]."""
+        encodings = self._tokenizer.encode_batch_fast(inputs, add_special_tokens=markers)
+        return [encoding.ids for encoding in encodings], [bool(encoding.overflowing) for encoding in encodings]
+
+    def split(self, words: Sequence[str]) -> list[list[int]]:
+        return self.encode(words, markers=False)[0]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self._tokenizer.decode(ids)
+
+
+def digest(tokens: Sequence[str]) -> str:
+    return hashlib.sha256("\n".join(tokens).encode()).hexdigest()
+
+
+def tokens_digest(files: ModelFiles) -> str | None:
+    """Tells the ids of a model's own tokenizer from any other's."""
+    return None if (tokenizer := _read(files)) is None else digest(_tokens(tokenizer))
+
+
+def _read(files: ModelFiles) -> Any:
+    from tokenizers import Tokenizer
+    from tokenizers.implementations.bert_wordpiece import BertWordPieceTokenizer
+
+    if (path := files.find(TOKENIZER, _WORD_LIST)) is None:
+        return None
+    with files.explaining_damage(path.name, Exception):  # The library raises no narrower class.
+        if path.name == TOKENIZER:
+            return Tokenizer.from_file(str(path))
+        settings = files.json(SETTINGS_FILES[0], {})
+        if (settings.get("tokenizer_class") or "BertTokenizer").removesuffix("Fast") not in _WORDPIECE_CLASSES:
+            return None
+        wordpiece = BertWordPieceTokenizer(
+            str(path),
+            lowercase=settings.get("do_lower_case", True),
+            strip_accents=settings.get("strip_accents"),
+            handle_chinese_chars=settings.get("tokenize_chinese_chars", True),
+        )
+        return Tokenizer.from_str(wordpiece.to_str())
+
+
+def _tokens(tokenizer: Any) -> list[str]:
+    """By id. A run stores them a line each, so line breaks are escaped."""
+    tokens = {row: token for token, row in tokenizer.get_vocab().items()}
+    escaped = {row: json.dumps(token)[1:-1] for row, token in tokens.items() if "\n" in token or "\r" in token}
+    return [escaped.get(row) or tokens.get(row, f"<row{row}>") for row in range(max(tokens) + 1)]
+
+
+def _length_limit(files: ModelFiles) -> int:
+    """Any model's tokenizer can serve a field, though only an encoder's config is understood."""
+    with files.explaining_damage(CONFIG):
+        is_encoder = files.json(CONFIG, {}).get("model_type") in FAMILIES
+    return Architecture.read(files).max_length if is_encoder else _NO_LIMIT
+
+
+def _padding_token(tokenizer: Any, settings: dict[str, Any]) -> str:
+    named = [settings.get(key) for key in ("pad_token", "eos_token")]
+    own, last_resort = (token["content"] if isinstance(token, dict) else token for token in named)
+    candidates = [own, (tokenizer.padding or {}).get("pad_token"), *_USUAL_SPECIALS["pad"], last_resort]
+    # Padding is masked, so where a model has no token for it, any will do.
+    known = (token for token in candidates if token and tokenizer.token_to_id(token) is not None)
+    return next(known, tokenizer.id_to_token(0))
