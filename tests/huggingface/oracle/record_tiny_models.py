@@ -34,7 +34,7 @@ def adapt(network, batch):
     adapters = {name: tensor for name, tensor in network.named_parameters() if "lora_" in name}
     arrays = {f"lora/{name}": tensor.data.normal_(0, 0.2).numpy() for name, tensor in adapters.items()}
     arrays |= {f"lora_gradient/{name}": gradient for name, gradient in gradients(network, batch).items()}
-    arrays["lora_first"] = adapted(**batch).last_hidden_state[:, 0].detach().numpy()
+    arrays["adapted/first"] = adapted(**batch).last_hidden_state[:, 0].detach().numpy()
     return {name.replace(".default.weight", ""): array for name, array in arrays.items()}
 
 
@@ -57,7 +57,8 @@ def main():
     inputs = json.loads((EXPECTED / "inputs.json").read_bytes())
     for family in FAMILIES:
         record_family(family, inputs)
-    vectors = {folder.name: pooled(folder, inputs["texts"]) for folder in sorted((FIXTURES / "poolings").iterdir())}
+    folders = sorted((FIXTURES / "poolings").iterdir())
+    vectors = {f"{folder.name}/pooled": pooled(folder, inputs["texts"]) for folder in folders}
     np.savez_compressed(EXPECTED / "poolings.npz", **vectors)
 
 
