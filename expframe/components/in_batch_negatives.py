@@ -54,23 +54,26 @@ class _Texts:
 
     keys: Tensor
     """[batch]: a hash of each text's ids, or else of its vector."""
+    can_match: Tensor
+    """[batch]: whether a key says anything about its text."""
     tokens: object
     """What the ids stand for, since those of different vocabularies cannot be compared. None for vectors."""
 
     @classmethod
     def of(cls, vectors: Features, ids: Features | None) -> "_Texts":
         if ids is None:
-            return cls(_hash(vectors.values), None)
+            # If zero vectors were copies, a model that had collapsed to them would have a loss of 0.
+            return cls(_hash(vectors.values), tf.reduce_any(tf.not_equal(vectors.values, 0), 1), None)
         if ids.vocabulary is None:
             raise ValueError("an `_ids` port takes a field of texts or labels, such as data.text.")
         words = tf.strings.as_string(ids.values)
         if ids.lengths is not None:
             words = tf.strings.reduce_join(tf.where(ids.mask, words + " ", ""), 1)
-        return cls(_hash(words), ids.vocabulary.tokens)
+        return cls(_hash(words), tf.ones_like(words, tf.bool), ids.vocabulary.tokens)
 
     def equal(self, others: "_Texts") -> Tensor:
         """[batch, batch]: whether each of these is each of the others."""
-        return tf.equal(self.keys[:, None], others.keys) & (self.tokens == others.tokens)
+        return tf.equal(self.keys[:, None], others.keys) & others.can_match & (self.tokens == others.tokens)
 
 
 def _hash(rows: Tensor) -> Tensor:

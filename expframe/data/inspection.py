@@ -30,6 +30,7 @@ _EXAMPLES_SHOWN = 5
 _TEXT = {"text": FieldConfig()}
 _CLASSIFICATION = _TEXT | {"label": FieldConfig("label", answer=True)}
 _REGRESSION = _TEXT | {"score": FieldConfig("number", answer=True)}
+_SIMILARITY = _TEXT | {"other": FieldConfig()} | _REGRESSION
 _TRANSLATION = {"source": FieldConfig(), "target": FieldConfig(answer=True)}
 
 
@@ -109,11 +110,15 @@ def _with_likely_fields(data: DataConfig, location: str) -> tuple[DataConfig, st
 
 def _suited_fields(columns: list[Profile]) -> dict[str, FieldConfig]:
     names = {normalise_name(str(column.key)) for column in columns}
-    if named := next((fields for fields in (_CLASSIFICATION, _TRANSLATION, _REGRESSION) if names >= set(fields)), None):
-        return named
+    for fields in (_CLASSIFICATION, _TRANSLATION, _SIMILARITY, _REGRESSION):
+        if names >= set(fields):
+            return fields
     useful = [column for column in columns if column.filled and not column.is_id]
     if len(useful) < 2:
         return _TEXT
+    sentences = sum(column.is_text and column.words > 3 for column in useful)
+    if sentences == 2 and any(column.has_fractions for column in useful):
+        return _SIMILARITY
     if any(
         column.words <= 3 and column.distinct > 1 and column.recurs and not column.has_fractions for column in useful
     ):

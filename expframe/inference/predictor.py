@@ -147,7 +147,9 @@ class Heads:
         head = chosen or self._default or (heads[0] if len(heads) == 1 else None)
         if not heads:
             raise UserError(
-                "metrics, prediction and export need a head that predicts from the inputs alone, and there is none."
+                "metrics, prediction and export need a head that predicts from the inputs alone, and there is none. "
+                "To write a component's output, such as sentence vectors, use mode=predict component=NAME "
+                "output=vectors.npy."
             )
         if head is None:
             raise UserError(f"head is needed, as several components predict: {listing(heads)}. Add head={heads[0]}.")

@@ -52,7 +52,10 @@ def is_unchanged(corpus: Corpus, parent: RunFolder, examples: StoredExamples | N
 
 
 def with_new_classes(fields: Mapping[str, Field], corpus: Corpus) -> dict[str, Field]:
-    """The parent's fields, with the classes that only this corpus has after the parent's, which keep their rows."""
+    """The parent's fields, with the classes that only this corpus has after the parent's, which keep their rows.
+
+    The range of a number is this corpus's own, as its scores may be on another scale.
+    """
     answers = {field.owner for field in token_fields(fields).values() if field.holds_classes and field.config.answer}
 
     def vocabulary_of(field: TokenField) -> Vocabulary:
@@ -65,4 +68,7 @@ def with_new_classes(fields: Mapping[str, Field], corpus: Corpus) -> dict[str, F
             say(f"New classes of {field.name}, with new weights: {listing(new)}")
         return replace(vocabulary, tokens=[*vocabulary.tokens, *new])
 
-    return build_fields(corpus.data, vocabulary_of, lambda field: field.restore(fields[field.name].facts()))
+    def fitted(field: Field) -> Field:
+        return replace(field.restore(fields[field.name].facts()), range=field.fit(corpus.train).range)
+
+    return build_fields(corpus.data, vocabulary_of, fitted)

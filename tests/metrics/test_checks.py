@@ -2,7 +2,7 @@
 
 import pytest
 
-from expframe.metrics import BLEU, F1, MAE, MSE, R2, Accuracy, ChrF
+from expframe.metrics import BLEU, F1, MAE, MSE, R2, Accuracy, ChrF, Matthews, Pearson, Spearman
 from expframe.metrics.checks import MeaninglessScore, check_references, doubt, signature
 
 LABELS, RATINGS, NUMBERS, TAGS = ["pos", "very neg"], ["1", "5"], [0.5, 2.0], [["B", "I"], ["O"]]
@@ -17,14 +17,16 @@ class OwnBLEU(BLEU):
 @pytest.mark.parametrize(
     ("references", "are_classes", "suitable"),
     [
-        pytest.param(LABELS, True, {Accuracy, F1}, id="labels"),
-        pytest.param(RATINGS, True, {Accuracy, F1, MSE, MAE, R2}, id="labels that are numbers"),
-        pytest.param(TEXTS, True, {Accuracy, F1, BLEU, ChrF}, id="labels that are sentences"),
-        pytest.param(TAGS, True, {Accuracy, F1}, id="tags"),
-        pytest.param(NUMBERS, False, {MSE, MAE, R2}, id="numbers"),
-        pytest.param(LABELS, False, {Accuracy, F1, BLEU, ChrF}, id="short texts"),
-        pytest.param(CHINESE, True, {Accuracy, F1, BLEU, ChrF}, id="labels that are unspaced sentences"),
-        pytest.param(["好评", "差评"], True, {Accuracy, F1}, id="unspaced labels"),
+        pytest.param(LABELS, True, {Accuracy, F1, Matthews}, id="labels"),
+        pytest.param(
+            RATINGS, True, {Accuracy, F1, Matthews, MSE, MAE, R2, Pearson, Spearman}, id="labels that are numbers"
+        ),
+        pytest.param(TEXTS, True, {Accuracy, F1, Matthews, BLEU, ChrF}, id="labels that are sentences"),
+        pytest.param(TAGS, True, {Accuracy, F1, Matthews}, id="tags"),
+        pytest.param(NUMBERS, False, {MSE, MAE, R2, Pearson, Spearman}, id="numbers"),
+        pytest.param(LABELS, False, {Accuracy, F1, Matthews, BLEU, ChrF}, id="short texts"),
+        pytest.param(CHINESE, True, {Accuracy, F1, Matthews, BLEU, ChrF}, id="labels that are unspaced sentences"),
+        pytest.param(["好评", "差评"], True, {Accuracy, F1, Matthews}, id="unspaced labels"),
     ],
 )
 def test_each_kind_of_answer_takes_the_metrics_that_suit_it(references, are_classes, suitable):
@@ -35,7 +37,7 @@ def test_each_kind_of_answer_takes_the_metrics_that_suit_it(references, are_clas
             return False
         return True
 
-    assert set(filter(accepts, (Accuracy, F1, MSE, MAE, R2, BLEU, ChrF))) == suitable
+    assert set(filter(accepts, (Accuracy, F1, Matthews, MSE, MAE, R2, Pearson, Spearman, BLEU, ChrF))) == suitable
 
 
 def test_text_scores_of_classes_can_be_computed_but_mean_nothing():
@@ -66,3 +68,9 @@ def test_bleu_is_doubted_where_even_the_references_score_0():
 def test_a_score_that_can_be_high_is_not_doubted(metric, references):
     assert metric(references, references) == pytest.approx(100)
     assert doubt("metrics.m", metric, references) is None
+
+
+@pytest.mark.parametrize("metric", [Matthews(), Pearson(), Spearman()])
+def test_a_correlation_is_doubted_where_all_answers_are_the_same(metric):
+    assert "metrics.m is always 0" in doubt("metrics.m", metric, ["3", "3"])
+    assert doubt("metrics.m", metric, RATINGS) is None

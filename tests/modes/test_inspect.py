@@ -50,6 +50,7 @@ def test_the_columns_that_it_suggests_train_on_what_it_shows(capsys):
         ([f"{text} {number % 2}" for number, (text, _) in enumerate(ROWS)], "2 classes: 0 (20), 1 (20)"),
         ([f"{text}\t{text[::-1]}" for text, _ in ROWS], "source = column 1, target = column 2"),
         ([f"{text}\t{number / 7}" for number, (text, _) in enumerate(ROWS)], "text = column 1, score = column 2"),
+        ([f"{text}\t{text[::-1]}\t{number / 7}" for number, (text, _) in enumerate(ROWS)], "other = column 2, score"),
         (["cat 0.5", "dog 1.5"], "2 vectors x 1"),
     ],
 )

@@ -1,10 +1,11 @@
 """Decides from the first rows of a table which is its header, and which column each field has."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from expframe.core import listing
+from expframe.data.fields import Field
 from expframe.data.readers.base import InputFile, index_of
 from expframe.data.readers.profiles import Profile, advise_columns, column_settings, is_number, normalise_name
 from expframe.data.readers.tables import headers
@@ -109,6 +110,8 @@ class TableSample:
             elif width == 2 and (pair := file.label_and_text):
                 order = list(pair if self._label_is_first(*pair) else pair[::-1])
                 self._check_unused_labels(self._profiles(self.full[1:] or self.full)[order.index(pair[0])])
+            else:
+                order = self._texts_around_a_number(fields)
         if not order:
             return [self._index(field, column, first) for field, column in file.columns.items()]
         file.warn(
@@ -116,6 +119,18 @@ class TableSample:
             f"To choose, set each field's column, as in data.fields.{order[0]}.column=1."
         )
         return [order.index(field) for field in file.fields]
+
+    def _texts_around_a_number(self, fields: Mapping[str, Field]) -> list[str]:
+        """Texts and one number, as of scored pairs, in the columns' order. Empty unless just one column has numbers."""
+        texts = [name for name, field in fields.items() if field.is_text]
+        numbers = [name for name, field in fields.items() if field.is_scalar and not field.is_label]
+        columns = self._profiles(self.full[1:] or self.full)[: len(fields)]  # The first row may be a header.
+        others = [at for at, column in enumerate(columns) if not column.is_text]
+        if not len(fields) - len(texts) == len(numbers) == len(others) == 1:
+            return []
+        place = others[0]
+        holds_scores = columns[place].is_numeric and not columns[place].is_id
+        return [*texts[:place], *numbers, *texts[place:]] if holds_scores else []
 
     def _label_is_first(self, label: str, text: str) -> bool:
         """Which of two columns is the label. Labels recur, and have fewer words and characters than texts."""
