@@ -9,6 +9,7 @@ import pytest
 import expframe
 from expframe.cli import main
 from expframe.demo import demo_path
+from expframe.metrics import MAE
 from tests.data.support import classify, examples_of, start
 from tests.support import at, changed, checkpoint, write_experiment, write_lines
 
@@ -54,6 +55,10 @@ def write_table(rows):
     return "data.train.path=pairs.tsv"
 
 
+def demo_rows(split):
+    return [line.split("\t") for line in demo_path(f"demo:similarity/{split}.tsv").read_text().splitlines()[1:]]
+
+
 def stored_score(run):
     return json.loads((run.path / "run.json").read_text())["fields"]["score"]
 
@@ -71,22 +76,20 @@ def test_the_demo_sets_draw_no_warning(capsys):
 
 
 def test_scores_are_learned_on_their_own_scale_and_a_fork_takes_that_of_its_corpus():
-    run = expframe.train([SCORED, "run_dir=run"])
+    run = expframe.train([SCORED, "run_dir=run", "train.keep_last=9"])
     assert (checkpoint(run, 0)["similarity/scale"], checkpoint(run, 0)["similarity/bias"]) == (1, 0)
     assert run.metrics["test"]["spearman"] > 0.7
     assert stored_score(run)["range"] == [1, 5]
-    text = "A chef eats a meal at home at noon."
-    others = ["A cook has some food at home at midday.", "A kid buys a bicycle on a ship at dusk."]
-    alike, unrelated = run.predict([{"text": text, "other": other} for other in others])
-    assert alike > 3.5 > 2.5 > unrelated
+    rows = demo_rows("test")
+    predicted = run.predict([{"text": text, "other": other} for text, other, _ in rows])
+    assert MAE()(predicted, [score for *_, score in rows]) < 1
 
     percentages = write_table((text, other, 20 * score) for text, other, score in PAIRS)
     assert stored_score(expframe.train([SCORED, percentages, "fork_from=run", "train.epochs=1"]))["range"] == [10, 90]
 
 
 def test_pairs_without_scores_train_and_resume_exactly_and_prediction_points_to_the_vectors(capsys):
-    rows = [line.split("\t") for line in demo_path("demo:similarity/train.tsv").read_text().splitlines()]
-    arguments = [*UNSCORED, write_table(row[:2] for row in rows if row[2] in ("4", "5"))]
+    arguments = [*UNSCORED, write_table(row[:2] for row in demo_rows("train") if row[2] in ("4", "5"))]
     whole = expframe.train([*arguments, "run_dir=whole"])
     early = expframe.train([*arguments, "run_dir=halves", "train.epochs=1"]).metrics["dev"]["loss"]
     assert not changed(checkpoint(whole), checkpoint(expframe.train([*arguments, "run_dir=halves"])))

@@ -5,7 +5,7 @@ from expframe import UserError
 from expframe.config.data import DataConfig, FieldConfig
 from expframe.data.batches import BatchEncoder
 from expframe.data.corpus import Corpus
-from expframe.data.fields import format_value, tokens
+from expframe.data.fields import declare_field, format_value, tokens
 from expframe.data.reading import collect
 from expframe.data.vocabulary import NO_CLASS
 from expframe.sources.resources import fit_fields
@@ -73,3 +73,10 @@ def test_too_many_different_tokens_are_refused_at_once(monkeypatch):
     monkeypatch.setattr(tokens, "MAX_DISTINCT_TOKENS", 3)
     with pytest.raises(UserError, match="example 2: field x has over 3 different tokens"):
         encoded(FieldConfig(), ["a b", "c d", object()])
+
+
+def test_a_number_from_a_run_that_recorded_no_range_is_restored_without_one():
+    facts = {"shape": [1], "dtype": "float32"}
+    field = declare_field("score", FieldConfig("number")).restore(facts)
+    assert (field.range, field.facts()) == (None, facts)
+    assert field.restore(facts | {"range": [1, 5]}).range == (1, 5)
