@@ -13,6 +13,8 @@ from expframe.graft.model_files import load_model
 from expframe.graft.ports import adapt_inputs, adapt_outputs, describe_adaptations
 from expframe.graft.subgraph import CutRequest, Subgraph
 from expframe.graft.weights import Weight
+from expframe.layers.feed_forward import is_adapted
+from expframe.layers.handles import temporary_handle
 
 
 @dataclass(frozen=True)
@@ -70,4 +72,7 @@ def _variable(scope: Scope, weight: Weight, readers: WeightReaders) -> Tensor:
     if weight.trainable and dtype != "float32" and scope.learns(name):
         raise ValueError(f"{name} is {dtype}, and only float32 can be trained. Freeze it.")
     value = scope.variable(name, weight.shape, lambda *_: readers[name](), dtype=dtype, trainable=weight.trainable)
-    return scope.resource(name).handle if weight.is_resource else value
+    if not weight.is_resource:
+        return value
+    # With LoRA the value is a sum, which no variable holds.
+    return temporary_handle(value) if is_adapted(value) else scope.resource(name).handle

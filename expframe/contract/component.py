@@ -92,13 +92,17 @@ class Scope(Protocol):
         """The value of a variable, which is created when its name is first used.
 
         Pass `rows` if the first axis runs over a vocabulary, so that pretrained rows can be matched by token.
+        With `lora`, the value of a matrix includes its low-rank update.
         """
 
     def resource(self, name: str) -> Tensor:
-        """The `tf.Variable` behind an earlier call of `variable`, for ops that need a handle to read from."""
+        """The `tf.Variable` behind an earlier call of `variable`, for ops that need a handle to read from.
+
+        It is refused for a matrix that `lora` adapts, as the variable lacks the update.
+        """
 
     def learns(self, name: str) -> bool:
-        """False if `freeze` keeps the variable of this name frozen for the whole run."""
+        """False if `freeze` or `lora` keeps the value of this name as it is for the whole run."""
 
     def assign(self, name: str, value: Tensor) -> None:
         """Sets a variable that is not trainable, such as a moving mean, after each step in which it is not frozen."""

@@ -53,7 +53,9 @@ class Adapter:
         )
 
     def merged_value(self) -> Tensor:
-        return self._add_update(_read(self.base), _read(self.a), self.scaled_b())
+        merged = self._add_update(_read(self.base), _read(self.a), self.scaled_b())
+        merged.low_rank = None
+        return merged
 
     def training_value(self, row_mask: Tensor, dropout: Callable[[Tensor], Tensor]) -> Tensor:
         """The merged matrix, with the rows of A times the dropout mask `row_mask` [in, 1].

@@ -95,7 +95,7 @@ class ComponentScope:
         return adapter.training_value(row_mask, self._drop_adapter_inputs)
 
     def resource(self, name: str) -> Tensor:
-        if (variable := self._existing(name)).spec.name in self._context.adapters:
+        if self._adapter(variable := self._existing(name)):
             raise ValueError(
                 f"it reads {name} through the variable's handle, where LoRA cannot add its update. "
                 "Leave that matrix out with lora.only, or set lora=null and choose what learns with `freeze`."

@@ -85,17 +85,24 @@ class _ForkedCheckpoint:
             for variable in saver.variables
             if variable not in optimizer_state and _has_grown(variable.spec, shapes.get(variable.spec.name))
         ]
+        # A fork may add `lora`. Its adapters begin as on a first run, and so change nothing yet.
+        self._new = [
+            variable
+            for variable in saver.variables
+            if variable.spec.is_adapter and variable not in optimizer_state and variable.spec.name not in shapes
+        ]
         # Where the parent had another optimizer, all of a variable's optimizer state is reset. If its count of updates
         # were kept, Adam would skip its bias correction.
         owners = {_owner(slot) for slot in optimizer_state if slot.spec.name not in shapes}
         owners |= {variable.spec.name for variable in self._grown}
         self._to_reset = [slot for slot in optimizer_state if _owner(slot) in owners]
-        self._skipped = {variable.spec.name for variable in (*self._grown, *self._to_reset)}
+        self._skipped = {variable.spec.name for variable in (*self._grown, *self._new, *self._to_reset)}
         saver.check(prefix, self._skipped)
 
     def load(self, session: v1.Session) -> None:
         self._saver.restore(session, self._prefix, self._skipped)
         fill_all(session, ((variable, self._with_new_rows(variable)) for variable in self._grown))
+        fill_all(session, ((variable, variable.initial_weights(self._seed)) for variable in self._new))
         for slot in self._to_reset:
             slot.allocate(session)
 

@@ -23,6 +23,11 @@ class LowRankUpdate(NamedTuple):
     """What the update adds to the product of [rows, n] with `base`."""
 
 
+def is_adapted(kernel: Tensor) -> bool:
+    """Whether a value from `scope.variable` is a sum that LoRA made. Outside training its `low_rank` is None."""
+    return hasattr(kernel, "low_rank")
+
+
 def matmul(values: Tensor, kernel: Tensor, bias: Tensor | None = None) -> Tensor:
     """[..., n] x [n, m] + [m] as one product of matrices. `@` would make a product for each leading index."""
     rows = values if values.shape.rank == 2 else tf.reshape(values, [-1, kernel.shape[0]])

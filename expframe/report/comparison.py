@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from expframe.config.identity import DATA_LOCATIONS, NEUTRAL_KEYS
+from expframe.config.model import SAME_AS
 from expframe.config.structure import TARGET
 from expframe.config.tree import Tree, lookup, within
 from expframe.core import UserError
@@ -138,8 +139,9 @@ def _architecture(run: StoredRun) -> frozenset[tuple[str, str]]:
 
 
 def _classes(run: StoredRun) -> list[tuple[str, str]]:
-    """The name and `_target_` of each component."""
-    return [(name, str(component.get(TARGET))) for name, component in run.config["model"].items()]
+    """The name and `_target_` of each component, or what it is the same as."""
+    model = run.config["model"]
+    return [(name, str(entry.get(TARGET) or f"same as {entry.get(SAME_AS)}")) for name, entry in model.items()]
 
 
 def _experiment(run: StoredRun) -> str:

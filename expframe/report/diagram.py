@@ -96,8 +96,12 @@ def _wires(starts: list[_Slot], end: _Slot) -> Iterator[Markup]:
 
 
 def _captions(component: StoredComponent) -> list[str]:
+    if component.same_as:
+        return [component.class_name, f"same as {component.same_as}"]
     size = f" · {component.parameters:,}" if component.parameters else ""
     role = component.frozen or ("" if component.origin in ("new", "") else "fine-tuned")
+    if component.has_lora:
+        role = f"LoRA {component.frozen}".strip()
     state = ", ".join(filter(None, (component.origin, role)))
     lines = [state] if len(state) <= _MOST_LETTERS else [component.origin, role]
     return [component.class_name + size, *filter(None, lines)]

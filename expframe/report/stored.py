@@ -10,13 +10,13 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
 from expframe.config.identity import slug_of
-from expframe.config.model import FreezeConfig
+from expframe.config.model import ADAPTER_SUFFIXES, LORA_SCALE, SAME_AS, FreezeConfig, adapted_matrix
 from expframe.config.schema import Config
 from expframe.config.structure import TARGET, structure, unstructure
 from expframe.config.tree import Tree, map_texts, merged
@@ -59,6 +59,10 @@ class StoredComponent:
     """How far it is frozen, in words. Empty if all of it learns from the start."""
     sources: list[tuple[str, Coverage | None]]
     """A summary of each pretrained source, with its coverage if it holds word vectors."""
+    has_lora: bool = False
+    """If so, `frozen` speaks of its adapters."""
+    same_as: str | None = None
+    """The component whose weights it uses. Their number and their sources are listed there alone."""
 
 
 @dataclass(eq=False)
@@ -188,7 +192,8 @@ def _step(value: Any) -> int:
 
 def _components(model: Mapping[str, Any], manifest: Manifest) -> list[StoredComponent]:
     """In topological order, inputs first."""
-    components = {name: _component(name, config, manifest) for name, config in model.items()}
+    owners = {name: _component(name, config, manifest) for name, config in model.items() if TARGET in config}
+    components = {name: owners.get(name) or _shared(name, config, owners) for name, config in model.items()}
     order = TopologicalSorter({name: component.inputs for name, component in components.items()}).static_order()
     return [components[name] for name in order if name in components]
 
@@ -201,30 +206,47 @@ def class_name(target: object) -> str:
 def _component(name: str, config: Mapping[str, Any], manifest: Manifest) -> StoredComponent:
     shapes = {key: facts["shape"] for key, facts in manifest.variables.items() if key.startswith(f"{name}/")}
     sources = manifest.sources.get(name, [])
-    wires = (str(wire).split(".") for wire in config.get("inputs", {}).values())
+    has_lora = bool(config.get("lora")) and any(key.endswith(LORA_SCALE) for key in shapes)
+    bases = {key for key in shapes if not (has_lora and key.endswith(ADAPTER_SUFFIXES))}
     # A source that lists no variables, such as a grafted graph, fills them all.
     filled = {variable for source in sources for variable in source.get("variables", shapes)}
     if sources:
-        origin = "pretrained" if filled >= shapes.keys() else "partly pretrained"
+        origin = "pretrained" if filled >= bases else "partly pretrained"
     else:
         origin = "" if not shapes else "forked" if manifest.forked_from else "new"
-    variables = [key.partition("/")[2] for key in shapes]
+    names = [key.partition("/")[2] for key in shapes]
+    if has_lora:
+        variables = [[name, matrix] for name in names if (matrix := adapted_matrix(name))]
+    else:
+        variables = [[name] for name in names]
     return StoredComponent(
         name=name,
         class_name=class_name(config[TARGET]),
-        inputs=list(dict.fromkeys(".".join(wire[: 2 if wire[0] == "data" else 1]) for wire in wires)),
+        inputs=_feeders(config),
         parameters=sum(math.prod(map(int, shape)) for shape in shapes.values()),
         origin=origin,
         frozen="frozen" if sources and not shapes else _describe_freeze(config.get("freeze", False), variables),
         sources=[(redact(str(source["summary"])), _coverage(source.get("coverage"))) for source in sources],
+        has_lora=has_lora,
     )
 
 
-def _describe_freeze(freeze: Any, variables: list[str]) -> str:
+def _shared(name: str, config: Mapping[str, Any], owners: Mapping[str, StoredComponent]) -> StoredComponent:
+    owner = owners[config[SAME_AS]]
+    return replace(owner, name=name, inputs=_feeders(config), parameters=0, sources=[], same_as=owner.name)
+
+
+def _feeders(config: Mapping[str, Any]) -> list[str]:
+    wires = (str(wire).split(".") for wire in config.get("inputs", {}).values())
+    return list(dict.fromkeys(".".join(wire[: 2 if wire[0] == "data" else 1]) for wire in wires))
+
+
+def _describe_freeze(freeze: Any, variables: list[list[str]]) -> str:
+    """Each variable is given by the names that a pattern may match it by."""
     if freeze is False:
         return ""
     rule = FreezeConfig() if freeze is True else structure(FreezeConfig, freeze)
-    covered = sum(map(rule.covers, variables))
+    covered = sum(rule.covers(*names) for names in variables)
     if not covered or rule.until_step == 0:
         return ""
     extent = "frozen" if covered == len(variables) else "partly frozen"

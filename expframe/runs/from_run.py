@@ -3,7 +3,7 @@
 from copy import deepcopy
 from typing import Any
 
-from expframe.config.model import SAME_AS, ComponentConfig, RunPart, is_shared
+from expframe.config.model import SAME_AS, ComponentConfig, RunPart
 from expframe.config.structure import TARGET, class_takes, structure, unstructure
 from expframe.config.tree import Tree, lookup
 from expframe.core import UserError, naming_key, suggest
@@ -58,7 +58,7 @@ def _read_settings(key: str, section: str, name: str, part: RunPart) -> tuple[Ru
             f"{key}.from_run: {run} has no {section}.{chosen}. {suggest(chosen, theirs)} "
             f"Name it as in from_run: {{path: {part.path}, name: NAME}}."
         )
-    if section == "model" and is_shared(theirs[chosen]):
+    if section == "model" and TARGET not in theirs[chosen]:
         owner = theirs[chosen][SAME_AS]
         raise UserError(
             f"{key}.from_run: in {run}, {chosen} is the same as {owner}. Take that one with "

@@ -11,10 +11,11 @@ from expframe.config.compose import compose, config_files
 from expframe.config.data import SPLITS
 from expframe.config.files import EXPERIMENT
 from expframe.config.identity import DATA_LOCATIONS, NEUTRAL_KEYS, differences
+from expframe.config.model import BESIDE_SAME_AS, SAME_AS, shared_setting_error
 from expframe.config.overrides import Override, key_of, parse
 from expframe.config.schema import Config
 from expframe.config.stored import without_command_keys
-from expframe.config.structure import structure, unstructure
+from expframe.config.structure import TARGET, structure, unstructure
 from expframe.config.tree import Tree, flatten, map_texts, put, within
 from expframe.core import StopRequests, UserError, choose, listing, naming_key, warn
 from expframe.core.redaction import redact
@@ -189,6 +190,11 @@ def reject_ineffective_overrides(overrides: Sequence[Override], config: Config) 
     if "data.max_length" in typed and texts and all(field.tokenizer.is_pretrained for field in texts):
         key = f"{texts[0].key}.tokenizer.max_length"
         warn(f"data.max_length has no effect, as a pretrained tokenizer cuts long texts. Its limit is {key}.")
+    for name, component in config.model.items():
+        # In a file, a null beside `same_as` removes a key that another file set. Typed, it would be ignored.
+        for key in (key for key in typed if component.same_as and key.startswith(f"model.{name}.")):
+            if (setting := key.split(".")[2]) not in (TARGET, SAME_AS, *BESIDE_SAME_AS):
+                raise shared_setting_error(f"model.{name}", str(component.same_as), setting)
     for key, stronger, value in _overridden_keys(config):
         # Allowed if the overriding key was also given.
         if value and typed.get(key) is not None and stronger not in typed:

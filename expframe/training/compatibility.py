@@ -1,10 +1,13 @@
 """Checks that a command may continue or fork a stored run, and says what to do if it may not."""
 
 import posixpath
+from collections.abc import Iterator
 
 from expframe.config.identity import DATA_LOCATIONS, NEUTRAL_KEYS, differences
+from expframe.config.model import LORA_SCALE
 from expframe.config.overrides import assignment
-from expframe.config.tree import within
+from expframe.config.structure import settings_of
+from expframe.config.tree import lookup, within
 from expframe.core import UserError, warn
 from expframe.data.corpus import Corpus
 from expframe.runs import Job, Manifest, RunFolder, numerical_environment, stored_config
@@ -36,6 +39,10 @@ def check_fork(job: Job, parent: RunFolder) -> None:
     parent.require_trained()
     if parent.path.resolve() == job.folder.path.resolve():
         raise UserError(f"a fork of {parent} needs a folder of its own. Leave out run_dir, or name another.")
+    for name, change in _changes_to_adapters(job, parent):
+        raise UserError(
+            f"a fork keeps the LoRA adapters of {parent}, so it cannot change {change}. {_merge_advice(name, parent)}"
+        )
     for change in differences(stored_config(parent), job.stored, ()):
         if _changes_a_field(change):
             raise UserError(f"a fork keeps the fields and vocabularies of {parent}, so it cannot change {change}.")
@@ -49,10 +56,32 @@ def _changes_a_field(change: str) -> bool:
     return within(key, ["data.fields"]) and not within(key, ["data.fields.*.column", "data.fields.*.ignore"])
 
 
+def _changes_to_adapters(job: Job, run: RunFolder) -> Iterator[tuple[str, str]]:
+    """Each component whose adapters in `run` the job would drop or misread, with the setting that differs."""
+    stored, variables = stored_config(run), run.manifest().variables
+    for name, component in job.raw_config.model.items():
+        key = f"model.{name}.lora"
+        has_adapters = any(other.startswith(f"{name}/") and other.endswith(LORA_SCALE) for other in variables)
+        if not has_adapters or component.same_as or "lora" in settings_of(component.cls) or not lookup(stored, key):
+            continue
+        if not component.lora:
+            yield name, f"{key} to null"
+        else:
+            old, new = ({key: lookup(config, key)} for config in (stored, job.stored))
+            yield from ((name, change) for change in differences(old, new, [f"{key}.dropout"]))
+
+
+def _merge_advice(component: str, run: RunFolder) -> str:
+    argument = assignment(f"model.{component}.init.checkpoint", str(run))
+    return f"To go on from its merged weights, warm-start a new run from it, as in {argument}"
+
+
 def _changed_run_error(job: Job, changes: list[str]) -> UserError:
     lines = [f"{job.folder} was trained with other settings:", *(f"  {change}" for change in changes)]
     lines += ["To move it aside and begin anew:", f"  {job.command('restart=true')}"]
-    if not any(map(_changes_a_field, changes)):
+    if adapted := next(_changes_to_adapters(job, job.folder), None):
+        lines.append(_merge_advice(adapted[0], job.folder))
+    elif not any(map(_changes_a_field, changes)):
         fork = job.command(assignment("fork_from", str(job.folder)), without=["run_dir"])
         lines += ["To go on from its weights in a new run:", f"  {fork}"]
     return UserError("\n".join(lines))

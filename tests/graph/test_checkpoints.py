@@ -14,6 +14,7 @@ from expframe.config.overrides import assignment
 from expframe.core import tf
 from expframe.graph import checkpoints
 from expframe.sources.checkpoint_reader import CheckpointReader
+from tests.graph.support import train
 from tests.support import WORDS, at, changed, checkpoint, rows
 
 TABLE = "source_embedding/table"
@@ -59,6 +60,15 @@ def test_a_large_frozen_table_is_stored_once_and_outlives_pruning_and_restores(p
     assert [file.name.partition(".")[0] for file in shared_files(run)] == ["step-5", "step-8", "step-9"]
     assert shared_files(run)[-1].stat().st_ino == first
     np.testing.assert_array_equal(rows(run, WORDS), list(project.vectors.values()))
+
+
+def test_small_frozen_variables_count_together_and_a_run_that_did_not_share_them_continues(project, monkeypatch):
+    settings = [FROZEN, "model.middle.freeze=true", "train.checkpoint_every=1", "train.keep_last=9"]
+    before = checkpoint(train(*settings, "train.steps=1"))
+    monkeypatch.setattr(checkpoints, "LARGE_BYTES", before[TABLE].nbytes + 1)
+    run = train(*settings, "train.steps=3")
+    assert [file.name.partition(".")[0] for file in shared_files(run)] == ["step-2", "step-3"]
+    assert not changed(before, checkpoint(run)) & {TABLE, "middle/kernel", "middle/bias"}
 
 
 def test_a_copied_run_shares_nothing_with_its_original(project, all_large):
