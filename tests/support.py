@@ -146,6 +146,14 @@ def export(run):
     return call
 
 
+def padded_ids(folder, texts):
+    """What the caller of a SavedModel makes of texts or pairs, with the tokenizer.json in a folder."""
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(str(Path(folder, "tokenizer.json")))
+    return [encoding.ids for encoding in tokenizer.encode_batch(texts)]
+
+
 def changed(before, after):
     """The names of the tensors that differ in any bit."""
     assert before.keys() == after.keys()

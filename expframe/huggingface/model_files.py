@@ -79,13 +79,13 @@ class ModelFiles:
     @contextmanager
     def explaining_damage(self, name: str, *others: type[Exception]) -> Iterator[None]:
         """Turns the errors that an ill-formed file causes in the block, and `others`, into a message that names it."""
-        errors = (ValueError, LookupError, TypeError, AttributeError, RecursionError, *others)
+        errors: tuple[type[Exception], ...] = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
         try:
             with explaining_unreadable():
                 yield
         except UserError:
             raise
-        except errors as error:
+        except errors + others as error:
             reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
             raise UserError(f"{name} of {self.location} cannot be used: {reason}.") from error
 

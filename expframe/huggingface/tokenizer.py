@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from expframe.core import UserError
 from expframe.huggingface.architecture import FAMILIES, Architecture
@@ -38,8 +38,9 @@ class ModelTokenizer:
 
         self.model, self.paired = model, paired
         self._tokenizer: Any = Tokenizer.from_buffer(model)
-        self.max_length: int = self._tokenizer.truncation["max_length"]
-        self._pad: str = self._tokenizer.padding["pad_token"]
+        truncation, padding = cast(Any, (self._tokenizer.truncation, self._tokenizer.padding))
+        self.max_length: int = truncation["max_length"]
+        self._pad: str = padding["pad_token"]
         self._tokenizer.no_padding()
 
     @classmethod

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from expframe.components import PretrainedEncoder
 from expframe.config.schema import DecodeConfig
 from expframe.core import UserError
 from expframe.core.memory import memory_limit, require_memory
@@ -12,6 +13,7 @@ from expframe.data.columns import Examples
 from expframe.data.fields import token_fields
 from expframe.graph import Model
 from expframe.graph.session import gpu_memory
+from expframe.huggingface.architecture import Architecture
 from expframe.layers.transformer import TransformerSettings
 
 MAX_DECODED_TOKENS = 250_000
@@ -34,9 +36,9 @@ class Capacity:
     def __init__(self, model: Model, decode: DecodeConfig) -> None:
         self._model, self._decode = model, decode
         self._attention_heads: dict[str, int] = {}
-        for name, config in model.config.model.items():
-            if isinstance(component := config.create(), TransformerSettings) and (field := model.sequence_field(name)):
-                self._attention_heads[field] = max(component.heads, self._attention_heads.get(field, 0))
+        for name in model.config.model:
+            if (transformer := transformer_of(model, name)) and (field := model.sequence_field(name)):
+                self._attention_heads[field] = max(transformer.heads, self._attention_heads.get(field, 0))
         self._output_tokens = _output_tokens(model)
         self._memory = max(memory_limit(), gpu_memory())
 
@@ -78,6 +80,13 @@ class Capacity:
         if (fitting := math.sqrt(self._memory / (heads * _BYTES_PER_PAIR))) < MAX_ATTENDED_TOKENS:
             return int(fitting), "a Transformer's limit in the memory that this process may use"
         return MAX_ATTENDED_TOKENS, "a Transformer's limit"
+
+
+def transformer_of(model: Model, name: str) -> TransformerSettings | Architecture | None:
+    """What gives a component's `layers` and `heads`, if it is a built-in Transformer or a pretrained one."""
+    if isinstance(component := model.config.model[name].create(), TransformerSettings):
+        return component
+    return model.evaluation.outputs[name]["output"].architecture if isinstance(component, PretrainedEncoder) else None
 
 
 def sequence_lengths(model: Model, examples: Examples) -> dict[str, np.ndarray]:

@@ -6,10 +6,12 @@ from typing import Any
 from expframe.config.schema import DecodeConfig
 from expframe.contract import Features, Prediction
 from expframe.core import Tensor, UserError, format_bytes, listing, say, tf, v1, warn
+from expframe.data.fields import Field, token_fields
 from expframe.data.vocabulary import LookupTables
 from expframe.files.outputs import replacing_folder
 from expframe.graft.graph import Graph, every_node, show_shape
 from expframe.graph import Model, error_reason
+from expframe.graph.wiring import DATA, LENGTH
 from expframe.inference.predictor import Heads
 from expframe.inference.trained import build_stored_model, describe_steps, restore_model
 from expframe.runs import Job
@@ -31,7 +33,9 @@ class Signatures:
 
     def __init__(self, model: Model, decode: DecodeConfig) -> None:
         self._model, self._tables = model, LookupTables()
-        fields = {name: model.fields[name] for name in model.config.data.inputs}
+        fields = {name: model.fields[name] for name in model.config.data.inputs if not _is_only_paired(model, name)}
+        self.assets = _assets([*fields.values(), *(field for field in model.fields.values() if field.config.answer)])
+        """The files that the caller needs: for each field, their contents by name."""
         self.inputs = {
             name: v1.placeholder(*field.serving_spec(fields), name=f"serving/{name}") for name, field in fields.items()
         }
@@ -65,8 +69,8 @@ class Signatures:
                 strip_default_attrs=True,
             )
             builder.save()
-        for field in self._model.fields.values():
-            for name, content in field.assets().items():
+        for files in self.assets.values():
+            for name, content in files.items():
                 (folder / "assets").mkdir(exist_ok=True)
                 (folder / "assets" / name).write_bytes(content)
 
@@ -80,6 +84,26 @@ class Signatures:
             outputs |= {"n_best_input": examples, "n_best_answer": answers(listed), "n_best_score": listed.scores}
         present = (name for name, tensor in outputs.items() if tensor is not None)
         return {name: tf.identity(outputs[name], f"serving/{head}/{name}") for name in present}
+
+
+def _is_only_paired(model: Model, name: str) -> bool:
+    """Whether the field reaches the model only within another's ids, which the caller makes from both texts."""
+    tokenizers = (field.tokenizer for field in token_fields(model.fields).values())
+    wired = {wire.removesuffix(f".{LENGTH}") for part in model.config.model.values() for wire in part.inputs.values()}
+    is_paired = any(tokenizer.is_pretrained and tokenizer.pair == name for tokenizer in tokenizers)
+    return is_paired and f"{DATA}.{name}" not in wired
+
+
+def _assets(fields: list[Field]) -> dict[str, dict[str, bytes]]:
+    """Where two fields have different files of one name, the later one's name begins with its field."""
+    first: dict[str, bytes] = {}
+    return {
+        field.name: {
+            name if first.setdefault(name, content) == content else f"{field.name}.{name}": content
+            for name, content in field.assets().items()
+        }
+        for field in fields
+    }
 
 
 def _refuse_python_ops(outputs: list[Tensor]) -> None:
@@ -140,8 +164,11 @@ def _require_replaceable(path: Path, output: str) -> None:
 
 def _usage(model: Model, signatures: Signatures, folder: str) -> str:
     """The signature, and code that calls it."""
-    notes = {name: model.fields[name].serving_note for name in signatures.inputs}
-    notes["answer"] = model.answer_field(signatures.head).serving_note
+    fields = {name: model.fields[name] for name in signatures.inputs} | {"answer": model.answer_field(signatures.head)}
+    notes = {
+        name: "".join([field.serving_note, *(f"; see assets/{file}" for file in signatures.assets[field.name])])
+        for name, field in fields.items()
+    }
     lines = [
         f"  {role:<7}{name}: {tensor.dtype.name} {show_shape(tensor.shape)}"
         + (f"  {notes[name]}" if notes.get(name) else "")
@@ -158,4 +185,4 @@ def _usage(model: Model, signatures: Signatures, folder: str) -> str:
 def _example_argument(tensor: Tensor) -> str:
     if tensor.dtype == tf.string:
         return f"tf.constant({['some text'] if tensor.shape.rank == 1 else [['some', 'tokens']]})"
-    return f"tf.zeros({[1, *tensor.shape[1:]]}, tf.{tensor.dtype.name})"
+    return f"tf.zeros({[1 if size is None else size for size in tensor.shape]}, tf.{tensor.dtype.name})"

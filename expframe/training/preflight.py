@@ -1,5 +1,6 @@
 """Finds, before a run writes anything, what would stop it later: in its scoring, or in the memory that it needs."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,8 @@ from expframe.data.fields import token_fields
 from expframe.graph import Model, TrainStep
 from expframe.graph.session import gpu_memory
 from expframe.hooks.context import TrainingContext
-from expframe.inference.capacity import check_search, sequence_lengths
+from expframe.huggingface.architecture import Architecture
+from expframe.inference.capacity import check_search, sequence_lengths, transformer_of
 from expframe.inference.predictor import Predictor
 from expframe.layers.transformer import TransformerSettings
 from expframe.training.start import StartPlan
@@ -69,9 +71,11 @@ def check_memory(context: TrainingContext, plan: StartPlan, model: Model, train_
     field = max(lengths, key=lambda name: lengths[name][largest].max())
     index = int(largest[lengths[field][largest].argmax()])
     key = "train.batch_tokens" if train.batch_tokens else "train.batch_size"
+    cuts = token_fields(model.fields)[field].tokenizer.is_pretrained
+    length_key = f"data.fields.{field}.tokenizer.max_length" if cuts else "data.max_length"
     advice = (
         f"Its longest has {lengths[field][index]:,} tokens ({examples.where(index, field)}). "
-        f"Lower {key} or data.max_length, or make the model smaller."
+        f"Lower {key} or {length_key}, or make the model smaller."
     )
     subject = f"a training batch of {len(largest):,} examples"
     require_memory(needed + activations(largest), subject, advice, gpu_memory())
@@ -101,7 +105,12 @@ def _costs(model: Model, train_step: TrainStep) -> list[_Cost]:
         specs = [variable.spec for variable in model.variables_of(name) if variable not in train_step.frozen]
         if specs and field in fields and isinstance(component, _POSITIONWISE):
             widths = sum(spec.shape[-1] for spec in specs if len(spec.shape) > 1 and spec.vocabulary is None)
-            scores = component.layers * component.heads if isinstance(component, TransformerSettings) else 0
+            scores = transformer.layers * transformer.heads if (transformer := transformer_of(model, name)) else 0
             logits = len(fields[field].vocabulary) if fields[field].config.answer else 0
             costs.append(_Cost(field, widths, scores, logits))
+        elif field and isinstance(encoder := transformer_of(model, name), Architecture):
+            # The backward pass ends at the first layer that learns, and the last may compute only one token.
+            learning = [int(layer[1]) for spec in specs if (layer := re.match(r"layer(\d+)/", spec.local_name))]
+            layers = encoder.layers - 1 - min(learning, default=encoder.layers - 1)
+            costs.append(_Cost(field, layers * 3 * encoder.width, layers * encoder.heads, layers * encoder.inner_width))
     return costs

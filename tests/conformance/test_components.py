@@ -10,9 +10,20 @@ import pytest
 import expframe
 from expframe import components
 from expframe.demo import demo_path
-from tests.support import Project, changed, checkpoint, export, sentences, translate, write_experiment, write_lines
+from tests.support import (
+    TINY_MODELS,
+    Project,
+    changed,
+    checkpoint,
+    export,
+    padded_ids,
+    sentences,
+    translate,
+    write_experiment,
+    write_lines,
+)
 
-# Each is fed, however indirectly, by a `Gain` that is never frozen.
+# Each that takes vectors, PreClassifier apart, is fed, however indirectly, by a `Gain` that is never frozen.
 CASES = {
     "Embedding": {"inputs": {"ids": "data.source"}, "dim": 8, "partitions": 2},
     "Dropout": {"inputs": {"x": "text_gain"}, "rate": 0.3},
@@ -38,7 +49,9 @@ CASES = {
         "path": "model_a",
         "output_tensors": {"features": "y_pred:0"},
     },
-    "Concat": {"inputs": {"a": "TextCNN", "b": "Pool", "c": "Flatten", "d": "Graft"}},
+    "PretrainedEncoder": {"inputs": {"ids": "data.pieces"}, "path": str(TINY_MODELS / "mpnet")},
+    "PreClassifier": {"inputs": {"x": "PretrainedEncoder.first"}},
+    "Concat": {"inputs": {"a": "TextCNN", "b": "Pool", "c": "Flatten", "d": "Graft", "e": "PreClassifier"}},
     "Dense": {"inputs": {"x": "Concat"}, "units": 5, "activation": "tanh"},
     "Classifier": {"inputs": {"x": "Dense", "target": "data.label"}},
     "Regressor": {"inputs": {"x": "Dense", "target": "data.size"}},
@@ -50,6 +63,7 @@ SCORING_HEADS = ["AttentionDecoder", "TransformerDecoder", "Classifier"]
 GAINS = {"text_gain": "Embedding", "grid_gain": "data.grid", "number_gain": "data.number", "mirror": "Flatten"}
 FIELDS = {
     "source": {},
+    "pieces": {"tokenizer": {"pretrained": str(TINY_MODELS / "mpnet")}},
     "grid": {"kind": "array"},
     "number": {"kind": "number"},
     "target": {"answer": True},
@@ -63,7 +77,7 @@ def write_project():
     shutil.copytree(demo_path("demo:graft/model_a"), "model_a")
     random = np.random.default_rng(0)
     examples = (
-        {"source": text, "grid": random.normal(size=(2, 2)).tolist(), "number": random.normal()}
+        {"source": text, "pieces": text, "grid": random.normal(size=(2, 2)).tolist(), "number": random.normal()}
         | {"target": translate(text), "label": text[0], "size": len(text)}
         for text in sentences(40, 0)
     )
@@ -136,7 +150,9 @@ def saved_model(runs):
 @pytest.mark.parametrize("head", [*SCORING_HEADS, "Regressor", "CosineSimilarity"])
 def test_the_saved_model_answers_as_the_run_does_through_every_component(runs, saved_model, head):
     inputs = {"source": ["ant bee", "hen"], "grid": [[[1, 2], [3, 4]], [[0, 1], [0, -1]]], "number": [0.5, -2]}
+    inputs["pieces"] = inputs["source"]
     records = [dict(zip(inputs, values, strict=True)) for values in zip(*inputs.values(), strict=True)]
+    inputs["pieces"] = padded_ids(f"{runs[0].path}.saved_model/assets", inputs["pieces"])
     served, has_scores = saved_model(inputs, head), head in SCORING_HEADS
     predicted = expframe.load(runs[0].path, [f"head={head}", f"decode.scores={has_scores}"]).predict(records)
     if has_scores:

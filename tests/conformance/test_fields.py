@@ -15,6 +15,8 @@ import pytest
 import expframe
 from expframe import UserError
 from expframe.components import Component, Loss, Prediction, initializers
+from expframe.config.data import FieldConfig
+from expframe.config.structure import structure
 from expframe.core.tensorflow import tf
 from expframe.data.batches import BatchEncoder
 from expframe.data.fields import FIELD_KINDS
@@ -23,7 +25,7 @@ from expframe.data.tokenizers import TOKENIZERS
 from expframe.runs.job import resolve
 from tests.conformance.byte_tokenizer import BytePairsTokenizer, ByteTokenizer
 from tests.conformance.time_field import TimeField
-from tests.support import changed, checkpoint, export, write_experiment, write_lines
+from tests.support import TINY_MODELS, changed, checkpoint, export, write_experiment, write_lines
 
 TEXTS = ["The cat, too.", "(A) dog", "Été"]
 # The settings of a field, and values that must come back as they went in.
@@ -31,6 +33,7 @@ CASES = {
     **{name: ({"tokenizer": name}, TEXTS) for name in ("punctuation", "whitespace", "character", "sentencepiece")},
     "bytes": ({"tokenizer": "bytes"}, ["Two  spaces", " E\u0301\tx", "a"]),
     "pairs": ({"tokenizer": "pairs"}, ["a  b", "B", "ab"]),
+    "pretrained": ({"tokenizer": {"pretrained": str(TINY_MODELS / "roberta")}}, ["ant  bee", " cat", "dog hen "]),
     "label": ({"kind": "label"}, ["very good", "bad", "so-so"]),
     "tags": ({"kind": "tags"}, [["O", "B-PER"], ["O"], ["B-LOC", "O", "O"]]),
     "number": ({"kind": "number"}, [1.5, -2.0, 0.25]),
@@ -97,7 +100,9 @@ def served(runs):
     for name, (ids, lengths) in (
         BatchEncoder(collect(RECORDS, data, data.inputs, ""), fields).batch(np.arange(3)).items()
     ):
-        if fields[name].serving_note:
+        if name == "pretrained":
+            inputs[name] = ids.tolist()
+        elif fields[name].serving_note:
             tokens = np.array(fields[name].vocabulary.tokens)[ids]
             inputs[name] = np.where(np.arange(ids.shape[1]) < lengths[:, None], tokens, "").tolist()
     inputs["tags"] = [" ".join(tags) for tags in inputs["tags"]]
@@ -107,7 +112,7 @@ def served(runs):
 
 def test_no_kind_or_tokenizer_is_left_out():
     assert {settings.get("kind", "text") for settings, _ in CASES.values()} == set(FIELD_KINDS)
-    assert {settings.get("tokenizer", "punctuation") for settings, _ in CASES.values()} == set(TOKENIZERS)
+    assert {structure(FieldConfig, settings).tokenizer_name for settings, _ in CASES.values()} == set(TOKENIZERS)
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -16,6 +16,7 @@ from expframe.core.tensorflow import tf, v1
 from expframe.sources import SOURCES
 from expframe.sources.arrays import Arrays
 from expframe.sources.base import WeightAssignment, WeightSource
+from expframe.sources.huggingface import HuggingFaceWeights
 from expframe.sources.warm_start import WarmStart
 from expframe.sources.word_vectors import WordVectors
 from tests.support import (
@@ -115,7 +116,8 @@ def runs(module_folder):
 
 
 def test_no_source_is_left_out():
-    assert set(SOURCES) == set(CASES)
+    # That one fills no table of ours. tests/huggingface/test_runs.py holds it to the same promises.
+    assert set(SOURCES) == {*CASES, HuggingFaceWeights}
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -18,7 +18,7 @@ import expframe
 from expframe.cli import main
 from expframe.demo import demo_path
 from tests.graft.support import recurrent, saved
-from tests.support import CHECKOUT, WORDS, Project, at, sentences, snapshot, write_lines
+from tests.support import CHECKOUT, TINY_MODELS, WORDS, Project, at, padded_ids, sentences, snapshot, write_lines
 
 PART = "_target_: expframe.components"
 SMALL = ["model.encoder.units=8", "model.decoder.units=8", "model.target_embedding.dim=8"]
@@ -54,6 +54,8 @@ SHIPPED = {
     "classify_w2v": Case([], {"text": "demo:classification/test.txt"}, [*SCORED, "decode.n_best=2"]),
     "frozen_rnn": Case([], {"text": "demo:walks/test.txt"}),
     "graft": Case([], {"x": [-1.5, 0, 2]}, []),
+    "classify_hf": Case([f"model.encoder.path={TINY_MODELS}/modernbert", "tuning=lora"], {"text": TEXTS}),
+    "similarity_hf": Case([f"model.encoder.path={TINY_MODELS}/xlm-roberta"], {"text": TEXTS, "other": TEXTS[::-1]}, []),
 }
 PUNCTUATED = [
     *Project.SEQ2SEQ,
@@ -164,6 +166,10 @@ def export(name, case):
         model = SentencePieceProcessor(f"exported/{name}/assets/source.model")
         rows = [model.encode(" ".join(line.split()), out_type=str) for line in inputs["source"]]
         inputs = {"source": [row + [""] * (max(map(len, rows)) - len(row)) for row in rows]}
+    if name.endswith("_hf"):
+        # A blank text is an empty one.
+        inputs = {key: [text if text.strip() else "" for text in texts] for key, texts in inputs.items()}
+        inputs = {key: padded_ids(f"exported/{name}/assets", texts) for key, texts in inputs.items()}
     calls = {signature: (signature, inputs) for signature in expected}
     calls |= {message: ("serving_default", wrong) for message, wrong in case.wrong.items()}
     usage = dedent(printed.getvalue().partition("To call it:\n")[2])
