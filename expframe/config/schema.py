@@ -40,6 +40,8 @@ class TrainConfig:
     """Fill each batch to this many tokens in its longest field, padding included, in place of `batch_size`."""
     accumulate: Count = 1
     """Batches in a step. Their gradients are computed in turn and averaged, as if they were one batch."""
+    cache_frozen: bool | Literal["auto"] = "auto"
+    """Compute the frozen start of the model once for each example. `auto` does where that clearly saves time."""
     eval_every: Count | None = None
     """Steps between evaluations on the dev set. By default, an epoch."""
     monitor: str = LOSS

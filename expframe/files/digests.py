@@ -5,6 +5,8 @@ import time
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import xxhash
+
 # A file that changed more recently than this could change again without its times showing it.
 _SETTLED_SECONDS = 2.0
 _known: dict[tuple[int, ...], str] = {}
@@ -22,6 +24,11 @@ def sha256_of(path: Path) -> str:
     if settled:
         _known[state] = digest
     return digest
+
+
+def digest_of(*values: object) -> str:
+    """A short key for values whose repr is the same in every process."""
+    return xxhash.xxh3_128_hexdigest(ascii(values).encode())
 
 
 def hash_stream(stream: BinaryIO, digest: Any) -> str:

@@ -68,6 +68,8 @@ class Model:
             merged,
         )
         self._main_outputs: dict[str, str] = {}
+        self.paths: dict[GraphPath, ModelOutputs] = {}
+        """What `build` last gave for each path."""
         # Building one whole path creates every variable, checks every wire and finds each component's main output.
         self.evaluation = self.build("evaluate", DecodeConfig())
         if not (heads := self.evaluation.of_kind(Loss)):
@@ -133,7 +135,8 @@ class Model:
                 scope = ComponentScope(self._context, name, path, decode)
                 with tf.name_scope(f"{path}/{name}"):
                     outputs[name] = self._build_component(name, scope, ports)
-        return ModelOutputs(outputs)
+        self.paths[path] = ModelOutputs(outputs)
+        return self.paths[path]
 
     def _data(self) -> Outputs:
         """The outputs of the source `data`: each field, and the lengths of each that is a sequence."""

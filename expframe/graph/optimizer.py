@@ -30,6 +30,7 @@ class TrainStep:
         self.rate = v1.placeholder(tf.float32, [], "learning_rate")
         self.state: list[Variable] = []
         """The optimizer's own variables. They all begin at zero."""
+        self._changes: dict[Variable, list[Tensor]] = {}
         self.frozen = [variable for variable in model.variables.values() if model.thaw_step(variable) == NEVER]
 
         losses = model.build("train", DecodeConfig()).of_kind(Loss)
@@ -47,12 +48,31 @@ class TrainStep:
         self._scale = None if clip is None else clip / tf.maximum(self.norm, clip)
         updates = [self._update_variable(variable, shards) for variable, shards in gradients.items()]
         for variable, value in model.assignments.items():
-            assign = partial(variable.shards[0].assign, self.micro_batches.mean(value))
+            assign = partial(variable.shards[0].assign, self._mean(variable, value))
             updates.append(self._when_thawed(variable, assign))
         with v1.device(model.servers[0] if model.servers else ""):
             global_step = v1.train.get_or_create_global_step()
         with tf.control_dependencies(updates):
             self.op = tf.group(global_step.assign_add(1, read_value=False))
+
+    def without_gradients(self, variables: Iterable[Variable]) -> dict[Tensor, Any]:
+        """A feed that skips the backward pass of variables that have yet to thaw, whose gradients would be ignored."""
+        feed: dict[Tensor, Any] = {}
+        for variable in variables:
+            for shard, change in zip(variable.shards, self._changes.get(variable, []), strict=False):
+                if isinstance(change, tf.IndexedSlices):
+                    rows = change.values.shape[:1].merge_with(change.indices.shape)[0] or 0
+                    shapes = {change.values: (rows, *shard.shape[1:]), change.indices: (rows,)}
+                else:
+                    shapes = {change: shard.shape}
+                # Their inputs are what `MicroBatches` fetches.
+                feed |= {end.op.inputs[0]: np.zeros(shape, end.dtype.name) for end, shape in shapes.items()}
+        return feed
+
+    def _mean(self, variable: Variable, change: Tensor) -> Tensor:
+        """The mean over the micro-batches of a shard's gradient, or of the value that is assigned to it."""
+        self._changes.setdefault(variable, []).append(self.micro_batches.mean(change))
+        return self._changes[variable][-1]
 
     def _gradients(self, loss: Tensor) -> dict[Variable, list[Tensor]]:
         """A gradient for each shard of each variable that is ever trained. The others get no backward pass."""
@@ -74,7 +94,7 @@ class TrainStep:
                 f"no gradient reaches {spec.name}, so it would never learn. Wire model.{spec.component} into a head, "
                 f"freeze it, or remove it with model.{spec.component}=null."
             )
-        gradient = self.micro_batches.mean(gradient if spec.is_table else tf.convert_to_tensor(gradient))
+        gradient = self._mean(variable, gradient if spec.is_table else tf.convert_to_tensor(gradient))
         values = _values(gradient)
         if start := self._model.thaw_step(variable):
             # Until it thaws, its gradient must not count in the norm that clips the others.

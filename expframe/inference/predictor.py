@@ -1,6 +1,6 @@
 """Runs a model over examples, for its answers and for its metrics."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from threading import Lock
@@ -10,7 +10,7 @@ import numpy as np
 
 from expframe.config.schema import LOSS, DecodeConfig
 from expframe.contract import Loss, Prediction
-from expframe.core import UserError, listing, naming_key, v1, warn
+from expframe.core import Tensor, UserError, listing, naming_key, v1, warn
 from expframe.data.batches import BatchEncoder
 from expframe.data.columns import Examples
 from expframe.data.fields import FieldBatch
@@ -30,6 +30,8 @@ class Predictor:
 
     def __init__(self, model: Model, decode: DecodeConfig) -> None:
         self._model, self.capacity = model, Capacity(model, decode)
+        self.precomputed: Callable[[np.ndarray], dict[Tensor, Any]] = lambda indices: {}
+        """Values that need not be computed, for the examples at some indices. Training sets it for its dev set."""
         self._losses: dict[str, Loss] = model.evaluation.of_kind(Loss)
         self.heads = Heads(model, decode)
         self._n_best = {head: prediction.n_best() for head, prediction in self.heads.predictions.items()}
@@ -118,7 +120,8 @@ class Predictor:
         def run(batch: tuple[np.ndarray, bool]) -> tuple[np.ndarray, Any]:
             indices, is_large = batch
             with one_at_a_time if is_large else nullcontext(), explaining_out_of_memory(_advice(examples, indices)):
-                return indices, session.run(fetches, self._model.feed(encoder.batch(indices)))
+                feed = self._model.feed(encoder.batch(indices)) | self.precomputed(indices)
+                return indices, session.run(fetches, feed)
 
         with explaining_bad_data(), ThreadPoolExecutor(_CONCURRENT_BATCHES) as pool:
             yield from pool.map(run, batches)

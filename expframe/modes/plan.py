@@ -12,3 +12,5 @@ def run(job: Job) -> None:
     with ExitStack() as cleanup:
         trainer = Trainer(job, cleanup)
         print_plan(trainer.context, trainer.plan, trainer.model, trainer.train_step)
+        manifest = trainer.plan.manifest
+        trainer.cache.print_plan(manifest.step or (manifest.forked_from or {}).get("step", 0))

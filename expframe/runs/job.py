@@ -25,7 +25,7 @@ from expframe.files.locations import is_local, parse_location
 from expframe.files.run_files import CONFIG
 from expframe.runs.credentials import find_folder, warn_of_secrets, with_secrets
 from expframe.runs.folder import RunFolder
-from expframe.runs.former_defaults import with_former_defaults
+from expframe.runs.former_defaults import as_it_was_meant, with_former_defaults
 from expframe.runs.from_run import with_parts_of_runs
 
 # What a command that only reads a run, such as mode=predict, may set to other values than the run has stored.
@@ -83,11 +83,11 @@ def command(*arguments: str) -> str:
 
 
 def stored_config(folder: RunFolder) -> Tree:
-    """A run's config under today's schema: a key that was added since has its default."""
+    """A run's config under today's schema: a key that was added since has the value that changes nothing."""
     folder.manifest()  # A run of a newer format is refused as such, and not for a key that is unknown here.
     stored = folder.config()
     with naming_key(str(folder.path / CONFIG)):
-        return unstructure(structure(Config, stored))
+        return unstructure(structure(Config, as_it_was_meant(stored)))
 
 
 def resolve(arguments: Sequence[str]) -> Job:

@@ -15,6 +15,7 @@ from expframe.graph import Model, TrainStep
 from expframe.hooks.context import TrainingContext
 from expframe.hooks.evaluation import EvaluationHook
 from expframe.hooks.start import StartHook
+from expframe.training.frozen_cache import FrozenCache
 
 Feed = dict[Tensor, Any]
 
@@ -40,7 +41,9 @@ class TrainingLoop(v1.train.SessionRunHook):
             try:
                 while not self._is_complete() and not session.should_stop():
                     batch = inputs.order.indices(progress.step)
-                    feed = inputs.feed(progress.step, batch)
+                    if (cached := self._cached_feed(batch)) is None:
+                        break
+                    feed = inputs.feed(progress.step, batch, cached)
                     feed |= strategy.precompute(progress.step, batch)
                     progress.learning_rate = feed[inputs.train_step.rate]
                     session.run(strategy.train_op, feed)
@@ -54,7 +57,7 @@ class TrainingLoop(v1.train.SessionRunHook):
                 raise RuntimeError(f"a component or a hook raised {error!r}") from error
 
     def after_create_session(self, session: v1.Session, coord: Any) -> None:
-        self.context.progress.step = self.start.step
+        self.context.progress.step, self._session = self.start.step, session
         # Until now there was nothing to save, so a signal had its usual effect.
         self.cleanup.enter_context(handling_signals(self.context.signals.requests.signals, self.context.signals.handle))
         self.strategy.start(session, self.cleanup)
@@ -64,6 +67,15 @@ class TrainingLoop(v1.train.SessionRunHook):
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
         self._count_step(*run_values.results)
+
+    def _cached_feed(self, batch: np.ndarray) -> Feed | None:
+        """The frozen outputs for the next step. Computing them can take long, so a signal gives None, and no step."""
+        context, cache, step = self.context, self.strategy.inputs.cache, self.context.progress.step
+        cache.advance(self._session, step)
+        is_evaluated = (step + 1) % context.eval_every == 0 or step + 1 == context.last_step
+        if is_evaluated and not cache.compute_dev(context.signals.poll):
+            return None
+        return cache.training_feed(batch, context.signals.poll)
 
     def _count_step(self, loss: float, count: float, gradient_norm: float) -> None:
         progress = self.context.progress
@@ -85,9 +97,11 @@ class StepInputs:
     order: Order
     encoder: BatchEncoder
     learning_rate: Callable[[int], float]
+    cache: FrozenCache
 
-    def feed(self, step: int, batch: np.ndarray) -> Feed:
-        feed = self.model.feed(self.encoder.batch(batch))
+    def feed(self, step: int, batch: np.ndarray, cached: Feed | None = None) -> Feed:
+        """`cached` is the cache's feed for this batch, if the caller has it already."""
+        feed = self.model.feed(self.encoder.batch(batch)) | (cached or self.cache.training_feed(batch) or {})
         return feed | {self.model.step: step, self.train_step.rate: self.learning_rate(step)}
 
     def micro_batch_feeds(self, step: int, batch: np.ndarray, parts: int) -> Iterator[Feed]:
@@ -99,7 +113,8 @@ class StepInputs:
         batch = self.order.indices(step)[:: self.model.config.train.accumulate]
         # These are evaluation's own fetches, so the session need not prepare another subgraph.
         fetches = [(loss.total, loss.count) for loss in self.model.evaluation.of_kind(Loss).values()]
-        return sum(float(total) for total, _ in session.run(fetches, self.model.feed(self.encoder.batch(batch))))
+        feed = self.model.feed(self.encoder.batch(batch)) | self.cache.feed_at_hand(batch)
+        return sum(float(total) for total, _ in session.run(fetches, feed))
 
 
 class StepStrategy:

@@ -31,6 +31,7 @@ from expframe.runs import Job, RunFolder, locked, move_aside
 from expframe.training import preflight, results, summary
 from expframe.training.cluster import runtime
 from expframe.training.cluster.workers import AsyncSteps, SyncSteps
+from expframe.training.frozen_cache import FrozenCache
 from expframe.training.loop import GradientAccumulation, StepInputs, StepStrategy, TrainingLoop
 from expframe.training.start import plan_start
 
@@ -129,7 +130,13 @@ class Trainer:
         context, config, model, plan = self.context, self._job.config, self.model, self.plan
         predictor = Predictor(model, DecodeConfig())
         self._dev = preflight.prepare_scoring(model, predictor, plan)
-        score_dev_set = partial(predictor.evaluate, examples=self._dev)
+        self.cache = FrozenCache(model, self.train_step, plan.corpus.train, self._dev)
+        predictor.precomputed = self.cache.dev_feed
+
+        def score_dev_set(session: v1.Session) -> dict[str, float]:
+            self.cache.advance(session, context.progress.step)
+            return predictor.evaluate(session, self._dev)
+
         saver = Saver([*model.variables.values(), *self.train_step.state], self.train_step.frozen)
         command = [override.text for override in self._job.overrides]
         members = {**self._cluster.jobs, "sync": config.cluster.sync} if self._cluster else None
@@ -141,7 +148,7 @@ class Trainer:
         self._logging = LoggingHook(context, start, self._cleanup)
         evaluation = EvaluationHook(context, start, self._logging, score_dev_set)
         encoder = BatchEncoder(plan.corpus.train, model.fields)
-        self.inputs = StepInputs(model, self.train_step, self._order, encoder, evaluation.learning_rate)
+        self.inputs = StepInputs(model, self.train_step, self._order, encoder, evaluation.learning_rate, self.cache)
         self._loop = TrainingLoop(context, start, evaluation, self._strategy(), self._cleanup)
         view = TrainingView(context, start, evaluation, self._logging)
         # The session calls them in this order: when it opens, around each step, and when it closes.

@@ -1,0 +1,46 @@
+"""Users' components for the start of a model, some of which must not be cached."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow as tf
+
+from expframe.components import Component, Features, Scope
+
+SCALE = 1.0
+
+
+@dataclass(frozen=True)
+class Deep(Component):
+    """Two wide layers, with a `flaw` that makes the result more than a function of one example."""
+
+    flaw: str = ""
+    dropout: float = 0.0
+
+    def build(self, scope: Scope, x: Features) -> dict[str, Features]:
+        hidden = scope.dropout(tf.tanh(x.values @ scope.variable("inner", [x.width, 64])), self.dropout)
+        values = SCALE * hidden @ scope.variable("outer", [64, 4])
+        flawed = {
+            "": lambda: values,
+            "random": lambda: values + tf.random.normal(tf.shape(values)),
+            "branch": lambda: values + tf.cond(tf.size(values) > 0, lambda: tf.random.normal([]), lambda: 0.0),
+            "python": lambda: tf.ensure_shape(tf.numpy_function(np.tanh, [values], tf.float32, False), values.shape),
+            "batch": lambda: values - tf.reduce_mean(values, 0),
+            "padding": lambda: values - tf.reduce_mean(values, 1, keepdims=True),
+        }
+        output = x.with_values(flawed[self.flaw]())
+        return {"output": output, "first": Features(output.values[:, 0])}
+
+
+@dataclass(frozen=True)
+class Mean(Component):
+    """Reads the padding too, as a graft may."""
+
+    def build(self, scope: Scope, x: Features) -> Features:
+        return Features(tf.reduce_mean(x.values * scope.variable("gain", [x.width]), 1))
+
+
+@dataclass(frozen=True)
+class Noise(Component):
+    def build(self, scope: Scope, x: Features) -> Features:
+        return x.with_values(x.values + tf.cast(scope.training, tf.float32))
