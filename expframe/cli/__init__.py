@@ -32,7 +32,7 @@ modes:
   plan       say what training would do, and write nothing
   evaluate   score a run
   predict    answer standard input, or input=FILE; with component=NAME, write that output as .npy
-  export     write a SavedModel, or with component=NAME a table as word vectors
+  export     write a SavedModel, format=hf or format=peft; with component=NAME, a table as word vectors
   inspect    describe a corpus, a vector file, a TensorFlow model or a run
   report     compare the runs in a folder: in the terminal, or as .csv or .html
 
@@ -52,7 +52,9 @@ examples:
   python -m expframe fork_from=RUN optimizer.lr=1e-4
   python -m expframe -m +experiment=seq2seq_w2v vectors=none,frozen,fine_tuned seed=1,2,3
   python -m expframe mode=predict run_dir=RUN input=test.en output=hyp.de
+  python -m expframe mode=predict run_dir=RUN component=encoder.pooled input=texts.txt output=vectors.npy
   python -m expframe mode=export run_dir=RUN output=saved_model
+  python -m expframe mode=export run_dir=RUN format=hf output=my_model
   python -m expframe mode=report input=outputs/seq2seq_w2v output=report.html"""
 
 

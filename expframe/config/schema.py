@@ -20,6 +20,7 @@ MODE_ARGUMENTS = {
     "checkpoint": ("predict", "evaluate", "export"),
     "split": ("evaluate",),
     "component": ("predict", "export"),
+    "format": ("export",),
     "binary": ("export",),
     "word": ("inspect",),
     "word_list": ("inspect",),
@@ -140,7 +141,7 @@ class Config:
     input: str | None = None
     """The file to read. By default, standard input. In a report: a folder of runs."""
     output: str | None = None
-    """The file to write, or the folder of a SavedModel. By default, standard output."""
+    """The file to write, or the folder of an exported model. By default, standard output."""
     checkpoint: CheckpointChoice = "best"
     """In evaluation, prediction and export: the weights to use. A number is a step."""
     split: Literal["auto", "dev", "test"] = "auto"
@@ -148,6 +149,8 @@ class Config:
     component: str | None = None
     """In prediction: the output to write as an .npy file, such as `encoder.pooled`. In export: the component whose
     table to write as word vectors."""
+    format: Literal["saved_model", "hf", "peft"] = "saved_model"
+    """In export: a SavedModel, a folder for transformers or sentence-transformers, or an adapter for PEFT."""
     binary: bool | Literal["auto"] = "auto"
     """In export: write word2vec's binary format. `auto` does when `output` ends in .bin."""
     word: str | None = None

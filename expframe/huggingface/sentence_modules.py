@@ -13,7 +13,7 @@ MODULES = "modules.json"
 PoolingMode = Literal["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
 
 # The older form of the config has a switch for each mode. Their results are joined in this order.
-_SWITCHES = {
+POOLING_SWITCHES = {
     "cls_token": "cls",
     "max_tokens": "max",
     "mean_tokens": "mean",
@@ -79,7 +79,7 @@ def read_modules(files: ModelFiles) -> list[Module]:
 
 
 def _pooling(config: dict[str, Any]) -> Pooling:
-    switched_on = [mode for switch, mode in _SWITCHES.items() if config.get(f"pooling_mode_{switch}")]
+    switched_on = [mode for switch, mode in POOLING_SWITCHES.items() if config.get(f"pooling_mode_{switch}")]
     modes = config.get("pooling_mode") or switched_on or "mean"
     return structure(Pooling, {"modes": [modes] if isinstance(modes, str) else modes})
 

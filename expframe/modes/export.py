@@ -1,8 +1,9 @@
-"""mode=export: writes a run's model as a SavedModel, or one of its tables as word vectors."""
+"""mode=export: writes a run's model as a SavedModel or in Hugging Face's formats, or a table as word vectors."""
 
 from pathlib import Path
 
 from expframe.core import UserError, say
+from expframe.inference.huggingface.export import export_huggingface
 from expframe.inference.saved_model import export_saved_model
 from expframe.inference.trained import describe_steps, read_vectors
 from expframe.runs import Job
@@ -12,10 +13,17 @@ def run(job: Job) -> None:
     config = job.raw_config
     if not config.output:
         raise UserError(
-            "mode=export needs output=FOLDER for a SavedModel, or component=NAME and output=FILE for word vectors."
+            "mode=export needs output=FOLDER for a model, or component=NAME and output=FILE for word vectors."
         )
     if config.output != "-" and Path(config.output).expanduser().resolve().is_relative_to(job.folder.path.resolve()):
         raise UserError(f"output: {config.output} is in the run, which export only reads. Name a path outside it.")
+    if config.format != "saved_model":
+        if config.component or config.binary != "auto":
+            raise UserError(
+                f"format={config.format} writes a model, and `component` and `binary` are for word vectors."
+            )
+        export_huggingface(job, config.output)
+        return
     if not config.component:
         export_saved_model(job, config.output)
         return

@@ -1,0 +1,129 @@
+"""The weights and the files of a chain, under Hugging Face's names. Each format chooses among them."""
+
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from expframe.components import Classifier, Dense, Regressor
+from expframe.core import v1
+from expframe.graph import Model
+from expframe.huggingface.architecture import Activation
+from expframe.huggingface.description import Description
+from expframe.huggingface.model_files import CONFIG
+from expframe.huggingface.tokenizer import TOKENIZER, ModelTokenizer
+from expframe.inference.huggingface.chain import Chain
+
+Tensors = dict[str, np.ndarray]
+
+# These keys of a source's config describe its own head, tokenizer and files, and none of those is exported.
+_STALE_KEYS = (
+    *("architectures", "id2label", "label2id", "num_labels", "_num_labels", "problem_type", "finetuning_task"),
+    *("sentence_transformers", "sbert_ce_default_activation_function", "tokenizer_class"),
+    *("_name_or_path", "transformers_weights", "dtype", "torch_dtype"),
+)
+_SPECIAL_TOKEN_KEYS = {"pad": "pad_token", "unk": "unk_token", "bos": "cls_token", "eos": "sep_token"}
+
+
+@dataclass(frozen=True)
+class Export:
+    """The content of an exported folder, and what its user is told."""
+
+    title: str
+    files: dict[str, Any]
+    """By path: the tensors of a .safetensors file, bytes, or else what JSON can hold."""
+    usage: list[str]
+    """Lines of Python that load it, given its path in the variable `folder`."""
+    notes: list[str] = field(default_factory=list)
+
+
+class Parts:
+    """Reads a chain's weights from a restored session, and its files from the run's folder `components`."""
+
+    def __init__(self, model: Model, chain: Chain, session: v1.Session, components: Path) -> None:
+        self.model, self.chain, self._session, self._folder = model, chain, session, components / chain.encoder
+        self.description = Description.read(self._folder)
+        self.architecture = self.description.architecture
+
+    def weights(self, component: str, adapters: bool = False) -> Tensors:
+        """A component's variables by their own names: those with LoRA merged, or else just the adapters."""
+        variables = (each for each in self.model.variables_of(component) if each.spec.is_adapter == adapters)
+        return {variable.spec.local_name: variable.read(self._session) for variable in variables}
+
+    def is_table(self, variable: str) -> bool:
+        return self.model.variables[f"{self.chain.encoder}/{variable}"].spec.is_table
+
+    def encoder_tensors(self) -> Tensors:
+        """Those of the Transformer, as its class without a head names them."""
+        modules = tuple(f"{module.name}/" for module in self.description.dense_modules)
+        specs = (variable.spec for variable in self.model.variables_of(self.chain.encoder))
+        names = (spec.local_name for spec in specs if not spec.is_adapter and not spec.local_name.startswith(modules))
+        return {self.description.tensor_name(name): self.encoder_tensor(name) for name in names}
+
+    def encoder_tensor(self, variable: str) -> np.ndarray:
+        """PyTorch stores a kernel as [outputs, inputs], and a table as we do."""
+        values = self.model.variables[f"{self.chain.encoder}/{variable}"].read(self._session)
+        return values if self.is_table(variable) else values.T
+
+    def linear(self, component: str) -> Tensors:
+        """A dense layer's or a head's `weight` [outputs, inputs] and `bias`."""
+        weights, has_rows_of_classes = self.weights(component), self.class_of(component) is Classifier
+        return {"weight": weights["kernel"] if has_rows_of_classes else weights["kernel"].T, "bias": weights["bias"]}
+
+    def activation(self, layer: str) -> Activation:
+        component = self.model.config.model[layer].create()
+        return component.activation if isinstance(component, Dense) else self.architecture.classifier_activation
+
+    def class_of(self, component: str) -> type:
+        return self.model.config.model[component].cls
+
+    @property
+    def has_linear_head(self) -> bool:
+        """Whether the head is one more dense layer. The others compare two texts' vectors."""
+        return self.class_of(self.chain.head) in (Classifier, Regressor)
+
+    @cached_property
+    def source_config(self) -> dict[str, Any]:
+        return json.loads((self._folder / CONFIG).read_bytes())
+
+    def config(self, architecture: str) -> dict[str, Any]:
+        """The content of config.json for this class of transformers."""
+        kept = {key: value for key, value in self.source_config.items() if key not in _STALE_KEYS}
+        # transformers renamed the key in 4.56.
+        return kept | {"architectures": [architecture], "dtype": "float32", "torch_dtype": "float32"} | self.labels()
+
+    def labels(self) -> dict[str, Any]:
+        """The keys of config.json that name the head's outputs."""
+        if not self.has_linear_head:
+            return {}
+        answer = self.model.answer_field(self.chain.head)
+        if answer.vocabulary is not None:
+            problem, names = "single_label_classification", list(answer.vocabulary.tokens)
+        else:
+            size = int(np.prod(cast(tuple[int, ...], answer.shape)))
+            problem, names = "regression", [f"{answer.name}_{at}" for at in range(size)] if size > 1 else [answer.name]
+        label2id = {name: row for row, name in enumerate(names)}
+        return {"id2label": dict(enumerate(names)), "label2id": label2id, "problem_type": problem}
+
+    @property
+    def tokenizer(self) -> ModelTokenizer:
+        return cast(ModelTokenizer, cast(Any, self.model.fields[self.chain.field].vocabulary).subwords)
+
+    def tokenizer_files(self) -> dict[str, Any]:
+        """The field's tokenizer, which has the run's length and `lowercase` built in."""
+        tokenizer, types = self.tokenizer, ["token_type_ids"] if self.architecture.types > 1 else []
+        specials = {_SPECIAL_TOKEN_KEYS[role]: token for role, token in tokenizer.specials.items()}
+        settings = {
+            # This class takes tokenizer.json as it is. A family's own class would rebuild it from settings.
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "model_max_length": tokenizer.max_length,
+            "model_input_names": ["input_ids", *types, "attention_mask"],
+        }
+        return {TOKENIZER: tokenizer.model, "tokenizer_config.json": settings | specials}
+
+
+def prefixed(prefix: str, tensors: Tensors) -> Tensors:
+    return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
