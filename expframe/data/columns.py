@@ -187,7 +187,7 @@ class Examples:
     columns: Mapping[str, Column]
     rows: np.ndarray
     origin: Origin = field(default_factory=Origin)
-    encoded: dict[Hashable, IdColumn] = field(default_factory=dict)
+    encoded: dict[tuple[str, Hashable], IdColumn] = field(default_factory=dict)
     """The columns that fields have turned into ids so far. All selections from these examples share it."""
 
     def __len__(self) -> int:

@@ -1,9 +1,7 @@
 """The hub's real client, against a server on this machine that answers as the hub does."""
 
-import hashlib
 import json
 import shutil
-from http.server import BaseHTTPRequestHandler
 
 import numpy as np
 import pytest
@@ -11,9 +9,9 @@ from safetensors.numpy import save
 
 from expframe.cli import main
 from expframe.vectors import load
-from tests.support import WORDS, at, rows, serving
+from tests.hub import NEW, OLD, mock_hub
+from tests.support import WORDS, at, rows
 
-OLD, NEW = "a1" * 20, "b2" * 20
 TABLE = np.arange(2 * len(WORDS), dtype=np.float32).reshape(-1, 2)
 FILES = {
     commit: {"model.safetensors": save({"wte.weight": table}), "vocab.txt": "\n".join(words).encode()}
@@ -22,45 +20,9 @@ FILES = {
 VECTORS = "model.source_embedding.init.vectors=hf:org/tiny"
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_HEAD(self):
-        server = self.server
-        server.asked.append(self.path)
-        revision, _, name = self.path.removeprefix("/org/tiny/resolve/").partition("/")
-        commit = server.main if revision == "main" else revision
-        if self.command == "GET":
-            server.main = server.next_main or server.main
-        body = FILES.get(commit, {}).get(name, b"")
-        self.send_response(200 if body else 404)
-        self.send_header("X-Repo-Commit", commit)
-        self.send_header("Content-Length", str(len(body)))
-        self.send_header(*(("ETag", hashlib.sha256(body).hexdigest()) if body else ("X-Error-Code", "EntryNotFound")))
-        self.end_headers()
-        return body
-
-    def do_GET(self):
-        self.wfile.write(self.do_HEAD())
-
-    def log_message(self, *arguments):
-        pass
-
-
 @pytest.fixture
-def hub(monkeypatch, tmp_path):
-    constants = pytest.importorskip("huggingface_hub.constants")
-    with serving(Handler, monkeypatch) as server:
-        server.asked, server.main, server.next_main, server.constants = [], OLD, None, constants
-        settings = {
-            "ENDPOINT": server.root,
-            "HUGGINGFACE_CO_URL_TEMPLATE": server.root + "/{repo_id}/resolve/{revision}/{filename}",
-            "HF_HOME": str(tmp_path / "hf"),
-            "HF_HUB_CACHE": str(tmp_path / "hf" / "hub"),
-            "HF_HUB_OFFLINE": False,
-            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
-            "HF_HUB_DISABLE_TELEMETRY": True,
-        }
-        for name, value in settings.items():
-            monkeypatch.setattr(constants, name, value)
+def hub(monkeypatch):
+    with mock_hub(FILES, monkeypatch) as server:
         yield server
 
 

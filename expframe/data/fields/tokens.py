@@ -68,7 +68,8 @@ class TokenField(Field):
             if not self.tokenizer.can_share_vocabulary(others[same_as].tokenizer):
                 need = "have the same tokenizer" if self.tokenizer.is_pretrained else "both have subwords, or neither"
                 raise UserError(f"{self.key} and {same_as} must {need}.")
-        texts = [name for name, field in others.items() if field.is_text and field.config.answer == self.config.answer]
+        # An input cannot be paired with an answer, which prediction lacks.
+        texts = [name for name, field in others.items() if field.is_text and field.config.answer <= self.config.answer]
         if (pair := self.tokenizer.pair) and pair not in texts:
             raise UserError(f"{self.key}: its tokenizer also reads a text field {pair}. {suggest(pair, texts)}")
 
@@ -162,8 +163,9 @@ class TokenField(Field):
         """Of its whole column. The checks, the batches and the evaluation all ask, so it is encoded once."""
         if (key := (self.name, self.vocabulary)) not in examples.encoded:
             pairs = cast(TokenColumn, examples.columns[self.tokenizer.pair]) if self.tokenizer.pair else None
+            is_first = all(name != self.name for name, _ in examples.encoded)
             ids = examples.encoded[key] = self.tokenizer.encode(self.vocabulary, self.column(examples), pairs)
-            if cut := ids.cut_rows:
+            if is_first and (cut := ids.cut_rows):
                 warn(
                     f"field {self.name} is cut to {ids.lengths[cut[0]]:,} tokens in {len(cut):,} of "
                     f"{len(ids.lengths):,} examples, so the model does not see their ends. The first is "
