@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 
 from expframe.contract import Loss
-from expframe.core import Tensor, handling_signals, tf, v1
+from expframe.core import handling_signals, tf, v1
 from expframe.data.batches import BatchEncoder, Order
 from expframe.graph import Model, TrainStep
 from expframe.hooks.context import TrainingContext
 from expframe.hooks.evaluation import EvaluationHook
 from expframe.hooks.start import StartHook
-from expframe.training.frozen_cache import FrozenCache
-
-Feed = dict[Tensor, Any]
+from expframe.training.frozen_cache import Feed, FrozenCache
+from expframe.training.prepared_step import PreparedStep
 
 
 @dataclass(eq=False)
@@ -38,6 +37,7 @@ class TrainingLoop(v1.train.SessionRunHook):
         progress, strategy, inputs = self.context.progress, self.strategy, self.strategy.inputs
         scaffold = _EmptyScaffold()
         with v1.train.MonitoredTrainingSession(master, scaffold=scaffold, hooks=hooks, config=config) as session:
+            prepared = PreparedStep(self._session, strategy.train_op, strategy.results, self, hooks, inputs.is_light)
             try:
                 while not self._is_complete() and not session.should_stop():
                     batch = inputs.order.indices(progress.step)
@@ -46,7 +46,10 @@ class TrainingLoop(v1.train.SessionRunHook):
                     feed = inputs.feed(progress.step, batch, cached)
                     feed |= strategy.precompute(progress.step, batch)
                     progress.learning_rate = feed[inputs.train_step.rate]
-                    session.run(strategy.train_op, feed)
+                    if not (cached and prepared.is_usable):
+                        session.run(strategy.train_op, feed)
+                    elif prepared.run(feed):
+                        break
                     if self.context.signals.poll() and not strategy.in_flight:
                         break
                 # If a hook stopped the loop with steps in flight, the last checkpoint must still count them.
@@ -98,6 +101,12 @@ class StepInputs:
     encoder: BatchEncoder
     learning_rate: Callable[[int], float]
     cache: FrozenCache
+
+    @property
+    def is_light(self) -> bool:
+        """Whether all that learns works on one vector an example."""
+        variables = (variable for variable in self.model.variables.values() if variable not in self.train_step.frozen)
+        return not any(map(self.model.sequence_field, {variable.spec.component for variable in variables}))
 
     def feed(self, step: int, batch: np.ndarray, cached: Feed | None = None) -> Feed:
         """`cached` is the cache's feed for this batch, if the caller has it already."""

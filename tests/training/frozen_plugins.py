@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from expframe.components import Component, Features, Scope
+from expframe.hooks import Hook
 
 SCALE = 1.0
 
@@ -44,3 +45,26 @@ class Mean(Component):
 class Noise(Component):
     def build(self, scope: Scope, x: Features) -> Features:
         return x.with_values(x.values + tf.cast(scope.training, tf.float32))
+
+
+@dataclass(frozen=True)
+class Picky(Component):
+    """Refuses all data in training."""
+
+    def build(self, scope: Scope, x: Features) -> Features:
+        gain = scope.variable("gain", [x.width])
+        return x.with_values(tf.debugging.check_numerics(x.values * gain / float(scope.path != "train"), "too large"))
+
+
+class Stopper(Hook):
+    def after_run(self, run_context, run_values):
+        if self.step == 2:
+            run_context.request_stop()
+
+
+class Fetcher(Hook):
+    def before_run(self, run_context):
+        return tf.compat.v1.train.SessionRunArgs(tf.compat.v1.train.get_global_step())
+
+    def after_run(self, run_context, run_values):
+        assert run_values.results is not None

@@ -118,6 +118,18 @@ def test_a_cached_step_runs_none_of_the_frozen_ops(warm):
     assert not re.search("train/(encoder|embedding)/", trace)
 
 
+def test_hooks_can_stop_a_cached_run_and_fetch_with_its_steps_and_no_bit_changes(unbroken, warm):
+    assert train("run", "hooks.mine={_target_: tests.training.frozen_plugins.Stopper}").step == 2
+    fetching = train("other", "hooks.mine={_target_: tests.training.frozen_plugins.Fetcher}")
+    assert changed(unbroken[0], checkpoint(fetching)) <= {"expframe/state"}
+
+
+def test_a_cached_step_that_fails_names_its_component(warm):
+    picky = "model.picky={_target_: tests.training.frozen_plugins.Picky, inputs: {x: pool}}"
+    with pytest.raises(UserError, match=r"model\.picky cannot take this data: .*too large"):
+        train("run", picky, "model.head.inputs.x=picky")
+
+
 def test_other_jobs_of_a_sweep_compute_nothing(warm, computed):
     dense = "model.hidden={_target_: expframe.components.Dense, units: 3, inputs: {x: pool}}"
     train("run", "seed=1", "optimizer.lr=0.1", "train.batch_size=5", dense, "model.head.inputs.x=hidden")
