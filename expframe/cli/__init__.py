@@ -45,6 +45,7 @@ options:
   --config-dir DIR   your YAML files, if they are not in ./conf
 
 examples:
+  python -m expframe +experiment=classify_hf data.train.path=reviews.csv tuning=lora
   python -m expframe +experiment=seq2seq_w2v
   python -m expframe +experiment=seq2seq_w2v data.train.source=train.en data.train.target=train.de \\
       model.source_embedding.init.vectors=glove.txt.gz

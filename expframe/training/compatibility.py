@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterator
 
+from expframe.components import Graft
 from expframe.config.identity import DATA_LOCATIONS, NEUTRAL_KEYS, differences
 from expframe.config.model import LORA_SCALE
 from expframe.config.overrides import assignment
@@ -11,6 +12,7 @@ from expframe.config.tree import lookup, within
 from expframe.core import UserError, warn
 from expframe.data.corpus import Corpus
 from expframe.runs import Job, Manifest, RunFolder, numerical_environment, stored_config
+from expframe.sources.huggingface import HuggingFaceModel
 
 
 def require_same_config(job: Job) -> None:
@@ -43,10 +45,18 @@ def check_fork(job: Job, parent: RunFolder) -> None:
         raise UserError(
             f"a fork keeps the LoRA adapters of {parent}, so it cannot change {change}. {_merge_advice(name, parent)}"
         )
-    for change in differences(stored_config(parent), job.stored, ()):
+    stored = stored_config(parent)
+    # A component that the parent lacks is refused later, for its missing weights.
+    sources = [
+        f"model.{name}.{key}"
+        for name, component in job.config.model.items()
+        if name in stored["model"]
+        for key in ("init", *(["path"] if issubclass(component.cls, HuggingFaceModel | Graft) else []))
+    ]
+    for change in differences(stored, job.stored, ()):
         if _changes_a_field(change):
             raise UserError(f"a fork keeps the fields and vocabularies of {parent}, so it cannot change {change}.")
-        if change.startswith("model.") and ".init." in change.partition(":")[0]:
+        if within(change.partition(":")[0], sources):
             warn(f"a fork takes every weight from {parent}, so this has no effect: {change}")
 
 

@@ -145,3 +145,8 @@ def test_the_yaml_that_inspection_prints_trains(hub, capsys):
     write_experiment("pasted", **config)
     run = expframe.train(["+experiment=pasted", "data.train.path=data.tsv", "train.steps=1"])
     assert set(run.predict(WORDS)) <= {"early", "late"}
+
+
+def test_a_fork_says_that_another_path_has_no_effect(runs, capsys):
+    assert main([f"fork_from={runs[0].path}", "model.encoder.path=hf:org/other", "mode=plan"]) == 0
+    assert "this has no effect: model.encoder.path" in capsys.readouterr().err
