@@ -1,0 +1,1 @@
+"""Compares expframe's speed on a Hugging Face model with that of transformers."""
