@@ -155,7 +155,9 @@ def _roberta(config: _Config) -> dict[str, Any]:
 
 
 def _mpnet(config: _Config) -> dict[str, Any]:
-    buckets = config.get("relative_attention_num_buckets", 32)
+    # transformers sorts distances into 32 buckets, however many rows the config gives their table.
+    if (buckets := config.get("relative_attention_num_buckets", 32)) != 32:
+        raise ValueError(f"its relative_attention_num_buckets is {buckets}, and only 32 can be loaded")
     return _bert(config) | {"types": 0, "padding_position": 1, "relative_buckets": buckets}
 
 

@@ -33,6 +33,7 @@ def assert_refused(message, *overrides):
         ("bert", {"model_type": ["bert"]}, "config.json of model cannot be used"),
         ("bert", {"auto_map": {"AutoModel": "own.Model"}}, "needs Python code of its own"),
         ("bert", {"position_embedding_type": "relative_key"}, "position_embedding_type is relative_key"),
+        ("mpnet", {"relative_attention_num_buckets": 64}, "is 64, and only 32 can be loaded"),
         ("bert", {"is_decoder": True}, "it sets is_decoder"),
         ("bert", {"hidden_act": "mish"}, "activation must be .* not 'mish'"),
         ("bert", {"num_hidden_layers": 10**9}, "more than 1,000 layers"),
