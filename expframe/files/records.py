@@ -69,9 +69,9 @@ class RecordStore:
     def _insert(self, records: Mapping[int, bytes]) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self._connect("rwc") as database, database:
-            # The checksums find what a power cut has lost, so no write waits for the disk.
+            # The checksums find what a power cut has lost, so no write waits for the disk. Small pages waste least.
             database.executescript(
-                "PRAGMA synchronous = OFF; PRAGMA page_size = 16384;"
+                "PRAGMA synchronous = OFF; PRAGMA page_size = 1024;"
                 "CREATE TABLE IF NOT EXISTS records (number INTEGER PRIMARY KEY, content BLOB)"
             )
             rows = ((number, self._sealed(number, record)) for number, record in records.items())
@@ -100,6 +100,8 @@ class RecordStore:
             with suppress(FileNotFoundError):
                 files[path] = path.stat()
         written = files.pop(self.path).st_size if self.path in files else 0
+        if written > self._limit:
+            raise OSError(f"one entry has reached the limit of {format_bytes(self._limit)}")
         total = max(self._size, written)
         for path in sorted(files, key=lambda path: files[path].st_mtime_ns, reverse=True):
             total += files[path].st_size

@@ -31,10 +31,11 @@ from expframe.training.frozen_outputs import FrozenValues, Packing, Split, find_
 
 Feed = dict[Tensor, Any]
 
-MOST_BYTES = 16 * 10**9
-"""Of the whole cache, and of one run's part with `true`."""
 MOST_BYTES_UNASKED = 4 * 10**9
-"""Of one run's part with `auto`."""
+"""Of one run's outputs with `auto`."""
+MOST_BYTES = 16 * 10**9
+"""The same with `true`."""
+MOST_BYTES_OF_ALL_RUNS = 20 * 10**9
 
 _KIND = "frozen"
 _FORMAT = 1
@@ -53,7 +54,7 @@ class _Entry:
     tensors: Sequence[Tensor]
     values: FrozenValues
 
-    def feed(self, indices: np.ndarray, should_stop: Callable[[], bool] = bool) -> Feed | None:
+    def feed(self, indices: np.ndarray, should_stop: Callable[[], bool] | None = None) -> Feed | None:
         batch = self.values.batch(indices, should_stop)
         return None if batch is None else dict(zip(self.tensors, batch, strict=True))
 
@@ -82,14 +83,14 @@ class FrozenCache:
 
     def print_plan(self, step: int) -> None:
         """For mode=plan, which has no weights to try an output with."""
-        self._choose(step, lambda path, output: None)
+        self._choose(step, lambda path, output: None, "Would cache")
 
     def advance(self, session: v1.Session, step: int) -> None:
         """Must precede the feeds of a step, or of the evaluation after so many steps. It decides anew at each thaw."""
         if step >= self._stage.end:
             self._stage = self._open(session, step)
 
-    def training_feed(self, indices: np.ndarray, should_stop: Callable[[], bool] = bool) -> Feed | None:
+    def training_feed(self, indices: np.ndarray, should_stop: Callable[[], bool] | None = None) -> Feed | None:
         """None if `should_stop` became true while values were being computed. Those that were finished are kept."""
         if not (entry := self._stage.entries.get("train")):
             return {}
@@ -126,7 +127,7 @@ class FrozenCache:
         def try_out(path: GraphPath, output: FrozenOutput) -> str | None:
             self._digest_weights(session, output.computation.variables)
             split = self._splits[path]
-            key = keys[output] = digest_of(output.computation.digest(self._weights.__getitem__), split.digests(output))
+            key = keys[output] = digest_of(output.computation.digest(self._weights.__getitem__), split.digest(output))
             if key not in packings:
                 packings[key] = find_packing(session, output, split, at_step)
             return None if packings[key] else "depends on the other examples in its batch, or on their padding"
@@ -136,11 +137,11 @@ class FrozenCache:
 
         # Evaluation and prediction nearly always compute the same, and then share their values.
         shared: dict[str, FrozenValues] = {}
-        chosen = self._choose(step, try_out)
+        chosen = self._choose(step, try_out, "Caching")
         for path, outputs in chosen.items():
             split, own_keys = self._splits[path], [keys[output] for output in outputs]
             if (key := digest_of(_FORMAT, _machine(), own_keys)) not in shared:
-                store = RecordStore(_KIND, key, sum(map(split.bytes_of, outputs)), MOST_BYTES)
+                store = RecordStore(_KIND, key, sum(map(split.bytes_of, outputs)), MOST_BYTES_OF_ALL_RUNS)
                 found = list(filter(None, map(packings.get, own_keys)))
                 shared[key] = FrozenValues(partial(compute, split, outputs), found, split.lengths(outputs), store)
             stage.entries[path] = _Entry(
@@ -153,7 +154,7 @@ class FrozenCache:
         return stage
 
     def _choose(
-        self, step: int, try_out: Callable[[GraphPath, FrozenOutput], str | None]
+        self, step: int, try_out: Callable[[GraphPath, FrozenOutput], str | None], verb: str
     ) -> dict[GraphPath, list[FrozenOutput]]:
         """The outputs to cache at this step, for each path that has any. It tells the user which, or why none."""
         model = self._model
@@ -186,7 +187,7 @@ class FrozenCache:
         thaw = min(map(model.thaw_step, cached), default=NEVER)
         until = "" if thaw == NEVER else f", until step {thaw:,}"
         others = (name for name in frozen if name in reasons and not cached.issuperset(model.variables_of(name)))
-        lines = [f"Caching {names} for each example{until}: {format_bytes(size)} in {cache_root() / _KIND}"]
+        lines = [f"{verb} {names} for each example{until}: {format_bytes(size)} in {cache_root() / _KIND}"]
         self._tell(say, "\n".join([*lines, *(f"  Not cached: {reasons[name]}" for name in others)]))
         return chosen
 
@@ -220,7 +221,7 @@ class FrozenCache:
         """Reads the weights that have no digest yet. They have been frozen since the start, so a digest stays true."""
         for group in _groups_of_shards([variable for variable in variables if variable not in self._weights]):
             for (variable, _), values in zip(group, session.run([shard for _, shard in group]), strict=True):
-                content = xxhash.xxh3_128_hexdigest(np.ascontiguousarray(values).data)
+                content = xxhash.xxh3_128_hexdigest(values.tobytes())
                 earlier_shards = self._weights.get(variable)
                 self._weights[variable] = digest_of(earlier_shards, values.dtype.name, values.shape, content)
 

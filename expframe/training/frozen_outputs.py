@@ -17,17 +17,21 @@ from expframe.core.devices import find_gpu
 from expframe.core.memory import memory_limit
 from expframe.data.batches import BatchEncoder
 from expframe.data.columns import Examples
+from expframe.files.digests import digest_of
 from expframe.files.records import RecordStore
 from expframe.graph import Model
 from expframe.graph.frozen_prefix import FrozenOutput
 
 # A larger block is computed faster, and a short run computes more examples that it never uses. Changing either number
 # changes the last digits of what is learned, and so breaks the exact continuation of stored runs.
-_BLOCK_EXAMPLES = 16
+_BLOCK_EXAMPLES = 8
 _BLOCK_TOKENS = 256
 
 _EXAMPLES_PER_SCAN = 128
 _MOST_IN_MEMORY = 10**9
+
+_Records = dict[int, tuple[bytes, ...]]
+"""A record for each output, by the example's place in the order of the blocks."""
 
 
 class Split:
@@ -42,9 +46,11 @@ class Split:
     def feed(self, indices: np.ndarray) -> dict[Tensor, Any]:
         return self._model.feed(self._encoder.batch(indices))
 
-    def digests(self, output: FrozenOutput) -> list[str]:
-        """Of all the values that the output is computed from."""
-        return [self._scan[0][placeholder] for placeholder in output.computation.inputs]
+    def digest(self, output: FrozenOutput) -> str:
+        """Of all the values that the output is computed from, and of what decides their blocks."""
+        values = [self._scan[0][placeholder] for placeholder in output.computation.inputs]
+        lengths = [xxhash.xxh3_128_hexdigest(lengths.tobytes()) for lengths in self.lengths([output])]
+        return digest_of(values, lengths, _BLOCK_EXAMPLES, _BLOCK_TOKENS)
 
     def lengths(self, outputs: Iterable[FrozenOutput]) -> list[np.ndarray]:
         """Each example's length, for each sequence that the outputs are computed from."""
@@ -183,21 +189,21 @@ class FrozenValues:
         self._compute, self._packings, self._store = compute, packings, store
         longest = np.max(lengths, 0)
         self._order = np.lexsort([*lengths, longest])[::-1]
-        # Records are numbered by their place in that order, so that those of a block lie together on disk.
+        # Examples are stored by their place in that order, so that those of a block lie together on disk.
         self._places = np.argsort(self._order)
         cuts = [0]
         while cuts[-1] < len(longest):
             fitting = _BLOCK_TOKENS // max(1, int(longest[self._order[cuts[-1]]]))
             cuts.append(min(len(longest), cuts[-1] + max(1, min(_BLOCK_EXAMPLES, fitting))))
         self._cuts = np.array(cuts)
-        self._memory: dict[int, tuple[bytes, ...]] = {}
+        self._memory: _Records = {}
         self._room = min(_MOST_IN_MEMORY, memory_limit() / 8)
         self._lock = threading.Lock()  # Evaluation runs two batches at a time.
 
     def is_in_memory(self, indices: np.ndarray) -> bool:
         return all(place in self._memory for place in self._places[indices].tolist())
 
-    def batch(self, indices: np.ndarray, should_stop: Callable[[], bool] = bool) -> list[np.ndarray] | None:
+    def batch(self, indices: np.ndarray, should_stop: Callable[[], bool] | None = None) -> list[np.ndarray] | None:
         """Each output's values and lengths, in one list. None if `should_stop` became true before all were computed."""
         places = self._places[indices].tolist()
         found = {place: self._memory[place] for place in places if place in self._memory}
@@ -214,7 +220,7 @@ class FrozenValues:
         """The indices of each block's examples."""
         return np.split(self._order, self._cuts[1:-1])
 
-    def _gather(self, places: list[int], found: dict[int, tuple[bytes, ...]], should_stop: Callable[[], bool]) -> bool:
+    def _gather(self, places: list[int], found: _Records, should_stop: Callable[[], bool] | None) -> bool:
         """Adds the records that are not in memory to `found`."""
         found |= self._read([place for place in places if place not in found])
         missing = [place for place in places if place not in found]
@@ -222,20 +228,20 @@ class FrozenValues:
         # Parallel jobs may want the same blocks. In an order of its own, each finds that the others have done some.
         random.Random().shuffle(blocks)
         for block in blocks:
-            if should_stop():
+            if should_stop and should_stop():
                 return False
             members = range(self._cuts[block - 1], self._cuts[block])
             records = self._read(members)
             found |= records if len(records) == len(members) else self._compute_block(members)
         return True
 
-    def _read(self, places: Sequence[int]) -> dict[int, tuple[bytes, ...]]:
+    def _read(self, places: Sequence[int]) -> _Records:
         numbers = {place: self._numbers(place) for place in places}
         stored = self._store.read([number for place in places for number in numbers[place]])
         whole = (place for place in places if all(number in stored for number in numbers[place]))
         return self._remember({place: tuple(stored[number] for number in numbers[place]) for place in whole})
 
-    def _compute_block(self, places: range) -> dict[int, tuple[bytes, ...]]:
+    def _compute_block(self, places: range) -> _Records:
         results = self._compute(self._order[places.start : places.stop])
         columns = (packing.pack(*result) for packing, result in zip(self._packings, results, strict=True))
         records = dict(zip(places, zip(*columns, strict=True), strict=True))
@@ -247,7 +253,7 @@ class FrozenValues:
         """In the store, an example has a record for each output."""
         return range(place * len(self._packings), (place + 1) * len(self._packings))
 
-    def _remember(self, records: dict[int, tuple[bytes, ...]]) -> dict[int, tuple[bytes, ...]]:
+    def _remember(self, records: _Records) -> _Records:
         # What came first stays. As every epoch reads all examples, no other choice would be hit more often.
         for place in records.keys() - self._memory.keys():
             if self._room > 0:

@@ -162,7 +162,7 @@ def test_a_run_continues_bit_for_bit_whatever_has_become_of_the_cache(unbroken, 
     train("run", "train.steps=1")
     for path in entries():
         content = bytearray(path.read_bytes())
-        content[-200::7] = bytes(len(content[-200::7]))
+        content[-100] ^= 1
         path.write_bytes(content)
     computed.clear()
     train("run", "train.steps=3")
@@ -184,7 +184,7 @@ def test_a_cache_that_is_deleted_all_the_time_and_no_memory_change_no_bit(unbrok
 
 def test_a_short_run_computes_only_the_blocks_that_it_needs(computed):
     train("run", "train.steps=1", "train.batch_size=1")
-    assert sum(computed) == DEV + 16
+    assert sum(computed) == DEV + 8
 
 
 def test_a_signal_stops_the_computing_and_what_was_computed_is_kept(unbroken, computed, monkeypatch):
@@ -266,8 +266,8 @@ def between(target):
         (["model.encoder.freeze={only: inner}"], "not cached: encoder.output depends on encoder/outer, which learns"),
         (["model.encoder.freeze={only: '.*'}", "model.encoder.dropout=0.1"], "model.encoder is in training mode"),
         (["model.encoder=null", "model.pool.inputs.x=embedding"], "not cached: embedding.output is about as quick"),
-        (between("expframe.components.Dropout"), "Caching encoder.output for"),
-        (["model.head.inputs.x=encoder.first"], "Caching encoder.first for"),
+        (between("expframe.components.Dropout"), "Would cache encoder.output for"),
+        (["model.head.inputs.x=encoder.first"], "Would cache encoder.first for"),
     ],
 )
 def test_a_plan_says_where_the_frozen_start_ends(overrides, expected, capsys):
@@ -284,7 +284,7 @@ def test_training_and_evaluation_each_get_their_own_values():
 def test_a_model_with_nothing_frozen_hears_of_the_cache_only_if_it_asked(capsys):
     learning = ["+experiment=frozen", "mode=plan", "model.encoder.freeze=false", "model.embedding.freeze=false"]
     assert main(learning) == 0
-    assert not re.search("Caching|Frozen outputs|cache_frozen", "".join(capsys.readouterr()))
+    assert not re.search("Would cache|Frozen outputs|cache_frozen", "".join(capsys.readouterr()))
     assert main([*learning, "train.cache_frozen=true"]) == 0
     assert "warning: train.cache_frozen=true has no effect" in capsys.readouterr().err
 
@@ -294,7 +294,7 @@ def test_outputs_that_would_take_too_much_are_not_cached(monkeypatch, capsys):
     assert main(["+experiment=frozen", "mode=plan"]) == 0
     assert "would take 928 bytes, and the limit is 900 bytes. A new run with" in capsys.readouterr().out
     assert main(["+experiment=frozen", "mode=plan", "train.cache_frozen=true"]) == 0
-    assert "Caching pool.output" in capsys.readouterr().out
+    assert "Would cache pool.output" in capsys.readouterr().out
 
 
 def test_a_run_from_before_the_cache_goes_on_without_it(computed):

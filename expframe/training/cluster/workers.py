@@ -19,7 +19,8 @@ from expframe.core import Interrupted, UserError, say, tf, v1, warn
 from expframe.graph import connection_errors
 from expframe.hooks.context import TrainingContext
 from expframe.training.cluster.runtime import POLL_SECONDS, config_for, is_listening, target
-from expframe.training.loop import Feed, StepInputs, StepStrategy
+from expframe.training.frozen_cache import Feed
+from expframe.training.loop import StepInputs, StepStrategy
 
 _STEPS_AHEAD_PER_WORKER = 4
 _SECONDS_TO_FINISH = 60.0
