@@ -1,5 +1,7 @@
 """The training step: gradients, their accumulation over micro-batches, clipping, and SGD, Adagrad or Adam."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,7 +16,7 @@ from expframe.contract import Loss, zeros
 from expframe.core import Tensor, UserError, tf, v1
 from expframe.graft.gradients import checked_gradients
 from expframe.graph.builder import Model
-from expframe.graph.variables import Variable
+from expframe.graph.variables import Shard, Variable
 
 
 class TrainStep:
@@ -30,7 +32,8 @@ class TrainStep:
         self.rate = v1.placeholder(tf.float32, [], "learning_rate")
         self.state: list[Variable] = []
         """The optimizer's own variables. They all begin at zero."""
-        self._changes: dict[Variable, list[Tensor]] = {}
+        self._idle = defaultdict[Variable, dict[Tensor, tuple[int, ...]]](dict)
+        """The tensors that can be fed zeros of these shapes while a variable is frozen."""
         self.frozen = [variable for variable in model.variables.values() if model.thaw_step(variable) == NEVER]
 
         losses = model.build("train", DecodeConfig()).of_kind(Loss)
@@ -42,13 +45,15 @@ class TrainStep:
         self.count, self.loss = self.micro_batches.count, self.micro_batches.mean(loss)
 
         gradients = self._gradients(loss)
-        half_squares = (tf.nn.l2_loss(_values(gradient)) for shards in gradients.values() for gradient in shards)
+        half_squares = (
+            self._half_square(owner, gradient) for owner, shards in gradients.items() for gradient in shards
+        )
         self.norm = tf.sqrt(2 * sum(half_squares))
         clip = self._config.clip_norm
         self._scale = None if clip is None else clip / tf.maximum(self.norm, clip)
         updates = [self._update_variable(variable, shards) for variable, shards in gradients.items()]
         for variable, value in model.assignments.items():
-            assign = partial(variable.shards[0].assign, self._mean(variable, value))
+            assign = partial(variable.shards[0].assign, self._mean(variable, variable.shards[0], value))
             updates.append(self._when_thawed(variable, assign))
         with v1.device(model.servers[0] if model.servers else ""):
             global_step = v1.train.get_or_create_global_step()
@@ -57,22 +62,23 @@ class TrainStep:
 
     def without_gradients(self, variables: Iterable[Variable]) -> dict[Tensor, Any]:
         """A feed that skips the backward pass of variables that have yet to thaw, whose gradients would be ignored."""
-        feed: dict[Tensor, Any] = {}
-        for variable in variables:
-            for shard, change in zip(variable.shards, self._changes.get(variable, []), strict=False):
-                if isinstance(change, tf.IndexedSlices):
-                    rows = change.values.shape[:1].merge_with(change.indices.shape)[0] or 0
-                    shapes = {change.values: (rows, *shard.shape[1:]), change.indices: (rows,)}
-                else:
-                    shapes = {change: shard.shape}
-                # Their inputs are what `MicroBatches` fetches.
-                feed |= {end.op.inputs[0]: np.zeros(shape, end.dtype.name) for end, shape in shapes.items()}
-        return feed
+        shapes = {tensor: shape for variable in variables for tensor, shape in self._idle[variable].items()}
+        # TensorFlow copies what it is fed at every step, unless that begins at a multiple of 64 bytes.
+        memory = np.zeros(8 * max(map(math.prod, shapes.values()), default=0) + 64, np.uint8)
+        start = -memory.ctypes.data % 64
+        return {tensor: np.ndarray(shape, tensor.dtype.name, memory, start) for tensor, shape in shapes.items()}
 
-    def _mean(self, variable: Variable, change: Tensor) -> Tensor:
+    def _mean(self, variable: Variable, shard: Shard, change: Tensor) -> Tensor:
         """The mean over the micro-batches of a shard's gradient, or of the value that is assigned to it."""
-        self._changes.setdefault(variable, []).append(self.micro_batches.mean(change))
-        return self._changes[variable][-1]
+        mean = self.micro_batches.mean(change)
+        if isinstance(mean, tf.IndexedSlices):
+            rows = mean.values.shape[:1].merge_with(mean.indices.shape)[0] or 0
+            shapes = {mean.values: (rows, *shard.shape[1:]), mean.indices: (rows,)}
+        else:
+            shapes = {mean: shard.shape}
+        # Their inputs are what `MicroBatches` fetches.
+        self._idle[variable] |= {end.op.inputs[0]: shape for end, shape in shapes.items()}
+        return mean
 
     def _gradients(self, loss: Tensor) -> dict[Variable, list[Tensor]]:
         """A gradient for each shard of each variable that is ever trained. The others get no backward pass."""
@@ -84,9 +90,9 @@ class TrainStep:
         pairwise = tf.AggregationMethod.EXPERIMENTAL_TREE
         shards = [shard.variable for variable in trained for shard in variable.shards]
         raw = iter(checked_gradients(loss, shards, aggregation_method=pairwise))
-        return {variable: [self._prepare(variable, next(raw)) for _ in variable.shards] for variable in trained}
+        return {owner: [self._prepare(owner, shard, next(raw)) for shard in owner.shards] for owner in trained}
 
-    def _prepare(self, variable: Variable, gradient: Tensor) -> Tensor:
+    def _prepare(self, variable: Variable, shard: Shard, gradient: Tensor) -> Tensor:
         """A gradient as it is applied: a mean over micro-batches, zero while frozen, and with no row twice."""
         spec = variable.spec
         if gradient is None:
@@ -94,15 +100,21 @@ class TrainStep:
                 f"no gradient reaches {spec.name}, so it would never learn. Wire model.{spec.component} into a head, "
                 f"freeze it, or remove it with model.{spec.component}=null."
             )
-        gradient = self._mean(variable, gradient if spec.is_table else tf.convert_to_tensor(gradient))
+        gradient = self._mean(variable, shard, gradient if spec.is_table else tf.convert_to_tensor(gradient))
         values = _values(gradient)
         if start := self._model.thaw_step(variable):
             # Until it thaws, its gradient must not count in the norm that clips the others.
             values = tf.where(self._model.step >= start, values, 0.0)
         if not isinstance(gradient, tf.IndexedSlices):
+            self._idle[variable][values] = shard.shape
             return values
         rows, positions = tf.unique(gradient.indices)
         return tf.IndexedSlices(tf.math.unsorted_segment_sum(values, positions, tf.size(rows)), rows)
+
+    def _half_square(self, variable: Variable, gradient: Tensor) -> Tensor:
+        half_square = tf.nn.l2_loss(_values(gradient))
+        self._idle[variable][half_square] = ()
+        return half_square
 
     def _update_variable(self, variable: Variable, gradients: Sequence[Tensor]) -> Tensor:
         spec, devices = variable.spec, variable.devices

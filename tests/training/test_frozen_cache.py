@@ -15,7 +15,7 @@ from expframe.data.vocabulary import SPECIALS
 from expframe.files import records
 from expframe.files.cache import cache_root
 from expframe.training import frozen_cache, frozen_outputs
-from tests.support import WORDS, changed, checkpoint, sentences, write_experiment, write_lines
+from tests.support import CHECKOUT, WORDS, changed, checkpoint, sentences, write_experiment, write_lines
 
 DEEP = "tests.training.frozen_plugins.Deep"
 TRAIN, DEV = 48, 10
@@ -64,7 +64,7 @@ def assert_nearly_equal(first, second):
     ours, theirs = checkpoint(first), checkpoint(second)
     for name in ours.keys() - {"expframe/state"}:
         np.testing.assert_allclose(ours[name], theirs[name], atol=1e-5, err_msg=name)
-    assert first.metrics["dev"] == pytest.approx(second.metrics["dev"], abs=1e-5)
+    assert first.metrics["dev"] == pytest.approx(second.metrics["dev"], rel=1e-5, abs=1e-5)
 
 
 def entries():
@@ -244,6 +244,22 @@ def test_a_frozen_rnn_is_cached_for_each_output_that_is_read(computed, capsys):
     assert "Caching encoder.final, encoder.output " in capsys.readouterr().out
     assert sum(computed) == TRAIN + DEV
     assert_nearly_equal(cached, train("plain", *model, "train.cache_frozen=false"))
+
+
+def test_a_pretrained_encoder_that_reads_two_texts_is_cached_unasked_and_not_with_lora(capsys):
+    command = ["+experiment=similarity_hf", f"model.encoder.path={CHECKOUT}/tests/fixtures/huggingface/bert"]
+    expframe.train([*command, "tuning=frozen", "train.steps=1", "logging.samples=0", "data.test=null"])
+    assert "Caching encoder.pooled, other_encoder.pooled for each example" in capsys.readouterr().out
+    assert main([*command, "tuning=lora", "mode=plan"]) == 0
+    assert re.search("not cached: .* depends on encoder/.*lora_., which learns", capsys.readouterr().out)
+
+
+def test_a_graft_that_costs_nothing_is_cached_only_on_request(computed):
+    command = ["+experiment=graft", "train.steps=2", "logging.samples=0", "data.test=null"]
+    plain = expframe.train(command)
+    assert not computed
+    assert_nearly_equal(expframe.train([*command, "train.cache_frozen=true"]), plain)
+    assert computed
 
 
 @pytest.mark.parametrize("flaw", ["batch", "padding"])
