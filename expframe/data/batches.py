@@ -14,10 +14,15 @@ _POOL = 100
 _SMALL_BATCH = 64 * 256
 
 
-def by_length(examples: Examples, indices: np.ndarray, batch_size: int) -> list[np.ndarray]:
-    """`indices` in batches of similar length. The last field sorts first: it is the answer, which costs most."""
-    if examples.lengths:
-        indices = indices[np.lexsort([lengths[indices] for lengths in examples.lengths.values()])]
+def by_length(
+    examples: Examples, indices: np.ndarray, batch_size: int, lengths: Mapping[str, np.ndarray] | None = None
+) -> list[np.ndarray]:
+    """`indices` in batches of similar length. The last field sorts first: it is the answer, which costs most.
+
+    `lengths` are those of all examples by field, if they are counted in other tokens than the examples' own.
+    """
+    if lengths := lengths or examples.lengths:
+        indices = indices[np.lexsort([counts[indices] for counts in lengths.values()])]
     return [indices[start : start + batch_size] for start in range(0, len(indices), batch_size)]
 
 

@@ -62,7 +62,10 @@ class Capacity:
                 room = np.minimum(room, _BATCH_TOKEN_PAIRS // tokens**2)
             if name in self._output_tokens:
                 room = np.minimum(room, _BATCH_LOGITS // (tokens * self._output_tokens[name]))
-        whole = by_length(examples, np.arange(len(examples)), self._decode.batch_size)
+        # Words are a poor guide to a pretrained tokenizer's subwords. Other models keep the batches that they had.
+        fields = token_fields(self._model.fields)
+        by_subwords = any(fields[name].tokenizer.is_pretrained for name in lengths)
+        whole = by_length(examples, np.arange(len(examples)), self._decode.batch_size, lengths if by_subwords else None)
         return [(part, not room[part[0]]) for batch in whole for part in split_long(batch, longest, room)]
 
     def _too_long(self, examples: Examples, lengths: dict[str, np.ndarray]) -> dict[int, str]:

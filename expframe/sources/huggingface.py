@@ -15,6 +15,11 @@ from expframe.huggingface.model_files import ModelFiles
 from expframe.huggingface.tensors import StoredTensor, open_tensors
 from expframe.sources.base import Blocks, VariableSpec, WeightAssignment, WeightSource
 
+KIND = "huggingface"
+"""Of its record in run.json."""
+RETRAINED = "retrained"
+"""Marks that record in a fork of a run that has trained the weights, so that they are no longer the model's own."""
+
 _UNUSED_SHOWN = 6
 
 
@@ -70,7 +75,7 @@ class HuggingFaceWeights(WeightSource):
         summary = f"{len(weights)} tensors from {origin.location}" + (f"@{origin.commit:.12}" if origin.commit else "")
         if unused:
             summary += f"\nnot used: {listing((tensor.key for tensor in unused.values()), _UNUSED_SHOWN)}"
-        record = {"kind": "huggingface", "summary": summary, **asdict(origin), "unused": list(unused)}
+        record = {"kind": KIND, "summary": summary, **asdict(origin), "unused": list(unused)}
         return WeightAssignment(weights, record)
 
 

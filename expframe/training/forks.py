@@ -1,9 +1,9 @@
-"""The data of a fork: a dev set that its parent has not trained on, and the classes that its parent lacks."""
+"""What a fork begins with: a dev set that its parent has not trained on, any new classes, and its parent's sources."""
 
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from expframe.data.fields import Field, TokenField, build_fields, token_fields
 from expframe.data.vocabulary import Vocabulary
 from expframe.runs import RunFolder, stored_config
 from expframe.runs.corpus import StoredExamples, read_as_begun, reads_literally
+from expframe.sources import huggingface
 
 
 def examples_of(parent: RunFolder) -> StoredExamples | None:
@@ -49,6 +50,17 @@ def is_unchanged(corpus: Corpus, parent: RunFolder, examples: StoredExamples | N
         corpus.dev.fingerprints(corpus.data.identifying), examples.held_out
     )
     return has_same_dev and corpus.digests().items() <= parent.manifest().data.items()
+
+
+def inherited_sources(parent: RunFolder, step: int) -> dict[str, list[dict[str, Any]]]:
+    """The parent's records of its sources. A PEFT adapter needs to know if the parent has trained a model's weights."""
+    sources = parent.manifest().sources
+    for name, records in sources.items():
+        for record in (record for record in records if record.get("kind") == huggingface.KIND):
+            component = structure(Config, stored_config(parent)).model.get(name)
+            if component and any(component.thaw_step(each.partition("/")[2]) < step for each in record["variables"]):
+                record[huggingface.RETRAINED] = True
+    return sources
 
 
 def with_new_classes(fields: Mapping[str, Field], corpus: Corpus) -> dict[str, Field]:

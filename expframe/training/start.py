@@ -93,7 +93,7 @@ def _plan_fork(job: Job, parent: RunFolder) -> StartPlan:
         corpus=corpus_record(corpus, has_own_dev_rows, literal is not None),
         forked_from={"path": str(parent.path.absolute()), "step": steps[-1]},
     )
-    manifest.record_sources(parent.manifest().sources)
+    manifest.record_sources(forks.inherited_sources(parent, steps[-1]))
 
     def loader(model: Model, train_step: TrainStep, saver: Saver) -> Loader:
         return fork(saver, train_step.state, parent, manifest, job.config.seed)

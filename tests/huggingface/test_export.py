@@ -9,6 +9,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
+import expframe
 from expframe.cli import main
 from tests.huggingface.exported import LABELS, MODELS, export, part, read_json, train
 from tests.support import at, checkpoint, snapshot, vocabulary, write_lines
@@ -42,6 +43,12 @@ def adapted(module_folder):
         )
         shutil.rmtree(source)
         return run
+
+
+@pytest.fixture(scope="module")
+def fine_tuned(module_folder):
+    with module_folder():
+        return train("similarity_hf", "distilbert", "run", "model.encoder.freeze.except='layer1/.*'")
 
 
 def test_a_classifier_has_merged_weights_its_head_its_labels_and_the_runs_length(adapted, capsys):
@@ -84,18 +91,26 @@ def test_a_model_on_pooled_keeps_its_head_and_can_start_another_run(adapted):
     np.testing.assert_allclose(np.load("logits.npy"), logits, atol=1e-5)
 
 
-def test_a_cosine_head_is_given_as_a_formula_and_a_run_without_lora_has_no_adapter(capsys):
-    run = train("similarity_hf", "distilbert", "run", "tuning=frozen")
-    assert export(run, "peft", "out") == 2
-    assert "trained without LoRA" in capsys.readouterr().err
+def test_a_cosine_head_is_given_as_a_formula(fine_tuned):
+    run = fine_tuned
     assert export(run, "hf", "out") == 0
-    scale, _, _, bias = read_json("out/expframe.json")["notes"][0].partition("score is ")[2].split()
+    scale, *_, bias = read_json("out/expframe.json")["notes"][0].partition("score is ")[2].split()
     first, second = run.predict(["ant", "bee cat"], component="encoder.pooled")
     cosine = first @ second / np.linalg.norm(first) / np.linalg.norm(second)
     score = run.predict([{"text": "ant", "other": "bee cat"}])
     assert score == pytest.approx([float(scale) * cosine + float(bias)], abs=1e-4)
 
 
+@pytest.mark.slow
+def test_a_fine_tuned_run_has_no_adapter_and_nor_has_its_fork_with_lora(fine_tuned, capsys):
+    assert export(fine_tuned, "peft", "out") == 2
+    assert "trained without LoRA" in capsys.readouterr().err
+    with_lora = ["model.encoder.lora.only=table", "model.encoder.freeze=false"]
+    assert export(expframe.train([f"fork_from={fine_tuned.path}", "run_dir=fork", *with_lora]), "peft", "out") == 2
+    assert "began from others" in capsys.readouterr().err
+
+
+@pytest.mark.slow
 def test_an_adapter_over_weights_from_another_run_is_refused(adapted, capsys):
     warm = f"model.encoder.init.checkpoint={adapted.path}"
     run = train("classify_hf", "bert", "run", "tuning=lora", "model.encoder.lora.only=table", warm, "train.steps=0")
@@ -116,6 +131,20 @@ def test_what_the_format_cannot_hold_is_refused(adapted, capsys, arguments, mess
     assert export(adapted, "hf", "out", *arguments) == 2
     assert message in capsys.readouterr().err
     assert not list(Path().iterdir())
+
+
+@pytest.mark.slow
+def test_two_encoders_a_pair_of_texts_on_pooled_and_tags_are_refused(capsys):
+    second = part("other_encoder", "PretrainedEncoder", "path: '${model.encoder.path}'", ids="data.other")
+    pair = ["data.fields.other={}", "data.fields.text.tokenizer.pair=other", head("classifier", "encoder.pooled")]
+    tags = ["data.fields.label.kind=tags", head("classifier", "encoder.output")]
+    for folder, experiment, overrides, message in [
+        ("two", "similarity_hf", [second], "two different models"),
+        ("pair", "classify_hf", [*pair, "model.pre_classifier=null"], "holds a pair of texts"),
+        ("tags", "classify_hf", [*tags, "model.pre_classifier=null"], "reads a vector for each token"),
+    ]:
+        assert export(train(experiment, "bert", folder, *overrides, "train.steps=0"), "hf", "out") == 2
+        assert message in capsys.readouterr().err
 
 
 def test_a_model_without_an_encoder_is_refused(project, capsys):

@@ -59,9 +59,25 @@ def earlier_classifier():
     return folder
 
 
-def with_dense_modules():
-    shutil.copytree(MODELS / "bert", "with_dense")
-    return Path(shutil.copytree(MODELS / "poolings" / "new_dense", "with_dense", dirs_exist_ok=True)).absolute()
+def with_modules(name):
+    shutil.copytree(MODELS / "bert", name)
+    return Path(shutil.copytree(MODELS / "poolings" / name, name, dirs_exist_ok=True)).absolute()
+
+
+def sentence_models():
+    """For each case: its run, its formats, and the output that is its sentence vector."""
+    run = train("similarity_hf", with_modules("new_dense"), "similarity", "tuning=lora")
+    yield "similarity", run, FORMATS, "encoder.pooled"
+    negatives = part("similarity", "InBatchNegatives", x="encoder.pooled", other="other_encoder.pooled")
+    yield "negatives", train("similarity_hf", with_modules("new_all"), "negatives", negatives), ["hf"], "encoder.pooled"
+    own_pooling = [
+        part("pool", "Pool", "kind: max", x="encoder"),
+        part("other_pool", "Pool", "kind: max", x="other_encoder"),
+        part("dense", "Dense", "units: 5, activation: sigmoid", x="pool"),
+        "model.other_dense={same_as: dense, inputs: {x: other_pool}}",
+        part("similarity", "CosineSimilarity", x="dense", other="other_dense", target="data.score"),
+    ]
+    yield "own_pooling", train("similarity_hf", "roberta", "own_pooling", *own_pooling), ["hf"], "dense"
 
 
 def scores_of(run, head, inputs):
@@ -87,8 +103,8 @@ def results(oracle, module_folder):
             add(name, run, formats, texts, scores_of(run, head, texts), f"head={head}")
         for run in map(expframe.load, FAMILIES):
             add(f"{run.path.name}_pooled", run, FORMATS, TEXTS, scores_of(run, "on_pooled", TEXTS), "head=on_pooled")
-        run = train("similarity_hf", with_dense_modules(), "similarity", "tuning=lora")
-        add("similarity", run, FORMATS, TEXTS, run.predict(TEXTS, component="encoder.pooled"))
+        for name, run, formats, output in sentence_models():
+            add(name, run, formats, TEXTS, run.predict(TEXTS, component=output))
         Path("cases.json").write_text(json.dumps(inputs))
         command = [oracle, Path(__file__).with_name("oracle") / "load_exports.py", "cases.json", "found.json"]
         subprocess.run(command, check=True, env=os.environ | {"HF_HUB_OFFLINE": "1"})
@@ -121,8 +137,8 @@ def test_a_classifier_on_pooled_gives_its_logits_in_sentence_transformers(result
     assert_same_scores([dict(zip(labels, row / row.sum(), strict=True)) for row in weights], expected)
 
 
-@pytest.mark.parametrize("form", FORMATS)
-def test_a_similarity_model_gives_its_vectors_in_sentence_transformers(results, form):
-    expected, found, _ = results[f"similarity.{form}"]
+@pytest.mark.parametrize("name", ["similarity.hf", "similarity.peft", "negatives.hf", "own_pooling.hf"])
+def test_a_similarity_model_gives_its_vectors_in_sentence_transformers(results, name):
+    expected, found, _ = results[name]
     assert found["unmatched"] == []
     np.testing.assert_allclose(found["vectors"], expected, atol=1e-4)

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from expframe.config.model import LORA_A, LORA_B, LORA_SCALE, adapted_matrix
-from expframe.core import UserError
+from expframe.config.model import LORA_A, LORA_B, adapted_matrix
+from expframe.core import UserError, listing
 from expframe.huggingface.model_files import CONFIG
 from expframe.inference.huggingface.classifier import SequenceClassifier
 from expframe.inference.huggingface.parts import Export, Parts, Tensors, prefixed
 from expframe.inference.huggingface.sentence_model import USAGE, SentenceModel
 from expframe.runs import Manifest
+from expframe.sources.huggingface import KIND, RETRAINED
 
 _LABELS = "labels.json"
 _WHOLE_MODEL_ADVICE = "format=hf writes the whole model."
@@ -26,14 +27,14 @@ class Adapter:
                 f"model.{encoder}.lora.rank=8. {_WHOLE_MODEL_ADVICE}"
             )
         self._lora = lora
-        records = [record for record in manifest.sources.get(encoder, []) if record.get("kind") == "huggingface"]
-        loaded = {name for record in records for name in record["variables"]}
+        records = [record for record in manifest.sources.get(encoder, []) if record.get("kind") == KIND]
+        loaded = {name for record in records if not record.get(RETRAINED) for name in record["variables"]}
         specs = (variable.spec for variable in parts.model.variables_of(encoder))
         if not all(spec.is_adapter or spec.name in loaded for spec in specs):
             raise UserError(
                 f"an adapter needs the weights of {self._base} under it, and model.{encoder} began from others, "
-                f"through `init` or `from_run`. {_WHOLE_MODEL_ADVICE} For an adapter, export the earlier run with "
-                f"format=hf, and train with that folder as model.{encoder}.path."
+                f"through `init`, `from_run` or `fork_from`. {_WHOLE_MODEL_ADVICE} For an adapter, export the earlier "
+                f"run with format=hf, and train with that folder as model.{encoder}.path."
             )
 
     def with_classifier(self, classifier: SequenceClassifier) -> Export:
@@ -57,7 +58,8 @@ class Adapter:
             "tokenizer = AutoTokenizer.from_pretrained(folder)",
         ]
         files |= {CONFIG: classifier.config(), **parts.tokenizer_files()}
-        return Export(f"a PEFT adapter of {self._base}", files, usage)
+        notes = [f"Load it with {listing(classifier.settings)} as below, or it gives other scores."]
+        return Export(f"a PEFT adapter of {self._base}", files, usage, notes if classifier.settings else [])
 
     def with_modules(self, model: SentenceModel) -> Export:
         """sentence-transformers applies the adapter and then the modules. PEFT alone gives the tokens' vectors."""
@@ -76,9 +78,8 @@ class Adapter:
         modules = {matrix: parts.description.tensor_name(matrix).removesuffix(".weight") for matrix in matrices}
         for matrix, module in modules.items():
             name = "lora_embedding_{}" if parts.is_table(matrix) else "lora_{}.weight"
-            # The stored scale is the one that counts. It differs from the config's only where a fork changed `alpha`.
-            b = factors[matrix + LORA_B] * (factors[matrix + LORA_SCALE] / lora.scale)
-            tensors |= prefixed(prefix + module, {name.format("A"): factors[matrix + LORA_A].T, name.format("B"): b.T})
+            a, b = factors[matrix + LORA_A], factors[matrix + LORA_B]
+            tensors |= prefixed(prefix + module, {name.format("A"): a.T, name.format("B"): b.T})
         config = {
             "peft_type": "LORA",
             "base_model_name_or_path": self._base,

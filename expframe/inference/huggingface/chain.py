@@ -15,10 +15,12 @@ from expframe.components import (
     Regressor,
 )
 from expframe.contract import Loss
-from expframe.core import UserError, listing
+from expframe.core import UserError, listing, warn
+from expframe.data.fields import token_fields
 from expframe.graph import Model
 from expframe.graph.wiring import DATA, Wire
 from expframe.huggingface.sentence_modules import PoolingMode
+from expframe.huggingface.tokenizer import ModelTokenizer
 from expframe.inference.predictor import Heads
 
 SAVED_MODEL_ADVICE = "format=saved_model holds any model."
@@ -61,7 +63,17 @@ class Chain:
                 f"model.{head} compares the vectors of two different models, and a sentence-transformers folder holds "
                 f"one. Train with `same_as` on each component of the second text. {SAVED_MODEL_ADVICE}"
             )
+        for other in others:
+            if tokenizer_of(model, other.field).model != tokenizer_of(model, first.field).model:
+                warn(
+                    f"the folder holds one tokenizer, that of field {first.field}, and {other.field} has other settings."
+                )
         return first
+
+
+def tokenizer_of(model: Model, field: str) -> ModelTokenizer:
+    """Of a field that an encoder reads, which has checked that it is a pretrained one."""
+    return cast(ModelTokenizer, token_fields(model.fields)[field].vocabulary.subwords)
 
 
 def _choose_head(model: Model) -> str:

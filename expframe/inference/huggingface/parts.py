@@ -14,8 +14,8 @@ from expframe.graph import Model
 from expframe.huggingface.architecture import Activation
 from expframe.huggingface.description import Description
 from expframe.huggingface.model_files import CONFIG
-from expframe.huggingface.tokenizer import TOKENIZER, ModelTokenizer
-from expframe.inference.huggingface.chain import Chain
+from expframe.huggingface.tokenizer import TOKENIZER
+from expframe.inference.huggingface.chain import Chain, tokenizer_of
 
 Tensors = dict[str, np.ndarray]
 
@@ -46,7 +46,7 @@ class Parts:
     def __init__(self, model: Model, chain: Chain, session: v1.Session, components: Path) -> None:
         self.model, self.chain, self._session, self._folder = model, chain, session, components / chain.encoder
         self.description = Description.read(self._folder)
-        self.architecture = self.description.architecture
+        self.architecture, self.tokenizer = self.description.architecture, tokenizer_of(model, chain.field)
 
     def weights(self, component: str, adapters: bool = False) -> Tensors:
         """A component's variables by their own names: those with LoRA merged, or else just the adapters."""
@@ -107,10 +107,6 @@ class Parts:
             problem, names = "regression", [f"{answer.name}_{at}" for at in range(size)] if size > 1 else [answer.name]
         label2id = {name: row for row, name in enumerate(names)}
         return {"id2label": dict(enumerate(names)), "label2id": label2id, "problem_type": problem}
-
-    @property
-    def tokenizer(self) -> ModelTokenizer:
-        return cast(ModelTokenizer, cast(Any, self.model.fields[self.chain.field].vocabulary).subwords)
 
     def tokenizer_files(self) -> dict[str, Any]:
         """The field's tokenizer, which has the run's length and `lowercase` built in."""

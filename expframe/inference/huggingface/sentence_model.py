@@ -86,7 +86,7 @@ class SentenceModel:
             return []
         unrelated, alike = component.range or parts.model.answer_field(head).range or (0, 1)
         weights = {name: (alike - unrelated) * float(value) for name, value in parts.weights(head).items()}
-        formula = f"{weights['scale']:.6g} * cosine {unrelated + weights['bias']:+.6g}"
+        formula = f"{weights['scale']:.6g} * cosine + {unrelated + weights['bias']:.6g}"
         return [f"It gives vectors, and has no place for model.{head}, whose score is {formula}"]
 
     def export(self) -> Export:
