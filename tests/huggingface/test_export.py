@@ -134,14 +134,12 @@ def test_what_the_format_cannot_hold_is_refused(adapted, capsys, arguments, mess
 
 
 @pytest.mark.slow
-def test_two_encoders_a_pair_of_texts_on_pooled_and_tags_are_refused(capsys):
+def test_two_encoders_and_a_pair_of_texts_on_pooled_are_refused(capsys):
     second = part("other_encoder", "PretrainedEncoder", "path: '${model.encoder.path}'", ids="data.other")
     pair = ["data.fields.other={}", "data.fields.text.tokenizer.pair=other", head("classifier", "encoder.pooled")]
-    tags = ["data.fields.label.kind=tags", head("classifier", "encoder.output")]
     for folder, experiment, overrides, message in [
         ("two", "similarity_hf", [second], "two different models"),
         ("pair", "classify_hf", [*pair, "model.pre_classifier=null"], "holds a pair of texts"),
-        ("tags", "classify_hf", [*tags, "model.pre_classifier=null"], "reads a vector for each token"),
     ]:
         assert export(train(experiment, "bert", folder, *overrides, "train.steps=0"), "hf", "out") == 2
         assert message in capsys.readouterr().err

@@ -65,9 +65,7 @@ class Chain:
             )
         for other in others:
             if tokenizer_of(model, other.field).model != tokenizer_of(model, first.field).model:
-                warn(
-                    f"the folder holds one tokenizer, that of field {first.field}, and {other.field} has other settings."
-                )
+                warn(f"the folder holds only the tokenizer of field {first.field}, and that of {other.field} differs.")
         return first
 
 
