@@ -2,6 +2,7 @@ import os
 import re
 import shutil
 import signal
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,13 @@ import yaml
 import expframe
 from expframe import UserError
 from expframe.cli import main
+from expframe.config.cluster import Cluster, Member
 from expframe.data.vocabulary import SPECIALS
 from expframe.files import records
 from expframe.files.cache import cache_root
+from expframe.runs.job import resolve
 from expframe.training import frozen_cache, frozen_outputs
+from expframe.training.trainer import Trainer
 from tests.support import CHECKOUT, WORDS, changed, checkpoint, sentences, write_experiment, write_lines
 
 DEEP = "tests.training.frozen_plugins.Deep"
@@ -322,3 +326,11 @@ def test_a_run_from_before_the_cache_goes_on_without_it(computed):
         train("run", "train.cache_frozen=auto")
     assert [train("run", f"train.steps={steps}").step for steps in (2, 3)] == [2, 3]
     assert not computed
+
+
+def test_a_cluster_says_that_it_does_not_cache(capsys):
+    chief, server = Member("chief", 0, "localhost:1"), Member("ps", 0, "localhost:2")
+    with ExitStack() as cleanup:
+        # Only the graph is built, so nothing connects.
+        Trainer(resolve(["+experiment=frozen"]), cleanup, Cluster((chief, server), chief)).cache.print_plan(0)
+    assert "not cached: a cluster's workers compute the whole model" in capsys.readouterr().out
