@@ -111,7 +111,7 @@ class FrozenCache:
         return True
 
     def feed_at_hand(self, indices: np.ndarray) -> Feed:
-        """Training examples for the evaluation path, if that takes no computing. Its last digits depend on that."""
+        """Training examples for the evaluation path, if they are in memory. So their last digits may differ."""
         train, evaluate = (self._stage.entries.get(path) for path in ("train", "evaluate"))
         if not (train and evaluate and self._stage.is_same_in_evaluation and train.values.is_in_memory(indices)):
             return {}
@@ -119,7 +119,8 @@ class FrozenCache:
 
     def _open(self, session: v1.Session, step: int) -> _Stage:
         model, at_step = self._model, {self._model.step: step}
-        thaws = [*map(model.thaw_step, model.variables.values()), *(c.thaw_step() for c in model.config.model.values())]
+        thaws = [component.thaw_step() for component in model.config.model.values()]
+        thaws += map(model.thaw_step, model.variables.values())
         stage = _Stage(min((thaw for thaw in thaws if thaw > step), default=NEVER))
         keys: dict[FrozenOutput, str] = {}
         packings: dict[str, Packing | None] = {}
@@ -144,9 +145,8 @@ class FrozenCache:
                 store = RecordStore(_KIND, key, sum(map(split.bytes_of, outputs)), MOST_BYTES_OF_ALL_RUNS)
                 found = list(filter(None, map(packings.get, own_keys)))
                 shared[key] = FrozenValues(partial(compute, split, outputs), found, split.lengths(outputs), store)
-            stage.entries[path] = _Entry(
-                [part for output in outputs for part in output.computation.tensors], shared[key]
-            )
+            tensors = [tensor for output in outputs for tensor in output.computation.tensors]
+            stage.entries[path] = _Entry(tensors, shared[key])
         names = [[output.name for output in chosen.get(path, [])] for path in ("train", "evaluate")]
         stage.is_same_in_evaluation = names[0] == names[1]
         skipped = {variable for output in chosen.get("train", []) for variable in output.computation.variables}
