@@ -14,14 +14,20 @@ _POOL = 100
 _SMALL_BATCH = 64 * 256
 
 
-def by_length(
-    examples: Examples, indices: np.ndarray, batch_size: int, lengths: Mapping[str, np.ndarray] | None = None
-) -> list[np.ndarray]:
-    """`indices` in batches of similar length. The last field sorts first: it is the answer, which costs most.
+def sorting_lengths(examples: Examples, fields: Mapping[str, Field]) -> dict[str, np.ndarray]:
+    """Each example's length by field: in words, or in the subwords of a pretrained tokenizer, which can be far more."""
+    pretrained = {name: field for name, field in token_fields(fields).items() if field.tokenizer.is_pretrained}
+    return {
+        name: pretrained[name].ids(examples).lengths[examples.rows] if name in pretrained else lengths
+        for name, lengths in examples.lengths.items()
+        # The second half of a pair is counted in the first.
+        if all(field.tokenizer.pair != name for field in pretrained.values())
+    }
 
-    `lengths` are those of all examples by field, if they are counted in other tokens than the examples' own.
-    """
-    if lengths := lengths or examples.lengths:
+
+def by_length(lengths: Mapping[str, np.ndarray], indices: np.ndarray, batch_size: int) -> list[np.ndarray]:
+    """`indices` in batches of similar length. The last field sorts first: it is the answer, which costs most."""
+    if lengths:
         indices = indices[np.lexsort([counts[indices] for counts in lengths.values()])]
     return [indices[start : start + batch_size] for start in range(0, len(indices), batch_size)]
 
@@ -51,8 +57,11 @@ def split_long(batch: np.ndarray, lengths: np.ndarray, room: np.ndarray) -> list
 class BatchOrder:
     """The examples of each training step, for batches of a fixed number of examples."""
 
-    def __init__(self, examples: Examples, batch_size: int, seed: int) -> None:
+    def __init__(
+        self, examples: Examples, batch_size: int, seed: int, fields: Mapping[str, Field] | None = None
+    ) -> None:
         self._examples, self._batch_size, self._seed = examples, batch_size, seed
+        self._lengths = sorting_lengths(examples, fields or {})
         self._epoch: int | None = None
         self.steps_per_epoch = -(-len(examples) // batch_size)
 
@@ -65,7 +74,7 @@ class BatchOrder:
         # A pool is sorted when it is first needed, so that a restore does no work for earlier batches.
         if pool not in self._pools:
             size = _POOL * self._batch_size
-            self._pools[pool] = by_length(self._examples, self._shuffled[pool * size :][:size], self._batch_size)
+            self._pools[pool] = by_length(self._lengths, self._shuffled[pool * size :][:size], self._batch_size)
         return self._pools[pool][batch]
 
     def _shuffle(self, epoch: int) -> None:
@@ -109,7 +118,7 @@ Order = BatchOrder | TokenBatchOrder
 def training_order(examples: Examples, fields: Mapping[str, Field], train: TrainConfig, seed: int) -> Order:
     """A step's examples are those of all the batches that it accumulates."""
     if train.batch_tokens is None:
-        return BatchOrder(examples, train.batch_size * train.accumulate, seed)
+        return BatchOrder(examples, train.batch_size * train.accumulate, seed, fields)
     lengths = [field.ids(examples).lengths[examples.rows] for field in token_fields(fields).values()]
     return TokenBatchOrder(lengths, train.batch_tokens * train.accumulate, seed)
 

@@ -8,7 +8,7 @@ from expframe.components import PretrainedEncoder
 from expframe.config.schema import DecodeConfig
 from expframe.core import UserError
 from expframe.core.memory import memory_limit, require_memory
-from expframe.data.batches import by_length, split_long
+from expframe.data.batches import by_length, sorting_lengths, split_long
 from expframe.data.columns import Examples
 from expframe.data.fields import token_fields
 from expframe.graph import Model
@@ -62,10 +62,9 @@ class Capacity:
                 room = np.minimum(room, _BATCH_TOKEN_PAIRS // tokens**2)
             if name in self._output_tokens:
                 room = np.minimum(room, _BATCH_LOGITS // (tokens * self._output_tokens[name]))
-        # Words are a poor guide to a pretrained tokenizer's subwords. Other models keep the batches that they had.
-        fields = token_fields(self._model.fields)
-        by_subwords = any(fields[name].tokenizer.is_pretrained for name in lengths)
-        whole = by_length(examples, np.arange(len(examples)), self._decode.batch_size, lengths if by_subwords else None)
+        whole = by_length(
+            sorting_lengths(examples, self._model.fields), np.arange(len(examples)), self._decode.batch_size
+        )
         return [(part, not room[part[0]]) for batch in whole for part in split_long(batch, longest, room)]
 
     def _too_long(self, examples: Examples, lengths: dict[str, np.ndarray]) -> dict[int, str]:
