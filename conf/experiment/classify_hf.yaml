@@ -2,6 +2,8 @@
 # Text classification from a Hugging Face encoder. It runs on a synthetic corpus until data.train.path names yours.
 defaults:
   - /tuning: full
+  - _self_
+  - optional /tuning/classify: ${tuning}
 
 data:
   fields:

@@ -2,5 +2,5 @@
 # Only low-rank updates of the encoder's matrices learn, so checkpoints are small.
 model:
   encoder: {freeze: false, lora: {rank: 8, alpha: 16}}
-optimizer: {lr: 0.001}
-train: {epochs: 4}
+optimizer: {lr: 0.001, plateau: {patience: 1}}
+train: {epochs: 8, patience: 3}

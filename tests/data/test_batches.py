@@ -28,7 +28,7 @@ def test_a_step_has_the_batch_that_planning_its_whole_epoch_would_give():
     train = pairs(505)
     random = np.random.RandomState([3, 7])
     shuffled = random.permutation(505)
-    batches = [batch for start in (0, 200, 400) for batch in by_length(train, shuffled[start : start + 200], 2)]
+    batches = [batch for start in (0, 200, 400) for batch in by_length(train.lengths, shuffled[start : start + 200], 2)]
     planned, order = [batches[index].tolist() for index in random.permutation(253)], BatchOrder(train, 2, seed=3)
     assert [order.indices(7 * 253 + step).tolist() for step in reversed(range(253))] == planned[::-1]
 

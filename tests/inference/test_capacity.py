@@ -42,7 +42,7 @@ def test_a_long_line_is_a_batch_of_its_own(transformer):
 
 def test_ordinary_sentences_are_batched_by_number_alone(transformer):
     lengths = np.random.default_rng(0).integers(1, 200, 150)
-    by_number = by_length(of_lengths(transformer, lengths), np.arange(150), 64)
+    by_number = by_length(of_lengths(transformer, lengths).lengths, np.arange(150), 64)
     assert batches(transformer, lengths, beam_size=12) == [batch.tolist() for batch in by_number]
 
 
