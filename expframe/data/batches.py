@@ -1,6 +1,6 @@
 """Groups examples into batches, in an order that a restore can compute from the seed and the step alone."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -130,5 +130,6 @@ class BatchEncoder:
         self._rows = examples.rows
         self._encoders = {name: fields[name].encoder(examples) for name in examples.columns}
 
-    def batch(self, indices: np.ndarray) -> Batch:
-        return {name: encode(self._rows[indices]) for name, encode in self._encoders.items()}
+    def batch(self, indices: np.ndarray, fields: Iterable[str] | None = None) -> Batch:
+        """Of these fields, or of all."""
+        return {name: self._encoders[name](self._rows[indices]) for name in fields or self._encoders}

@@ -5,7 +5,7 @@ It reads the ops that a component has built, so the component need not declare a
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -66,6 +66,12 @@ def frozen_prefix(
     return found, reasons
 
 
+def fields_read(model: Model, op: Any, fed: Iterable[Tensor]) -> set[str]:
+    """The fields that running an op still needs when these tensors are fed."""
+    ops = set(_ancestors([op], with_control=True, fed=set(fed)))
+    return {name for name, features in model.inputs.items() if any(part.op in ops for part in _parts(features))}
+
+
 class Computation:
     """The ops that some features are computed by, from the data and the variables."""
 
@@ -73,7 +79,7 @@ class Computation:
         self._model = model
         self.tensors = _parts(features)
         """The values, and the lengths if there are any."""
-        self._ops = _ancestors(self.tensors, with_control=True)
+        self._ops = _ancestors([tensor.op for tensor in self.tensors], with_control=True)
         self._owners = {shard.variable.handle.op: owner for owner in model.variables.values() for shard in owner.shards}
         self.variables = list(dict.fromkeys(self._owners[op] for op in self._ops if op in self._owners))
         self.inputs = {op.outputs[0]: self._fields[op] for op in self._ops if op in self._fields}
@@ -113,7 +119,7 @@ class Computation:
 
     def digest(self, digest_of_weights: Callable[[Variable], str]) -> str:
         """Changes with any op, constant or weight, and so with a component's settings and code, but not with names."""
-        ops = _ancestors(self.tensors, with_control=False)
+        ops = _ancestors([tensor.op for tensor in self.tensors], with_control=False)
         numbers = {op: number for number, op in enumerate(ops)}
         placeholders = [tensor.op for tensor in self.inputs]
 
@@ -182,12 +188,14 @@ def _parts(features: Features) -> list[Tensor]:
     return [part for part in (features.values, features.lengths) if part is not None]
 
 
-def _ancestors(tensors: Iterable[Tensor], with_control: bool) -> list[Any]:
-    """The ops that the tensors need, in an order that depends only on how those are connected."""
-    ops = list(dict.fromkeys(tensor.op for tensor in tensors))
+def _ancestors(last: Iterable[Any], with_control: bool, fed: Collection[Tensor] = frozenset()) -> list[Any]:
+    """Some ops and all that they need, in an order that depends only on how those are connected."""
+    ops = list(dict.fromkeys(last))
     seen = set(ops)
     for op in ops:
-        for earlier in [given.op for given in op.inputs] + (op.control_inputs if with_control else []):
+        for earlier in [given.op for given in op.inputs if given not in fed] + (
+            op.control_inputs if with_control else []
+        ):
             if earlier not in seen:
                 seen.add(earlier)
                 ops.append(earlier)

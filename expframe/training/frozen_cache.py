@@ -25,7 +25,7 @@ from expframe.files.cache import cache_root
 from expframe.files.digests import digest_of
 from expframe.files.records import RecordStore
 from expframe.graph import Model, TrainStep, Variable
-from expframe.graph.frozen_prefix import FrozenOutput, frozen_prefix
+from expframe.graph.frozen_prefix import FrozenOutput, fields_read, frozen_prefix
 from expframe.runs import numerical_environment
 from expframe.training.frozen_outputs import FrozenValues, Packing, Split, find_packing, has_fixed_rows
 
@@ -66,6 +66,7 @@ class _Stage:
     end: float = 0
     entries: dict[GraphPath, _Entry] = field(default_factory=dict)
     no_gradients: Feed = field(default_factory=dict)
+    fields_read: set[str] = field(default_factory=set)
     is_same_in_evaluation: bool = False
     has_computed_dev: bool = False
 
@@ -80,6 +81,11 @@ class FrozenCache:
             self._splits["predict"] = self._splits["evaluate"]
         self._stage, self._last_message = _Stage(), ""
         self._weights: dict[Variable, str] = {}
+
+    @property
+    def fields_read(self) -> set[str]:
+        """The fields that a training step needs beside a `training_feed` that is not empty."""
+        return self._stage.fields_read
 
     def print_plan(self, step: int) -> None:
         """For mode=plan, which has no weights to try an output with."""
@@ -151,6 +157,8 @@ class FrozenCache:
         stage.is_same_in_evaluation = names[0] == names[1]
         skipped = {variable for output in chosen.get("train", []) for variable in output.computation.variables}
         stage.no_gradients = self._train_step.without_gradients(skipped)
+        if entry := stage.entries.get("train"):
+            stage.fields_read = fields_read(model, self._train_step.op, [*entry.tensors, *stage.no_gradients])
         return stage
 
     def _choose(

@@ -43,10 +43,11 @@ class TrainingLoop(v1.train.SessionRunHook):
                     batch = inputs.order.indices(progress.step)
                     if (cached := self._cached_feed(batch)) is None:
                         break
-                    feed = inputs.feed(progress.step, batch, cached)
+                    is_prepared = bool(cached) and prepared.is_usable
+                    feed = inputs.feed(progress.step, batch, cached, inputs.cache.fields_read if is_prepared else None)
                     feed |= strategy.precompute(progress.step, batch)
                     progress.learning_rate = feed[inputs.train_step.rate]
-                    if not (cached and prepared.is_usable):
+                    if not is_prepared:
                         session.run(strategy.train_op, feed)
                     elif prepared.run(feed):
                         break
@@ -108,9 +109,9 @@ class StepInputs:
         variables = (variable for variable in self.model.variables.values() if variable not in self.train_step.frozen)
         return not any(map(self.model.sequence_field, {variable.spec.component for variable in variables}))
 
-    def feed(self, step: int, batch: np.ndarray, cached: Feed | None = None) -> Feed:
-        """`cached` is the cache's feed for this batch, if the caller has it already."""
-        feed = self.model.feed(self.encoder.batch(batch)) | (cached or self.cache.training_feed(batch) or {})
+    def feed(self, step: int, batch: np.ndarray, cached: Feed | None = None, fields: set[str] | None = None) -> Feed:
+        """`cached` is the cache's feed for this batch, if the caller has it. By default all `fields` are fed."""
+        feed = self.model.feed(self.encoder.batch(batch, fields)) | (cached or self.cache.training_feed(batch) or {})
         return feed | {self.model.step: step, self.train_step.rate: self.learning_rate(step)}
 
     def micro_batch_feeds(self, step: int, batch: np.ndarray, parts: int) -> Iterator[Feed]:
