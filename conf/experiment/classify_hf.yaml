@@ -24,6 +24,7 @@ model:
   classifier:
     _target_: expframe.components.Classifier
     inputs: {x: pre_classifier, target: data.label}
+    label_smoothing: 0.1
 optimizer:
   clip_norm: 1.0
   schedule: {warmup_steps: 30}

@@ -13,4 +13,3 @@ model:
     rate: 0.5
   classifier:
     inputs: {x: dropout}
-    label_smoothing: 0.1
