@@ -26,7 +26,6 @@ model:
     inputs: {x: pre_classifier, target: data.label}
     label_smoothing: 0.1
 optimizer:
-  clip_norm: 1.0
   schedule: {warmup_steps: 30}
 train:
   batch_size: 32

@@ -27,7 +27,6 @@ model:
     _target_: expframe.components.CosineSimilarity
     inputs: {x: encoder.pooled, other: other_encoder.pooled, target: data.score}
 optimizer:
-  clip_norm: 1.0
   schedule: {warmup_steps: 30}
 train:
   batch_size: 32

@@ -125,8 +125,9 @@ class Scope(Protocol):
         optionally a `path` and a `checksum`. A restore calls neither `write` nor any initializer.
         """
 
-    def dropout(self, values: Tensor, rate: float) -> Tensor:
+    def dropout(self, values: Tensor, rate: float, *, quick: bool = False) -> Tensor:
         """Dropout that is off outside training and while frozen. Its mask depends on the seed, step and call order.
 
         Inside a loop it would repeat one mask. Apply it to ones before the loop, and pass the resulting masks in.
+        `quick` rounds the rate to a multiple of 1/256, and so needs a quarter of the random bits.
         """

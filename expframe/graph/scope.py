@@ -138,10 +138,10 @@ class ComponentScope:
     def stored(self, write: Callable[[Path], Mapping[str, Any]]) -> Path:
         return self._context.resources.stored(self._owner, write)
 
-    def dropout(self, values: Tensor, rate: float) -> Tensor:
+    def dropout(self, values: Tensor, rate: float, *, quick: bool = False) -> Tensor:
         if rate:
             self._dropouts += 1
-        return self._drop(values, rate, str(self._dropouts))
+        return self._drop(values, rate, str(self._dropouts), quick)
 
     def _drop_adapter_inputs(self, values: Tensor) -> Tensor:
         # Counted apart, so that the component's own masks are the same with and without LoRA.
@@ -151,7 +151,7 @@ class ComponentScope:
     def _drop_for_adapter(self, values: Tensor, call_name: str) -> Tensor:
         return self._drop(values, self._config.lora.dropout if self._config.lora else 0.0, call_name)
 
-    def _drop(self, values: Tensor, rate: float, call_name: str) -> Tensor:
+    def _drop(self, values: Tensor, rate: float, call_name: str, quick: bool = False) -> Tensor:
         context, start = self._context, self._training_from
         if not rate or start == NEVER:
             return values
@@ -159,8 +159,13 @@ class ComponentScope:
         call = zlib.crc32(f"{self._component}/{call_name}".encode()) >> 1
         key = tf.constant(call << 32 | context.config.seed, tf.int64)
         seed = tf.stack([key, context.step + context.micro_batch * 2**40])
+        rate = min(max(round(rate * 256), 1), 255) / 256 if quick else rate
         keep = tf.where(context.step >= start, 1 - rate, 1.0) if start else 1 - rate
-        return values * tf.where(tf.random.stateless_uniform(tf.shape(values), seed) < keep, 1 / keep, 0.0)
+        if quick:
+            is_kept = _random_bytes(tf.shape(values), seed) <= tf.cast(keep * 256 - 1, tf.uint8)
+        else:
+            is_kept = tf.random.stateless_uniform(tf.shape(values), seed) < keep
+        return values * tf.where(is_kept, 1 / keep, 0.0)
 
     def _adapter(self, variable: Variable) -> Adapter | None:
         """The adapter whose update this path must add to a variable. It is created when it is first needed."""
@@ -196,6 +201,12 @@ def _check_same_rows(first: VariableSpec, again: VariableSpec) -> None:
             f"the rows of {first.name} are the tokens of {ours.name}, and {theirs.name} has others. "
             f"Give both one vocabulary: data.fields.{theirs.name}.vocab.same_as={ours.name}."
         )
+
+
+def _random_bytes(shape: Tensor, seed: Tensor) -> Tensor:
+    count = tf.reduce_prod(shape)
+    words = tf.random.stateless_uniform([count // 4 + 1], seed, None, None, tf.int32)
+    return tf.reshape(tf.reshape(tf.bitcast(words, tf.uint8), [-1])[:count], shape)
 
 
 def _check_size(spec: VariableSpec, partitions: int) -> None:

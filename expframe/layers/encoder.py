@@ -38,6 +38,7 @@ class Encoder:
     def __init__(self, scope: Scope, architecture: Architecture, ids: Features) -> None:
         self._scope, self._architecture, self._ids = scope, architecture, ids
         self._packing = Packing(scope, ids, architecture.heads)
+        self._dropout = partial(scope.dropout, quick=True)
         self._head_size = architecture.width // architecture.heads
         self._positions = tf.range(tf.shape(ids.values)[1])
         # Layers that have the same settings share these.
@@ -67,10 +68,10 @@ class Encoder:
             self._scope.table(name, rows, architecture.width).lookup(self._packing.pack(indices))
             for name, (rows, indices) in tables.items()
         )
-        return self._scope.dropout(self._norm("input/norm", sum(others, words)), architecture.input_dropout)
+        return self._dropout(self._norm("input/norm", sum(others, words)), architecture.input_dropout)
 
     def _layer(self, layer: int, x: Tensor, first_only: bool = False) -> Tensor:
-        architecture, dropout = self._architecture, self._scope.dropout
+        architecture, dropout = self._architecture, self._dropout
         pre_norm, rotary = architecture.pre_norm, architecture.rotary[layer] if architecture.rotary else None
 
         name = f"layer{layer}/attention"
@@ -101,12 +102,12 @@ class Encoder:
         else:
             queries = self._rotate(packing.split_heads(queries), rotary)
         scores = tf.matmul(queries, self._rotate(keys, rotary), transpose_b=True) * self._head_size**-0.5 + bias
-        attended = self._scope.dropout(tf.nn.softmax(scores), architecture.attention_dropout) @ values
+        attended = self._dropout(tf.nn.softmax(scores), architecture.attention_dropout) @ values
         joined = tf.reshape(attended, [-1, width]) if first_only else packing.join_heads(attended, width)
         return affine(f"{name}/output", joined, width)
 
     def _feed_forward(self, name: str, x: Tensor) -> Tensor:
-        architecture, dropout = self._architecture, self._scope.dropout
+        architecture, dropout = self._architecture, self._dropout
         affine = partial(self._affine, bias=architecture.feed_forward_bias)
         activation = partial(activate, self._scope, architecture.activation)
         if architecture.gated:

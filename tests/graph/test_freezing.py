@@ -1,7 +1,11 @@
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 
 from expframe import UserError
+from expframe.components import Component, Features
+from expframe.core import tf
 from expframe.graph.optimizer import TrainStep
 from tests.support import built, changed, checkpoint
 
@@ -68,3 +72,23 @@ def test_a_frozen_pretrained_component_after_a_new_one_draws_a_warning(project, 
     pretrained = ["model.gain.init.arrays.gain=gain.npy", "model.gain.freeze=true", "model.source_embedding.dim=6"]
     project.embed(*GAIN, *pretrained, f"model.source_embedding.init.vectors={vectors}", "train.steps=0")
     assert ("model.gain is pretrained and frozen, but is fed by" in capsys.readouterr().err) == warns
+
+
+@dataclass(frozen=True)
+class QuickDropout(Component):
+    rate: float
+
+    def build(self, scope, x):
+        return {"output": x, "mask": Features(scope.dropout(tf.ones([401, 251]), self.rate, quick=True))}
+
+
+@pytest.mark.parametrize(("rate", "dropped"), [(0.1, 26 / 256), (0.0001, 1 / 256), (0.9999, 255 / 256)])
+def test_quick_dropout_has_the_nearest_rate_keeps_the_mean_and_waits_for_a_thaw(project, rate, dropped):
+    quick = f"_target_: {__name__}.QuickDropout, rate: {rate}, freeze: {{until_step: 1}}, inputs: {{x: data.source}}"
+    with built([*project.COUNTER, f"model.quick={{{quick}}}"]) as (model, session, _):
+        mask = model.build("train", model.config.decode).outputs["quick"]["mask"].values
+        frozen, first, again, second = (session.run(mask, {model.step: step}) for step in (0, 1, 1, 2))
+    assert (frozen == 1).all()
+    assert (first == again).all() and (first != second).any()
+    assert (first == 0).mean() == pytest.approx(dropped, abs=0.003)
+    assert first.max() == pytest.approx(1 / (1 - dropped))
