@@ -91,7 +91,7 @@ def _alternatives(argument: str, ends: bool) -> list[str]:
 
 def assignment(key: str, text: str) -> str:
     """The argument that sets a key to exactly this text."""
-    bare = re.fullmatch(r"[\w.-]*/[\w./-]*", text, re.ASCII)
+    bare = re.fullmatch(r"[\w.-]*/[\w./-]*|hf:[\w./@-]+", text, re.ASCII)
     return f"{key}={text if bare else quoted(text)}"
 
 

@@ -140,7 +140,9 @@ def test_no_network_is_refused(hub, monkeypatch):
 
 def test_the_yaml_that_inspection_prints_trains(hub, capsys):
     assert main(["mode=inspect", "input=hf:org/tiny"]) == 0
-    config = yaml.safe_load(capsys.readouterr().out.partition("of your own:\n")[2])
+    command, _, pasted = capsys.readouterr().out.partition("of your own:\n")
+    assert f"+experiment=classify_hf model.encoder.path=hf:org/tiny@{OLD}\n" in command
+    config = yaml.safe_load(pasted)
     assert config["model"]["encoder"]["path"] == f"hf:org/tiny@{OLD}"
     write_experiment("pasted", **config)
     run = expframe.train(["+experiment=pasted", "data.train.path=data.tsv", "train.steps=1"])
