@@ -90,7 +90,7 @@ class Architecture:
             for key in ("is_decoder", "add_cross_attention", "quantization_config"):
                 if config.get(key):
                     raise ValueError(f"it sets {key}, and only plain encoders can be loaded")
-            if config.get("num_hidden_layers", config.get("n_layers", 0)) > MAX_LAYERS:
+            if int(config.get("num_hidden_layers", config.get("n_layers", 0))) > MAX_LAYERS:
                 raise ValueError(f"it has more than {MAX_LAYERS:,} layers")
             settings = FAMILIES[family].settings(config)
             for key in settings.keys() & {"activation", "classifier_activation"}:

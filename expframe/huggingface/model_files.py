@@ -87,6 +87,7 @@ class ModelFiles:
             raise
         except errors + others as error:
             reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+            reason = f"it is not valid JSON ({reason})" if isinstance(error, json.JSONDecodeError) else reason
             raise UserError(f"{name} of {self.location} cannot be used: {reason}.") from error
 
 

@@ -94,7 +94,7 @@ def test_a_tensor_that_is_missing_or_does_not_fit(tensor, message):
     [
         ("model.safetensors", "model.safetensors of .* is damaged"),
         ("tokenizer.json", "tokenizer: tokenizer.json of model cannot be used"),
-        ("config.json", "config.json of model cannot be used"),
+        ("config.json", "config.json of model cannot be used: it is not valid JSON"),
     ],
 )
 def test_a_file_that_was_cut_short(name, message):
