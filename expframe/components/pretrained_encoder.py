@@ -45,7 +45,7 @@ class PretrainedEncoder(HuggingFaceModel):
             raise ValueError("`ids` must be wired to a text field.")
         tokenizer, key = vocabulary.subwords, f"data.fields.{vocabulary.name}.tokenizer"
         if not isinstance(tokenizer, ModelTokenizer) or description.tokens not in (None, digest(vocabulary.tokens)):
-            raise ValueError(f"it needs the ids of its own tokenizer. Set {key}.pretrained={self.path}")
+            raise ValueError(f"it needs the ids of its own tokenizer. Set {key}.pretrained={description.origin.pinned}")
         if len(vocabulary) > (rows := description.architecture.rows):
             raise ValueError(f"it has rows for {rows:,} tokens, and {key} has {len(vocabulary):,}.")
         if tokenizer.max_length > (limit := description.architecture.max_length):

@@ -19,7 +19,7 @@ from expframe.config.overrides import Override
 from expframe.config.stored import escaped
 from expframe.config.structure import TARGET, class_takes, settings_of
 from expframe.config.tree import Tree, flatten, lookup, merged, put, within
-from expframe.core import UserError, say, suggest, warn
+from expframe.core import UserError, listing, say, suggest, warn
 
 DEMO = "demo:"
 
@@ -70,11 +70,19 @@ def _merge_files(files: ConfigFiles, chosen: Mapping[str, Any], stored: Tree | N
     if experiment:
         tree.setdefault("name", str(experiment).replace("/", "_"))
     others.pop(EXPERIMENT, None)
+    for group, option in others.items() if experiment and not stored else ():
+        _warn_if_overruled(tree, _load(files, {group: option}, primary=None)[0], f"{group}={option}")
     for group, option in sections.items():
         if option != defaults.get(group):
             # The experiment's settings in this section were meant for another option, so they are replaced too.
             tree[group] = _load(files, {group: option} | others)[0].get(group)
     return tree
+
+
+def _warn_if_overruled(tree: Tree, group_settings: Tree, choice: str) -> None:
+    """An experiment that lists a group in its defaults is merged after it, even if the command chose the option."""
+    if lost := [key for key, value in flatten(group_settings).items() if value != {} and lookup(tree, key) != value]:
+        _warn_once(f"{choice} does not set {listing(lost)}, as the experiment or another group overrules it there.")
 
 
 def _load(files: ConfigFiles, choices: Mapping[str, str], primary: str | None = "config") -> tuple[Tree, Any]:

@@ -180,11 +180,12 @@ class DataConfig:
 
     def _second_halves(self) -> Iterator[tuple[str, FieldConfig]]:
         """A field that is only named as a `pair` takes its partner's tokenizer, which keeps the text as it is."""
-        for tokenizer in (config.tokenizer for config in self.fields.values()):
+        for first in self.fields.values():
+            tokenizer = first.tokenizer
             if isinstance(tokenizer, PretrainedTokenizerConfig) and (name := tokenizer.pair or "") in self.fields:
                 second = self.fields[name]
                 if (second.kind, second.tokenizer, second.vocab) == ("text", FieldConfig.tokenizer, VocabConfig()):
-                    yield name, replace(second, tokenizer=replace(tokenizer, pair=None))
+                    yield name, replace(second, tokenizer=replace(tokenizer, pair=None), from_run=first.from_run)
 
     def files(self, split: str) -> dict[str, str]:
         """A split's locations, with `root` applied and local paths made absolute."""

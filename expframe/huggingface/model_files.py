@@ -11,6 +11,7 @@ from expframe.core import UserError, explaining_unreadable
 from expframe.files.hub import HubModel, require_hub_extra
 from expframe.files.inputs import locate
 from expframe.files.locations import parse_location
+from expframe.files.run_files import looks_like_run
 
 CONFIG = "config.json"
 
@@ -44,6 +45,8 @@ class ModelFiles:
                 f"{location} is no folder. Name the folder that holds a model's {CONFIG}, or a model on the hub, as "
                 "in hf:sentence-transformers/all-MiniLM-L6-v2."
             )
+        if not self._hub and looks_like_run(parsed.path):
+            raise UserError(f"{location} is a run. Take its encoder and its text field with `from_run`.")
         self._folder = parsed.path
         if self._hub:
             self.require(CONFIG)  # Settles the commit, and fails at once on a wrong name.

@@ -9,6 +9,8 @@ from expframe.huggingface.architecture import Activation
 from expframe.huggingface.model_files import CONFIG, ModelFiles
 
 MODULES = "modules.json"
+HEAD_PREFIX = "head_"
+"""Begins the names of the modules in an export that are the run's head, and so no part of the sentence vector."""
 
 PoolingMode = Literal["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
 
@@ -57,7 +59,8 @@ def read_modules(files: ModelFiles) -> list[Module]:
     """The modules after the Transformer, the first of which pools. A model that lists none takes the mean."""
     with files.explaining_damage(MODULES):
         # The classes have moved between releases, so only the last word of a type counts.
-        listed = [(entry["type"].rpartition(".")[2], entry["path"]) for entry in files.json(MODULES, [])]
+        entries = [entry for entry in files.json(MODULES, []) if not str(entry.get("name")).startswith(HEAD_PREFIX)]
+        listed = [(entry["type"].rpartition(".")[2], entry["path"]) for entry in entries]
     if not listed:
         return [Pooling()]
     kinds = [kind for kind, _ in listed]

@@ -72,6 +72,12 @@ class ModelTokenizer:
         tokenizer.enable_padding(pad_id=tokenizer.token_to_id(pad), pad_token=pad)
         return cls(tokenizer.to_str().encode(), paired)
 
+    def cutting_at(self, max_length: int) -> bytes:
+        """Its tokenizer.json with another length."""
+        content = json.loads(self.model)
+        content["truncation"]["max_length"] = max_length
+        return json.dumps(content, ensure_ascii=False).encode()
+
     @cached_property
     def tokens(self) -> list[str]:
         return _tokens(self._tokenizer)

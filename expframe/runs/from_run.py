@@ -1,12 +1,13 @@
 """Expands `from_run` into the settings that a component or a field takes from another run."""
 
 from copy import deepcopy
+from functools import cache
 from typing import Any
 
 from expframe.config.model import SAME_AS, ComponentConfig, RunPart
 from expframe.config.structure import TARGET, class_takes, structure, unstructure
-from expframe.config.tree import Tree, lookup
-from expframe.core import UserError, naming_key, suggest
+from expframe.config.tree import Tree, lookup, put
+from expframe.core import UserError, naming_key, suggest, tell
 from expframe.data.fields import FIELD_KINDS
 from expframe.runs.folder import RunFolder
 
@@ -15,6 +16,8 @@ _NOT_TAKEN = {
     "model": ("init", "freeze", "lr_scale", "loss_weight", "from_run", *ComponentConfig.yielding_keys),
     "data.fields": ("column", "answer", "vocab", "from_run"),
 }
+# A command may be composed several times.
+_tell_once = cache(tell)
 
 
 def with_parts_of_runs(tree: Tree, own: RunFolder | None) -> Tree:
@@ -36,8 +39,18 @@ def with_parts_of_runs(tree: Tree, own: RunFolder | None) -> Tree:
                 part, settings = _read_settings(key, section, name, part)
             left = {setting for setting in not_taken if section != "model" or not class_takes(settings, setting)}
             taken = {setting: value for setting, value in settings.items() if setting not in left}
-            nodes[name] = taken | node | {"from_run": unstructure(part)}
+            nodes[name] = _with_their_model(taken | node, taken, key) | {"from_run": unstructure(part)}
     return tree
+
+
+def _with_their_model(ours: Tree, theirs: Tree, key: str) -> Tree:
+    """A Hugging Face model's files come from the other run, so the config must name that run's model."""
+    is_encoder = str(theirs.get(TARGET)).startswith("expframe.") and theirs[TARGET].endswith(".PretrainedEncoder")
+    setting = "path" if is_encoder else "tokenizer.pretrained"
+    if (model := lookup(theirs, setting)) and lookup(ours, setting) not in (None, model):
+        _tell_once(f"{key}.{setting} is {model}, as in the run that from_run names, and not {lookup(ours, setting)}")
+        put(ours, setting, model)
+    return ours
 
 
 def _is_taken_from(settings: Any, part: RunPart) -> bool:

@@ -139,9 +139,11 @@ def fit_fields(corpus: Corpus, resources: FirstRunResources) -> dict[str, Field]
 
 def _vocabulary_from_run(field: TokenField, part: RunPart) -> Vocabulary:
     theirs = RunFolder(part.path).load_token_field(part.name or field.name)
-    if not field.tokenizer.can_share_vocabulary(theirs.tokenizer):
+    if (vocabulary := field.tokenizer.adopt(theirs.vocabulary, theirs.tokenizer)) is None:
+        if field.tokenizer.is_pretrained and theirs.tokenizer.is_pretrained:
+            raise UserError(f"{field.key}.lowercase is part of the tokenizer that {part.path} keeps. Leave it out.")
         raise UserError(
             f"{field.key}.tokenizer is {field.config.tokenizer}, and the vocabulary of {part.path} has "
             f"{'subwords' if theirs.tokenizer.learns_subwords else 'no subwords'}. Set it to {theirs.config.tokenizer}."
         )
-    return replace(theirs.vocabulary, name=field.name)
+    return replace(vocabulary, name=field.name)

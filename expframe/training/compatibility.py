@@ -7,7 +7,7 @@ from expframe.components import Graft
 from expframe.config.identity import DATA_LOCATIONS, NEUTRAL_KEYS, differences
 from expframe.config.model import LORA_SCALE
 from expframe.config.overrides import assignment
-from expframe.config.structure import settings_of
+from expframe.config.structure import TARGET, settings_of
 from expframe.config.tree import lookup, within
 from expframe.core import UserError, warn
 from expframe.data.corpus import Corpus
@@ -91,6 +91,8 @@ def _changed_run_error(job: Job, changes: list[str]) -> UserError:
     lines += ["To move it aside and begin anew:", f"  {job.command('restart=true')}"]
     if adapted := next(_changes_to_adapters(job, job.folder), None):
         lines.append(_merge_advice(adapted[0], job.folder))
+    elif any(within(change.partition(":")[0], [f"model.*.{TARGET}"]) for change in changes):
+        lines.append("Its components differ, so it cannot be forked. A new run can take any of them with from_run.")
     elif not any(map(_changes_a_field, changes)):
         fork = job.command(assignment("fork_from", str(job.folder)), without=["run_dir"])
         lines += ["To go on from its weights in a new run:", f"  {fork}"]

@@ -131,7 +131,7 @@ def test_a_classifier_loads_whole_and_gives_the_labels_and_scores_of_its_run(res
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_classifier_on_pooled_gives_its_logits_in_sentence_transformers(results, family, form):
     expected, found, folder = results[f"{family}_pooled.{form}"]
-    labels = read_json(folder, "config.json" if form == "hf" else "labels.json")["id2label"].values()
+    labels = read_json(folder, "labels.json")["id2label"].values()
     weights = np.exp(found["vectors"])
     assert found["unmatched"] == []
     assert_same_scores([dict(zip(labels, row / row.sum(), strict=True)) for row in weights], expected)

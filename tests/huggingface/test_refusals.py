@@ -109,7 +109,11 @@ def test_a_file_that_was_cut_short(name, message):
         ("model.encoder.path=bert-base-uncased", "is no folder. .* as in hf:"),
         ("model.encoder.path=./modle", "modle does not exist. Did you mean model"),
         ("model.encoder.path=model/config.json", "is no folder"),
-        ("data.fields.text.tokenizer=whitespace", "own tokenizer. Set data.fields.text.tokenizer.pretrained=model"),
+        (
+            "data.fields.text.tokenizer=whitespace",
+            "own tokenizer. Set data.fields.text.tokenizer.pretrained=/.*/model$",
+        ),
+        ("data.fields.text.tokenizer.pair=other", "Declare it: 'data.fields.other={}'"),
         (f"data.fields.text.tokenizer.pretrained={TINY_MODELS}/roberta", "needs the ids of its own tokenizer"),
         ("data.fields.text.tokenizer=pretrained", "name the tokenizer's model"),
         ("data.fields.text.tokenizer.max_length=65", "max_length is 65, and model takes 3 to 64 tokens"),

@@ -12,9 +12,12 @@ from safetensors.numpy import load_file
 import expframe
 from expframe import UserError
 from expframe.cli import main
+from expframe.huggingface.description import Description
+from expframe.huggingface.model_files import ModelFiles
+from expframe.runs.job import resolve
 from tests.hub import NEW, OLD, mock_hub
 from tests.huggingface.support import CLASSIFY, write_corpus
-from tests.support import TINY_MODELS, WORDS, changed, checkpoint, export, padded_ids, write_experiment
+from tests.support import TINY_MODELS, WORDS, at, changed, checkpoint, export, padded_ids, write_experiment
 
 BERT = TINY_MODELS / "bert"
 FILES = {path.relative_to(BERT).as_posix(): path.read_bytes() for path in BERT.rglob("*") if path.is_file()}
@@ -80,10 +83,11 @@ def test_the_saved_model_takes_a_pair_as_the_ids_that_its_asset_gives(runs, caps
 def test_from_run_needs_no_hub_and_a_frozen_pattern_thaws(runs, hub):
     parts = [f"{key}.from_run={runs[0].path}" for key in ("model.encoder", "data.fields.text")]
     freeze = "model.encoder.freeze={only: 'table|layer0/.*', until_step: 1}"
-    pair = ["data.fields.text.tokenizer.pair=other", "data.fields.other={from_run: '" + str(runs[0].path) + "'}"]
     settings = ["train.steps=2", "train.checkpoint_every=1", "model.encoder.lr_scale=2"]
-    run = expframe.train([*COMMAND, *parts, *pair, freeze, *settings])
+    run = expframe.train([*CLASSIFY, *parts, "data.fields.text.tokenizer.max_length=4", freeze, *settings])
     assert not hub.asked
+    assert yaml.safe_load((run.path / "config.yaml").read_bytes())["model"]["encoder"]["path"] == "hf:org/tiny"
+    assert run.predict(["ant bee cat dog"], component="encoder.output").shape == (1, 4, 16)
     start, frozen, thawed = (checkpoint(run, step) for step in range(3))
     theirs = checkpoint(runs[0], json.loads((runs[0].path / "run.json").read_bytes())["best_step"])
     update = theirs[f"{KERNEL}/lora_scale"] * theirs[f"{KERNEL}/lora_a"] @ theirs[f"{KERNEL}/lora_b"]
@@ -152,3 +156,38 @@ def test_the_yaml_that_inspection_prints_trains(hub, capsys):
 def test_a_fork_says_that_another_path_has_no_effect(runs, capsys):
     assert main([f"fork_from={runs[0].path}", "model.encoder.path=hf:org/other", "mode=plan"]) == 0
     assert "this has no effect: model.encoder.path" in capsys.readouterr().err
+
+
+def test_the_second_half_of_a_pair_takes_its_tokenizer_from_the_run_too(runs, hub):
+    parts = [f"{key}.from_run={runs[0].path}" for key in ("model.encoder", "data.fields.text")]
+    assert main([*PAIRED, *parts, "mode=plan"]) == 0
+    assert not hub.asked
+
+
+def test_a_run_is_not_mistaken_for_a_model(runs, hub):
+    with pytest.raises(UserError, match=r"is a run\. Take its encoder and its text field with `from_run`"):
+        expframe.train([*CLASSIFY, f"model.encoder.path={runs[0].path}"])
+
+
+def test_no_fork_is_offered_to_another_head(runs, hub, capsys):
+    assert main([*PAIRED, "tuning=frozen", f"run_dir={runs[0].path}"]) == 2
+    error = capsys.readouterr().err
+    assert "cannot be forked" in error and "fork_from" not in error
+
+
+def test_an_experiment_that_overrules_a_typed_tuning_says_so(capsys):
+    write_experiment("own", defaults=["classify_hf", "_self_"], optimizer={"lr": 3e-5})
+    for quiet in (["+experiment=own"], [CLASSIFY[0], "tuning=frozen"], [CLASSIFY[0], "tuning=lora"]):
+        resolve(quiet)
+    assert not capsys.readouterr().err
+    assert resolve(["+experiment=own", "tuning=lora"]).config.optimizer.lr == 3e-5
+    assert "tuning=lora does not set optimizer.lr" in capsys.readouterr().err
+
+
+def test_a_frozen_classifier_is_exported_without_seeming_one_for_pipeline_and_serves_again_as_an_encoder(hub, capsys):
+    run = expframe.train([*COMMAND, "tuning=frozen", "train.steps=1"])
+    assert main(["mode=export", at(run), "format=hf", "output=exported"]) == 0
+    assert "not for transformers' pipeline" in capsys.readouterr().out
+    assert "id2label" not in json.loads(Path("exported/config.json").read_bytes())
+    assert set(json.loads(Path("exported/labels.json").read_bytes())["label2id"]) == {"early", "late"}
+    assert Description.of(ModelFiles("exported")).modules == Description.of(ModelFiles(str(BERT))).modules

@@ -66,12 +66,16 @@ class TokenField(Field):
                     + suggest(same_as, owners)
                 )
             if not self.tokenizer.can_share_vocabulary(others[same_as].tokenizer):
-                need = "have the same tokenizer" if self.tokenizer.is_pretrained else "both have subwords, or neither"
+                is_pretrained = self.tokenizer.is_pretrained
+                need = (
+                    "have the same `tokenizer` and `lowercase`" if is_pretrained else "both have subwords, or neither"
+                )
                 raise UserError(f"{self.key} and {same_as} must {need}.")
         # An input cannot be paired with an answer, which prediction lacks.
         texts = [name for name, field in others.items() if field.is_text and field.config.answer <= self.config.answer]
         if (pair := self.tokenizer.pair) and pair not in texts:
-            raise UserError(f"{self.key}: its tokenizer also reads a text field {pair}. {suggest(pair, texts)}")
+            advice = suggest(pair, texts) if texts or pair in fields else f"Declare it: 'data.fields.{pair}={{}}'"
+            raise UserError(f"{self.key}: its tokenizer also reads a text field {pair}. {advice}")
 
     def column_builder(self) -> ColumnBuilder:
         return _TokenColumnBuilder(self)

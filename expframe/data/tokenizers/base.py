@@ -76,6 +76,10 @@ class Tokenizer:
     def can_share_vocabulary(self, other: "Tokenizer") -> bool:
         return type(self) is type(other) or not (self.learns_subwords or other.learns_subwords)
 
+    def adopt(self, vocabulary: Vocabulary, other: "Tokenizer") -> Vocabulary | None:
+        """The vocabulary that `other` made in another run, as this tokenizer uses it. None if it cannot."""
+        return vocabulary if self.can_share_vocabulary(other) else None
+
     @staticmethod
     def spelling(token: str) -> str:
         """The word that a token's row stands for, as a file of word vectors would spell it."""

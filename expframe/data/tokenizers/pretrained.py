@@ -73,6 +73,12 @@ class PretrainedTokenizer(Tokenizer):
     def can_share_vocabulary(self, other: Tokenizer) -> bool:
         return isinstance(other, PretrainedTokenizer) and self._stored_settings == other._stored_settings
 
+    def adopt(self, vocabulary: Vocabulary, other: Tokenizer) -> Vocabulary | None:
+        if not isinstance(other, PretrainedTokenizer) or self.config.lowercase != other.config.lowercase:
+            return None
+        model = cast(ModelTokenizer, vocabulary.subwords)
+        return self.load(vocabulary, model.cutting_at(self._settings.max_length or model.max_length))
+
     @property
     def _settings(self) -> PretrainedTokenizerConfig:
         return cast(PretrainedTokenizerConfig, self.config.tokenizer)

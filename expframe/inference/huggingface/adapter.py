@@ -11,7 +11,6 @@ from expframe.inference.huggingface.sentence_model import USAGE, SentenceModel
 from expframe.runs import Manifest
 from expframe.sources.huggingface import KIND, RETRAINED
 
-_LABELS = "labels.json"
 _WHOLE_MODEL_ADVICE = "format=hf writes the whole model."
 
 
@@ -63,12 +62,10 @@ class Adapter:
 
     def with_modules(self, model: SentenceModel) -> Export:
         """sentence-transformers applies the adapter and then the modules. PEFT alone gives the tokens' vectors."""
+        # It has no config.json, which would make transformers look for the base model's weights in this folder.
         files = self._files("", {}, {"task_type": "FEATURE_EXTRACTION", "modules_to_save": None}) | model.module_files()
-        # A config.json would make transformers look for the base model's weights in this folder.
-        if labels := self._parts.labels():
-            files[_LABELS] = labels
-        notes = [note.replace(CONFIG, _LABELS) for note in model.notes()]
-        return Export(f"a PEFT adapter of {self._base}, with sentence-transformers' modules", files, USAGE, notes)
+        title = f"a PEFT adapter of {self._base}, with sentence-transformers' modules"
+        return Export(title, files, USAGE, model.notes())
 
     def _files(self, prefix: str, head: Tensors, task: dict[str, Any]) -> dict[str, Any]:
         """`prefix` is what the task's class puts before the encoder's names."""

@@ -71,7 +71,7 @@ class SequenceClassifier:
         }
 
     def config(self) -> dict[str, Any]:
-        return self._parts.config(self.class_name) | self.settings
+        return self._parts.config(self.class_name) | self._parts.labels() | self.settings
 
     def export(self) -> Export:
         parts = self._parts

@@ -93,7 +93,7 @@ class Parts:
         """The content of config.json for this class of transformers."""
         kept = {key: value for key, value in self.source_config.items() if key not in _STALE_KEYS}
         # transformers renamed the key in 4.56.
-        return kept | {"architectures": [architecture], "dtype": "float32", "torch_dtype": "float32"} | self.labels()
+        return kept | {"architectures": [architecture], "dtype": "float32", "torch_dtype": "float32"}
 
     def labels(self) -> dict[str, Any]:
         """The keys of config.json that name the head's outputs."""

@@ -8,11 +8,13 @@ from expframe.core import UserError
 from expframe.huggingface import sentence_modules
 from expframe.huggingface.architecture import Activation
 from expframe.huggingface.model_files import CONFIG
-from expframe.huggingface.sentence_modules import MODULES, POOLING_SWITCHES, Pooling
+from expframe.huggingface.sentence_modules import HEAD_PREFIX, MODULES, POOLING_SWITCHES, Pooling
 from expframe.huggingface.tensors import WEIGHTS
 from expframe.inference.huggingface.chain import SAVED_MODEL_ADVICE
 from expframe.inference.huggingface.classifier import CLASS_NAMES
 from expframe.inference.huggingface.parts import Export, Parts, Tensors, prefixed
+
+LABELS = "labels.json"
 
 _ACTIVATIONS = {
     "linear": "linear.Identity",
@@ -35,7 +37,7 @@ class SentenceModel:
         if parts.tokenizer.paired:
             raise UserError(
                 f"field {chain.field} holds a pair of texts, and a sentence-transformers model reads one. Train with a "
-                f"PreClassifier on {chain.encoder}.first, as +experiment=classify_hf does. {SAVED_MODEL_ADVICE}"
+                f"PreClassifier on {chain.encoder}.first, as classify_hf has unless tuning=frozen. {SAVED_MODEL_ADVICE}"
             )
         for layer in chain.layers:
             if parts.class_of(layer) is PreClassifier and parts.architecture.classifier_norm:
@@ -46,15 +48,20 @@ class SentenceModel:
 
     def module_files(self) -> dict[str, Any]:
         """All but the Transformer's config and weights."""
-        listed, files = [("Transformer", "")], self._parts.tokenizer_files()
+        parts = self._parts
+        listed, files = [("Transformer", "")], parts.tokenizer_files()
         for kind, own_files in self._modules():
             listed.append((kind, folder := f"{len(listed)}_{kind}"))
             files |= {f"{folder}/{name}": content for name, content in own_files.items()}
+        head_start = len(listed) - (len(parts.chain.layers) + 1 if parts.has_linear_head else 0)
+        names = [f"{HEAD_PREFIX if index >= head_start else ''}{index}" for index in range(len(listed))]
         # The classes have moved since, but every release knows these paths.
         files[MODULES] = [
-            {"idx": index, "name": str(index), "path": folder, "type": f"sentence_transformers.models.{kind}"}
+            {"idx": index, "name": names[index], "path": folder, "type": f"sentence_transformers.models.{kind}"}
             for index, (kind, folder) in enumerate(listed)
         ]
+        # Not in config.json, where they would seem to name the outputs of the random head that `pipeline` adds.
+        files |= {LABELS: labels} if (labels := parts.labels()) else {}
         length = self._parts.tokenizer.max_length
         files["sentence_bert_config.json"] = {"max_seq_length": length, "do_lower_case": False}
         return files
@@ -79,9 +86,11 @@ class SentenceModel:
         """How the run's own answers follow from what `encode` gives."""
         parts, head = self._parts, self._parts.chain.head
         if labels := parts.labels():
-            if labels["problem_type"] == "regression":
-                return [f"Its last Dense module is model.{head}, so `encode` gives the answers."]
-            return [f"Its last Dense module is model.{head}, so `encode` gives the logits of id2label in {CONFIG}."]
+            gives = "answers" if labels["problem_type"] == "regression" else f"logits of id2label in {LABELS}"
+            return [
+                f"Its last Dense module is model.{head}, so `encode` gives the {gives}.",
+                "It is not for transformers' pipeline, whose classifiers read only the first token.",
+            ]
         if not isinstance(component := parts.model.config.model[head].create(), CosineSimilarity):
             return []
         unrelated, alike = component.range or parts.model.answer_field(head).range or (0, 1)
