@@ -61,7 +61,9 @@ def test_what_is_remote_is_accepted_and_not_fetched(location):
     assert not list(cache_root().iterdir())
 
 
-@pytest.mark.parametrize(("location", "complaint"), [("hf:org/name", "nothing else"), ("org/name", "does not exist")])
+@pytest.mark.parametrize(
+    ("location", "complaint"), [("hf:org/name", "where a file is needed"), ("org/name", "does not exist")]
+)
 def test_a_model_is_refused_where_a_file_is_needed(location, complaint):
     with pytest.raises(UserError, match=complaint):
         check_exists(location, models=False)

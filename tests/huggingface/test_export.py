@@ -79,16 +79,16 @@ def test_an_adapter_holds_the_factors_and_the_head_and_names_its_base(adapted):
     assert config["base_model_name_or_path"] == str(adapted.path.with_name("source"))
 
 
-def test_a_model_on_pooled_keeps_its_head_and_can_start_another_run(adapted):
+def test_a_model_on_pooled_keeps_its_head_and_starts_another_run_without_it(adapted):
     assert export(adapted, "hf", "out", "head=on_pooled") == 0
     modules = [module["path"] for module in read_json("out/modules.json")]
     assert modules == ["", "1_Pooling", "2_Normalize", "3_Dense"]
+    weight = load_file("out/3_Dense/model.safetensors")["linear.weight"]
+    np.testing.assert_array_equal(weight, checkpoint(adapted)["on_pooled/kernel"])
     again = train("similarity_hf", Path("out").absolute(), "again", "tuning=frozen", "train.steps=0")
     write_lines("texts", texts := ["ant bee, cat", "Über 猫", "hen " * 20])
-    assert main(["mode=predict", at(again), "component=encoder.pooled", "input=texts", "output=logits.npy"]) == 0
-    vectors, ours = adapted.predict(texts, component="encoder.pooled"), checkpoint(adapted)
-    logits = vectors @ ours["on_pooled/kernel"].T + ours["on_pooled/bias"]
-    np.testing.assert_allclose(np.load("logits.npy"), logits, atol=1e-5)
+    assert main(["mode=predict", at(again), "component=encoder.pooled", "input=texts", "output=vectors.npy"]) == 0
+    np.testing.assert_allclose(np.load("vectors.npy"), adapted.predict(texts, component="encoder.pooled"), atol=1e-5)
 
 
 def test_a_cosine_head_is_given_as_a_formula(fine_tuned):

@@ -169,10 +169,17 @@ def test_a_run_is_not_mistaken_for_a_model(runs, hub):
         expframe.train([*CLASSIFY, f"model.encoder.path={runs[0].path}"])
 
 
-def test_no_fork_is_offered_to_another_head(runs, hub, capsys):
-    assert main([*PAIRED, "tuning=frozen", f"run_dir={runs[0].path}"]) == 2
+@pytest.mark.parametrize(
+    ("change", "advice"),
+    [
+        (["tuning=frozen"], "warm-start a new run from it"),
+        (["model.pre_classifier._target_=expframe.components.Dense", "model.pre_classifier.units=4"], "with from_run"),
+    ],
+)
+def test_no_fork_is_offered_to_another_head(runs, hub, capsys, change, advice):
+    assert main([*PAIRED, *change, f"run_dir={runs[0].path}"]) == 2
     error = capsys.readouterr().err
-    assert "cannot be forked" in error and "fork_from" not in error
+    assert advice in error and "fork_from" not in error
 
 
 def test_an_experiment_that_overrules_a_typed_tuning_says_so(capsys):

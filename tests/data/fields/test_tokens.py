@@ -14,8 +14,8 @@ def test_a_token_that_the_vocabulary_file_could_not_hold_is_refused():
         field.fit_vocabulary({"a": 5, "a\nb": 5})
 
 
-@pytest.mark.parametrize("tokenizer", TOKENIZERS)
-def test_no_tokenizer_makes_a_token_of_a_line_break(tokenizer):
+@pytest.mark.parametrize("tokenizer", [name for name, kind in TOKENIZERS.items() if not kind.is_pretrained])
+def test_no_tokenizer_of_ours_makes_a_token_of_a_line_break(tokenizer):
     tokens = declare_field("text", FieldConfig(tokenizer=tokenizer)).tokenizer.split("a\nb.\r\n")
     assert "b" in "".join(tokens) and "\n" not in "".join(tokens)
 
