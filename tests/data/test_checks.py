@@ -235,6 +235,9 @@ def test_text_that_is_mostly_unknown_is_pointed_out(capsys):
     [
         f"{CLASSIFY} data.train.path=trec/TREC.train.all data.test.path=trec/TREC.test.all data.encoding=latin-1",
         f"{TRANSLATE} data.train.source=multi30k/raw/train.en.gz data.train.target=multi30k/raw/train.de.gz",
+        f"{TRANSLATE} data.train.source=multi30k/train.lc.norm.tok.en data.train.target=multi30k/train.lc.norm.tok.de",
+        f"{TRANSLATE} data.train.path=tatoeba/cmn.txt data.fields.source.column=1 data.fields.target.column=2"
+        " data.fields.target.tokenizer=character",
     ],
 )
 def test_real_corpora_draw_no_warning(overrides, real_data, capsys):

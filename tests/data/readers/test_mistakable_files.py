@@ -129,6 +129,21 @@ def test_sentences_without_labels_do_not_give_their_first_words_as_classes():
     assert classes == {"The", "A", "My", "This", "Our", "That"}
 
 
+@pytest.mark.parametrize("mark", ["=", "##", "*", "1.", "<p>"])
+def test_headings_and_lists_among_sentences_do_not_make_their_first_words_classes(mark):
+    nouns = ["kettle", "river", "garden", "pencil", "basket", "lantern", "bridge", "window", "ladder", "meadow"]
+    sentences = [f"{noun.title()} stands near the {noun}." for noun in nouns[:5] * 4 + nouns[5:]]
+    write_lines("file", [line for text in sentences for line in (f"{mark} more of the same", text)])
+    with pytest.raises(UserError, match="seems to have no labels"):
+        classify("file")
+
+
+@pytest.mark.parametrize("name", ["valid.txt", "test.txt"])
+def test_wikitext_has_no_labels(name, real_data):
+    with pytest.raises(UserError, match="seems to have no labels"):
+        classify(real_data / "wikitext2" / name)
+
+
 def test_an_example_that_only_looks_like_a_total_is_kept():
     rows = [*labelled(20, classes=("1", "2")), ("Total", "2")]
     write_lines("file", ["text,label", *map(",".join, rows)])
