@@ -132,7 +132,7 @@ class _Reading:
         if len(labels.values) < _LINES_FOR_RECURRENCE:
             return self.open_sentences and self.has_long_tail
         # Headings and lists begin with marks or numbers, which have no case.
-        words = Profile("", [label for label in labels.values if label.isalpha()])
+        words = Profile("", [label for label in labels.values if label.isalpha() or label.istitle()])
         is_capitalised = words.share(str.istitle) > 0.8 and self.are_ordinary_words
         return self.open_sentences or (self.has_long_tail and is_capitalised)
 

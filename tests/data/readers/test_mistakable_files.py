@@ -138,6 +138,14 @@ def test_headings_and_lists_among_sentences_do_not_make_their_first_words_classe
         classify("file")
 
 
+@pytest.mark.parametrize("opener", ["Note:", '"Look'])
+def test_a_first_word_with_punctuation_still_counts_as_capitalised(opener):
+    first_words = [*[opener] * 20, "Kettle", "River", "Garden", "pencil", "basket"]
+    write_lines("file", [f"{word} stands near the {word.lower()} today." for word in first_words])
+    with pytest.raises(UserError, match="seems to have no labels"):
+        classify("file")
+
+
 @pytest.mark.parametrize("name", ["valid.txt", "test.txt"])
 def test_wikitext_has_no_labels(name, real_data):
     with pytest.raises(UserError, match="seems to have no labels"):
