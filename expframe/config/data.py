@@ -3,10 +3,10 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from expframe.config.model import RunPart
-from expframe.config.structure import Count, Natural, Plugin
+from expframe.config.structure import Bounds, Count, Natural, Plugin
 from expframe.files.locations import Location, is_local, parse_location
 
 SPLITS = ("train", "dev", "test")
@@ -86,7 +86,8 @@ class FieldConfig:
     """One named part of an example, such as a source sentence or a label."""
 
     kind: str = "text"
-    """What the field holds: `text`, `label`, `tags` (a label for each token), `number` or `array`."""
+    """What the field holds: `text`, `label`, `labels` (any number of them), `tags` (a label for each token),
+    `number` or `array`."""
     answer: bool = False
     """Whether the model is to predict it. Answers are absent in prediction."""
     column: int | str | None = None
@@ -162,7 +163,11 @@ class DataConfig:
     dev_size: Count = 1000
     """How many examples to split off when there is no `dev`, but at most a tenth."""
     split_seed: Natural = 0
-    """Chooses those examples."""
+    """Chooses those examples, and the folds."""
+    folds: Annotated[int, Bounds(at_least=2)] | None = None
+    """Cross-validation: deal `train` into this many folds, each with the same share of every class."""
+    fold: Natural | None = None
+    """The fold, from 0, that this run holds out as its test set. Its dev set comes from the other folds."""
     keep_copies_together: bool = False
     """Split off examples that have the same inputs together, so that none is both trained and evaluated on."""
     allow: Sequence[Check] = ()
@@ -173,6 +178,10 @@ class DataConfig:
             "".encode(self.encoding)
         except LookupError:
             raise ValueError(f"{self.encoding!r} is not an encoding. Try utf-8, latin-1 or cp1252.") from None
+        if (self.folds is None) != (self.fold is None):
+            raise ValueError('`folds` and `fold` go together, as in -m data.folds=10 "data.fold=range(10)".')
+        if self.folds is not None and self.fold is not None and self.fold >= self.folds:
+            raise ValueError(f"`fold` counts from 0, so the last of {self.folds} is {self.folds - 1}, not {self.fold}.")
         for name in self.fields:
             if not name.isidentifier() or name == "path":
                 raise ValueError(f"a field cannot be called {name!r}. Use letters, digits and _, and not 'path'.")
