@@ -52,7 +52,12 @@ def compose(overrides: Sequence[Override], stored: Tree | None = None) -> Tree:
     check_interpolations(tree)
     with as_user_errors():
         tree = cast(Tree, OmegaConf.to_container(OmegaConf.create(tree), resolve=True, throw_on_missing=True))
-    return _drop_replaced_demos(tree)
+    own = [f"data.{split}" for split in SPLITS if _names_own_files(lookup(tree, f"data.{split}"))]
+    # Demo vectors make no sense with a user's training data, nor a demo file in a split with a user's file.
+    _drop_demos(tree, ["*"] if "data.train" in own else own, "You named data of your own")
+    if lookup(tree, "data.folds"):
+        _drop_demos(tree, ["data.dev", "data.test"], "The folds give the dev and test sets")
+    return tree
 
 
 def _merge_files(files: ConfigFiles, chosen: Mapping[str, Any], stored: Tree | None) -> Tree:
@@ -156,16 +161,12 @@ def is_demo(value: object) -> bool:
     return isinstance(value, str) and value.startswith(DEMO)
 
 
-def _drop_replaced_demos(tree: Tree) -> Tree:
-    """Demo vectors make no sense with a user's training data, nor a demo file in a split with a user's file."""
-    leaves = flatten(tree)
-    own = [f"data.{split}" for split in SPLITS if _names_own_files(lookup(tree, f"data.{split}"))]
-    dropped = [key for key, value in leaves.items() if is_demo(value) and ("data.train" in own or within(key, own))]
+def _drop_demos(tree: Tree, patterns: Sequence[str], reason: str) -> None:
+    dropped = [key for key, value in flatten(tree).items() if is_demo(value) and within(key, patterns)]
     if dropped:
-        say(f"You named data of your own, so these demo inputs are dropped: {', '.join(dropped)}")
+        say(f"{reason}, so these demo inputs are dropped: {', '.join(dropped)}")
     for key in dropped:
         put(tree, key, None)
-    return tree
 
 
 def _names_own_files(split: Any) -> bool:

@@ -10,19 +10,20 @@ from expframe import demo
 from expframe.config.compose import compose, config_files
 from expframe.config.data import SPLITS
 from expframe.config.files import EXPERIMENT
-from expframe.config.identity import DATA_LOCATIONS, NEUTRAL_KEYS, differences
+from expframe.config.identity import COMMAND_KEYS, DATA_LOCATIONS, NEUTRAL_KEYS, differences
 from expframe.config.model import BESIDE_SAME_AS, SAME_AS, shared_setting_error
 from expframe.config.overrides import Override, key_of, parse
 from expframe.config.schema import Config
 from expframe.config.stored import without_command_keys
 from expframe.config.structure import TARGET, structure, unstructure
 from expframe.config.tree import Tree, flatten, map_texts, put, within
-from expframe.core import StopRequests, UserError, choose, listing, naming_key, warn
+from expframe.core import StopRequests, UserError, choose, explaining_unreadable, listing, naming_key, warn
 from expframe.core.redaction import redact
 from expframe.data.fields import declare_fields, token_fields
 from expframe.data.readers import format_names
 from expframe.files.locations import is_local, parse_location
 from expframe.files.run_files import CONFIG
+from expframe.runs import tables
 from expframe.runs.credentials import find_folder, warn_of_secrets, with_secrets
 from expframe.runs.folder import RunFolder
 from expframe.runs.former_defaults import as_it_was_meant, with_former_defaults
@@ -53,11 +54,28 @@ class Job:
     """With demo inputs still named `demo:`."""
     folder: RunFolder
     stops: StopRequests = StopRequests()  # noqa: RUF009 (it is frozen)
+    given_tables: Path | None = None
+    """The temporary folder with the examples that this call from Python was given. See `runs.tables`."""
 
     @cached_property
     def config(self) -> Config:
-        """The config with every demo input replaced by a real file."""
-        return structure(Config, demo.materialise(unstructure(self.raw_config)))
+        """The config with every demo input, and every table from Python, replaced by a real file."""
+        tree = demo.materialise(unstructure(self.raw_config))
+        for split in SPLITS:
+            tree["data"][split] = map_texts(tree["data"][split], lambda text: str(self._table_files.get(text, text)))
+        return structure(Config, tree)
+
+    def read_tables(self) -> dict[str, bytes]:
+        """The file of each table from Python, by location, for the run to keep."""
+        with explaining_unreadable():
+            return {location: path.read_bytes() for location, path in self._table_files.items()}
+
+    @cached_property
+    def _table_files(self) -> dict[str, Path]:
+        config, folders = self.raw_config, [self.given_tables] if self.given_tables else []
+        folders += [RunFolder(config.fork_from).path / tables.FOLDER] if config.fork_from else []
+        locations = filter(tables.is_table, (path for split in SPLITS for path in getattr(config.data, split).values()))
+        return {location: tables.find_table(location, self.folder, folders) for location in locations}
 
     @cached_property
     def stored(self) -> Tree:
@@ -99,6 +117,9 @@ def resolve(arguments: Sequence[str]) -> Job:
         return job
     if given["mode"] in ("inspect", "report"):
         return Job(overrides, structure(Config, compose(overrides)), RunFolder(str(given.get("input"))))
+    if given["mode"] == "compare":  # Its other overrides are for each of its runs.
+        own = [override for override in overrides if override.key in COMMAND_KEYS]
+        return Job(overrides, structure(Config, compose(own)), RunFolder(str(given.get("input"))))
     if given.get("run_dir"):
         applied = [override for override in overrides if override.key != EXPERIMENT]
         return _reading_job(overrides, RunFolder(str(given["run_dir"])), applied)
