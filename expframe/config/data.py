@@ -151,8 +151,8 @@ class DataConfig:
     encoding: str = "utf-8"
     """The encoding of text files."""
     format: str = "auto"
-    """Of a text file that holds all fields: `auto`, `csv`, `tsv`, `json`, `jsonl`, `labelled` for lines of a label
-    and then a text, or `label_last` for lines of a text and then a label."""
+    """Of a text file that holds all fields: `auto`, `csv`, `tsv`, `json`, `jsonl`, `conll`, `conllu`, `labelled`
+    for lines of a label and then a text, or `label_last` for lines of a text and then a label."""
     header: bool | Literal["auto"] = "auto"
     """Whether a CSV or TSV file has a row of column names."""
     reader: ReaderConfig | None = None

@@ -15,6 +15,7 @@ from expframe.data.fields import Field, build_fields, declare_fields, format_val
 from expframe.data.findings import Finding, as_warnings, report
 from expframe.data.readers import choose_reader, doubt_unsupported
 from expframe.data.readers.base import InputFile, ReadRequest
+from expframe.data.readers.conll import ConllReader, ConlluReader
 from expframe.data.readers.labelled import LabelledReader
 from expframe.data.readers.profiles import Profile, column_settings, is_number, likely_columns, normalise_name
 from expframe.data.readers.unsupported import refuse_class_folders
@@ -31,6 +32,7 @@ _TEXT = {"text": FieldConfig()}
 _CLASSIFICATION = _TEXT | {"label": FieldConfig("label", answer=True)}
 _REGRESSION = _TEXT | {"score": FieldConfig("number", answer=True)}
 _SIMILARITY = _TEXT | {"other": FieldConfig()} | _REGRESSION
+_TAGGING = {"text": FieldConfig(tokenizer="whitespace"), "tags": FieldConfig("tags", answer=True)}
 _TRANSLATION = {"source": FieldConfig(), "target": FieldConfig(answer=True)}
 
 
@@ -87,6 +89,11 @@ def _with_likely_fields(data: DataConfig, location: str) -> tuple[DataConfig, st
     probe = ReadRequest(replace(data, fields=_CLASSIFICATION), "train", list(_CLASSIFICATION))
     with InputFile(probe, location) as file:
         doubt_unsupported(file)
+    with InputFile(ReadRequest(replace(data, fields=_TAGGING), "train", list(_TAGGING)), location) as file:
+        if any(
+            file.format in ("auto", *kind.formats) and kind().recognise(file) for kind in (ConlluReader, ConllReader)
+        ):
+            return replace(data, fields=_TAGGING), "+experiment=tag_w2v or +experiment=tag_hf"
     doubts: list[Finding] = []
     with InputFile(replace(probe, findings=doubts), location) as file:
         try:

@@ -151,7 +151,7 @@ def _collect(records: Iterable[Mapping[str, Any]], request: ReadRequest, origin:
                         record.where(name, number) if isinstance(record, Record) else f"{origin}, example {number:,}"
                     )
                     raise UserError(f"{where}: field {name} {error}.") from error
-            lines.append(record.line if type(record) is Record else 0)
+            lines.append(record.line if isinstance(record, Record) else 0)
             if number % 10_000 == 0:
                 show_progress(number, "examples")
     for name, builder in builders.items():

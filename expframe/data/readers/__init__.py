@@ -7,6 +7,7 @@ from expframe.core import UserError, listing
 from expframe.data.readers import unsupported
 from expframe.data.readers.arrays import NpyReader, NpzReader
 from expframe.data.readers.base import ArrayReader, FormatReader, InputFile
+from expframe.data.readers.conll import ConllReader, ConlluReader
 from expframe.data.readers.json_files import JsonLinesReader, JsonReader
 from expframe.data.readers.labelled import LabelledReader
 from expframe.data.readers.lines import PlainLinesReader
@@ -17,6 +18,8 @@ READERS: list[type[FormatReader]] = [
     NpyReader,
     JsonReader,
     JsonLinesReader,
+    ConlluReader,
+    ConllReader,
     TableReader,
     LabelledReader,
     PlainLinesReader,
@@ -62,9 +65,8 @@ def _text_reader(file: InputFile) -> FormatReader | None:
 def doubt_unsupported(file: InputFile) -> None:
     """Names the format of a text file that no reader takes, although its lines could be read as something else."""
     found = unsupported.markup(file.sample_texts)
-    # A tree or a line of CoNLL is a fine value for a single field, as in a parser's training data.
+    # A tree is a fine value for a single field, as in a parser's training data.
     if not found and len(file.fields) > 1:
-        wants_tags = any(field.holds_classes and not field.is_scalar for field in file.fields.values())
-        found = unsupported.annotation([text for _, text in file.sample], wants_tags)
+        found = unsupported.trees(file.sample_texts)
     if found:
         file.doubt(f"{file.location} is {found}")

@@ -128,7 +128,7 @@ class InputFile(ExitStack):
         self.format = "auto" if self.predicting and len(self.fields) == 1 else self.data.format
         self.is_slow = False
         """Whether the sample is short because a pipe had no more lines yet."""
-        self._stream, self._locations = stream, dict.fromkeys(self.fields, location)
+        self._stream, self.locations = stream, dict.fromkeys(self.fields, location)
         self._classes = {name: set(classes) for name, classes in self.precedent.classes.items()}
 
     @cached_property
@@ -165,7 +165,7 @@ class InputFile(ExitStack):
 
     def record(self, values: Iterable[Any], line: int) -> Record:
         """The values are in the order of `fields`."""
-        return Record(zip(self.fields, values, strict=True), self._locations, line)
+        return Record(zip(self.fields, values, strict=True), self.locations, line)
 
     def error(self, line: int, message: str) -> UserError:
         return UserError(f"{self.location}, line {line:,}: {message}")

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from io import BufferedReader
-from itertools import islice, pairwise
+from itertools import islice
 from pathlib import PurePosixPath
 from typing import BinaryIO, cast
 
@@ -45,7 +45,6 @@ _MARKUP = {
     r"<!doctype html|<html\b": "a web page. If it was downloaded, check the address and fetch it again.",
 }
 _TREE = re.compile(r"\s*\([^\s()]* *\(.*\)\s*\)\s*")
-_SPAN_TAG = re.compile(r"O|[BIESLU]-\S+")
 
 
 @contextmanager
@@ -91,18 +90,8 @@ def markup(lines: Sequence[str]) -> str | None:
     return next(what for pattern, what in _MARKUP.items() if re.search(pattern, start, re.IGNORECASE))
 
 
-def annotation(lines: Sequence[str], wants_tags: bool) -> str | None:
-    """The same for linguists' formats, which hold a text and its answers but not as columns. Blank lines count."""
-    texts = [line for line in lines if line.strip()]
-    if texts and all(_TREE.fullmatch(text) and "\t" not in text for text in texts):
+def trees(lines: Sequence[str]) -> str | None:
+    """The same for a treebank, which holds a text and its answers but not as columns."""
+    if lines and all(_TREE.fullmatch(line) and "\t" not in line for line in lines):
         return "a file of bracketed trees. Save each tree's label and its words as the two columns of a CSV file."
-    rows = [text.split() for text in texts if not text.startswith("# ")]
-    breaks = sum(bool(line.strip()) and not after.strip() for line, after in pairwise(lines))
-    has_sentences = len(set(map(len, rows))) == 1 and len(rows[0]) > 1 and 0 < 2 * breaks <= len(rows)
-    has_tags = has_sentences and (wants_tags or all(_SPAN_TAG.fullmatch(row[-1]) for row in rows))
-    if has_tags or any(text.startswith(("-DOCSTART-", "# sent_id =")) for text in texts):
-        return (
-            "in a CoNLL format, with a token on each line, and that form is not read. Write each sentence as one line: "
-            "its words, a tab, and its tags."
-        )
     return None
