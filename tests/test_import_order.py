@@ -19,6 +19,7 @@ ORDER = [
     "vectors",
     "data",
     "metrics",
+    "analysis",
     "demo",
     "runs",
     "report",

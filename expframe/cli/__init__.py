@@ -30,11 +30,12 @@ usage: python -m expframe [-m] [--cfg job] [--config-dir DIR] key=value ...
 modes:
   train      train, or continue where the same command stopped (the default)
   plan       say what training would do, and write nothing
-  evaluate   score a run
+  evaluate   score a run, and show its mistakes; with predictions=FILE, write every example as .csv or .tsv
+  compare    test whether two runs differ on the same examples
   predict    answer standard input, or input=FILE; with component=NAME, write that output as .npy
   export     write a SavedModel, format=hf or format=peft; with component=NAME, a table as word vectors
   inspect    describe a corpus, a vector file, a TensorFlow model or a run
-  report     compare the runs in a folder: in the terminal, or as .csv or .html
+  report     rank the runs in a folder: in the terminal, or as .csv or .html
 
 experiments:
 {experiments}
@@ -52,6 +53,8 @@ examples:
   python -m expframe run_dir=RUN train.steps=4000
   python -m expframe fork_from=RUN optimizer.lr=1e-4
   python -m expframe -m +experiment=seq2seq_w2v vectors=none,frozen,fine_tuned seed=1,2,3
+  python -m expframe mode=evaluate run_dir=RUN predictions=errors.csv
+  python -m expframe mode=compare "input=[RUN_A,RUN_B]"
   python -m expframe mode=predict run_dir=RUN input=test.en output=hyp.de
   python -m expframe mode=predict run_dir=RUN component=encoder.pooled input=texts.txt output=vectors.npy
   python -m expframe mode=export run_dir=RUN output=saved_model

@@ -15,10 +15,11 @@ LOSS = "loss"
 
 # The keys that only some modes take, and those modes.
 MODE_ARGUMENTS = {
-    "input": ("predict", "inspect", "report"),
-    "output": ("predict", "evaluate", "export", "report"),
-    "checkpoint": ("predict", "evaluate", "export"),
-    "split": ("evaluate",),
+    "input": ("predict", "inspect", "report", "compare"),
+    "output": ("predict", "evaluate", "export", "report", "compare"),
+    "predictions": ("evaluate",),
+    "checkpoint": ("predict", "evaluate", "export", "compare"),
+    "split": ("evaluate", "compare"),
     "component": ("predict", "export"),
     "format": ("export",),
     "binary": ("export",),
@@ -122,7 +123,7 @@ class HookConfig(Plugin):
 class Config:
     """Everything that a command can set. Constructing it runs the checks that involve several sections."""
 
-    mode: Literal["train", "evaluate", "predict", "export", "plan", "inspect", "report"] = "train"
+    mode: Literal["train", "evaluate", "predict", "export", "plan", "inspect", "report", "compare"] = "train"
     """What the command does."""
     name: str = "experiment"
     """The folder under `runs_root` that holds this experiment's runs. By default, the name of its file."""
@@ -138,14 +139,16 @@ class Config:
     """Move the existing run aside and start again."""
     fork_from: str | None = None
     """Begin a new run from this run's last weights, optimizer state and step."""
-    input: str | None = None
-    """The file to read. By default, standard input. In a report: a folder of runs."""
+    input: str | list[str] | None = None
+    """The file to read. By default, standard input. In a report: a folder of runs. In a comparison: two runs."""
     output: str | None = None
     """The file to write, or the folder of an exported model. By default, standard output."""
+    predictions: str | None = None
+    """In evaluation: a .csv or .tsv file to write, with the inputs, answer, prediction and score of each example."""
     checkpoint: CheckpointChoice = "best"
-    """In evaluation, prediction and export: the weights to use. A number is a step."""
+    """In evaluation, comparison, prediction and export: the weights to use. A number is a step."""
     split: Literal["auto", "dev", "test"] = "auto"
-    """In evaluation: the examples to score. `auto` is the test set, or the dev set where there is none."""
+    """In evaluation and comparison: the examples to score. `auto` is the test set or, without one, the dev set."""
     component: str | None = None
     """In prediction: the output to write as an .npy file, such as `encoder.pooled`. In export: the component whose
     table to write as word vectors."""
@@ -184,6 +187,8 @@ class Config:
                 scores_input = (self.mode, key) == ("evaluate", "input")
                 hint = " To score other files, name them in data.test." if scores_input else ""
                 raise ValueError(f"{key} has no effect in mode={self.mode}. It is for: {', '.join(modes)}.{hint}")
+        if isinstance(self.input, list) and self.mode != "compare":
+            raise ValueError(f"input must be one location in mode={self.mode}. A list of runs is for mode=compare.")
         if taken := self.metrics.keys() & {LOSS, "step", "split"}:
             raise ValueError(f"metrics.{min(taken)}: that name is taken. Choose another.")
         if (monitor := self.train.monitor) not in (known := [LOSS, *self.metrics]):
@@ -194,8 +199,13 @@ class Config:
                 raise ValueError(f"{key}: there is no component {head}. {suggest(str(head), self.model)}")
 
     @property
+    def input_location(self) -> str | None:
+        """`input`, for the modes in which it is no list."""
+        return self.input if isinstance(self.input, str) else None
+
+    @property
     def scored_split(self) -> str:
-        return self.split if self.split != "auto" else "test" if self.data.test else "dev"
+        return self.split if self.split != "auto" else "test" if self.data.test or self.data.folds else "dev"
 
     @property
     def higher_is_better(self) -> bool:

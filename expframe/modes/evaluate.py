@@ -1,58 +1,45 @@
-"""mode=evaluate: scores a run on its dev or test set, and can write the metrics as JSON."""
+"""mode=evaluate: scores a run on its dev or test set, shows where it goes wrong, and can write every prediction."""
 
 import json
+from pathlib import Path
 
-from expframe.core import UserError, format_metrics, say, tell, warn
-from expframe.data.checks import check_scored
-from expframe.data.columns import Examples
-from expframe.data.findings import report
-from expframe.data.reading import read_split
-from expframe.data.summary import describe_files, format_facts
+from expframe.core import UserError, format_metrics, say
 from expframe.files.outputs import open_output
+from expframe.inference.scoring import analyse, read_examples, score_split, with_written_inputs
 from expframe.inference.trained import TrainedModel, describe_steps
-from expframe.runs import Job, stored_config
-from expframe.runs.corpus import precedent_of, read_as_begun
+from expframe.report.analysis_text import format_tables, format_thresholds
+from expframe.report.spreadsheet import SEPARATORS, write_predictions
+from expframe.runs import Job
 
 
 def run(job: Job) -> dict[str, float]:
-    data, split = job.config.data, job.config.scored_split
-    if split == "test" and not data.test:
-        raise UserError("split=test needs a test set. Name its files in data.test.")
-    has_files = bool(data.files(split))
-    examples = _read_files(job, split) if has_files else _split_off_dev_set(job)
-    report(check_scored(examples, split, job.folder.load_fields(data), has_files), data.allow)
-    with TrainedModel(job.config, job.folder) as trained:
+    config, split = job.config, job.config.scored_split
+    if config.predictions and Path(config.predictions).suffix.lower() not in SEPARATORS:
+        raise UserError(f"predictions: {config.predictions} must end in .csv or .tsv.")
+    examples = read_examples(job)
+    with TrainedModel(config, job.folder) as trained:
+        if config.predictions:
+            trained.predictor.heads.choose()  # Refuses a model that predicts nothing.
         trained.predictor.check(examples, trained=True)
-        metrics, signatures = trained.evaluate(examples), trained.predictor.signatures(examples)
+        (metrics, predictions), signatures = score_split(trained, examples), trained.predictor.signatures(examples)
+        analysis = predictions and analyse(trained, predictions, split)
     steps = trained.steps
     say(f"{describe_steps(steps)} of {job.folder} on {len(examples):,} examples  {split} {format_metrics(metrics)}")
     for name, signature in signatures.items():
         say(f"  {name}  {signature}")
-    if job.config.output:
+    thresholds = analysis.thresholds if analysis else {}
+    for line in format_thresholds(thresholds):
+        say(line)
+    # The files come before the tables, whose reader may close the pipe, as `head` does.
+    if config.output:
         weights = {"step": steps[-1]} | ({"averaged_steps": steps} if len(steps) > 1 else {})
-        with open_output(job.config.output) as file:
-            file.write(json.dumps({**weights, "split": split, **metrics}).encode() + b"\n")
+        chosen = {f"{head}.threshold": threshold for head, threshold in thresholds.items()}
+        with open_output(config.output) as file:
+            file.write(json.dumps({**weights, "split": split, **metrics, **chosen}).encode() + b"\n")
+    if predictions and config.predictions:
+        write_predictions(with_written_inputs(predictions, job, examples), config.predictions)
+        say(f"Wrote {len(predictions):,} predictions to {config.predictions}")
+    # With output=-, the JSON stays the last line.
+    if analysis and analysis.tables and config.output != "-":
+        say(format_tables(analysis.tables))
     return metrics
-
-
-def _read_files(job: Job, split: str) -> Examples:
-    data = job.config.data
-    examples = read_split(data, split, precedent_of(job.folder, data))
-    tell(format_facts(list(describe_files(examples))))
-    then, now = stored_config(job.folder)["data"], job.stored["data"]
-    # Whoever names other files expects other examples.
-    has_same_files = (then[split], then["root"]) == (now[split], now["root"])
-    if has_same_files and job.folder.manifest().data.get(split) not in (None, examples.digest()):
-        warn(f"data.{split} has changed since the run was scored on it, so these scores are of other examples.")
-    return examples
-
-
-def _split_off_dev_set(job: Job) -> Examples:
-    dev = read_as_begun(job.folder, job.config.data).dev
-    if dev.digest() != job.folder.manifest().data["dev"]:
-        raise UserError(
-            f"data.train has changed since {job.folder} began, so a dev set split off it now would hold other "
-            "examples, and some that were trained on. Name the original corpus in data.train, or the examples to "
-            "score in data.dev."
-        )
-    return dev

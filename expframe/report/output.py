@@ -1,9 +1,6 @@
 """Writes a report in the format that the output's name asks for: a text table, CSV or HTML."""
 
-import csv
-import io
 import json
-import re
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +9,7 @@ from expframe.files.outputs import open_output
 from expframe.report.comparison import Comparison
 from expframe.report.page import to_html
 from expframe.report.ranking import printable, text_table
-
-# What a spreadsheet may take for the start of a formula, with the full-width signs of East Asian versions.
-_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
+from expframe.report.spreadsheet import delimited
 
 
 def write_report(folder: Path, output: str | None) -> None:
@@ -40,29 +35,22 @@ def to_csv(comparison: Comparison) -> str:
     """A row for each run, best group first, with every digit of its scores."""
     keys, scores = comparison.keys, comparison.scores
     header = ["run", *keys, "status", "step", "best_step", *scores, "monitor", "seeds", "mean", "spread"]
-    rows: list[list[Any]] = [header]
+    has_folds = any(group.has_folds for group in comparison.groups)
+    rows: list[list[Any]] = [[*header, "test_mean", "test_spread"] if has_folds else header]
     for group in comparison.groups:
         monitor = group.monitor
         over_seeds = [monitor, len(group.values(monitor)), group.mean(monitor), group.spread(monitor)]
+        if has_folds:
+            over_seeds += [group.mean(group.test_metric), group.spread(group.test_metric)]
         for run in group.entries:
             settings = [_setting_cell(run.settings[key]) if key in run.settings else None for key in keys]
             values = map(run.metrics.get, scores)
             rows.append([run.name, *settings, run.status, run.step, run.best_step, *values, *over_seeds])
-    text = io.StringIO()
-    # Quotes keep a text in one cell for a spreadsheet that also splits at semicolons or tabs.
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows([map(_escape_formula, row) for row in rows])
-    return text.getvalue()
+    return delimited(rows)
 
 
 def _setting_cell(value: Any) -> Any:
     return value if type(value) in (str, int, float) else json.dumps(value, ensure_ascii=False)
-
-
-def _escape_formula(cell: Any) -> Any:
-    if not isinstance(cell, str):
-        return cell
-    text = cell.replace("\0", "\ufffd")
-    return f"'{text}" if _FORMULA.match(text) else text
 
 
 FORMATS = {".html": to_html, ".htm": to_html, ".csv": to_csv, ".txt": to_text}

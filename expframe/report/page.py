@@ -11,11 +11,12 @@ from typing import Any
 import yaml
 
 from expframe.config.identity import COMMAND_KEYS
+from expframe.report.analysis_page import analysis_section
 from expframe.report.charts import Line, chart
 from expframe.report.comparison import Comparison
 from expframe.report.diagram import diagram, legend
 from expframe.report.markup import Content, Markup, tag
-from expframe.report.ranking import SEED, Group, printable
+from expframe.report.ranking import Group, printable
 from expframe.report.stored import Coverage, StoredRun
 
 _COLOURS = 8
@@ -49,7 +50,8 @@ def _sections(comparison: Comparison) -> Iterator[Content]:
     ranking = ranking and f"Ranked by {ranking}; ties go to the lower loss. "
     scores = "Scores of each run's best checkpoint. Click a heading to sort."
     if any(group.monitor and len(group.entries) > 1 for group in comparison.groups):
-        yield _section("Over seeds", f"{ranking}Mean ± standard deviation of finished runs.", _seeds_table(comparison))
+        means = f"{ranking}Mean ± standard deviation of finished runs."
+        yield _section(f"Over {comparison.repeats}", means, _seeds_table(comparison))
         yield _curves(comparison)
         yield _section("Runs", scores, _runs_table(comparison))
     else:
@@ -93,7 +95,7 @@ def _badge(status: str) -> Markup:
 
 
 def _seeds_table(comparison: Comparison) -> Markup:
-    keys, scores = [key for key in comparison.keys if key != SEED], comparison.scores
+    keys, scores = comparison.group_keys, comparison.scores
     rows, ranks = [], dict[str, int]()
     for place, group in enumerate(comparison.groups):
         if not group.monitor:
@@ -109,7 +111,8 @@ def _seeds_table(comparison: Comparison) -> Markup:
             *(_mean_cell(group, name, best=rank == 1 and name == group.monitor) for name in scores),
         ]
         rows.append(tag("tr", cells, **_marks(place)))
-    headings = [*map(_heading, ["rank", *keys]), _heading("seeds", "number"), tag("th")]
+    count = "seeds" if comparison.repeats == "seeds" else "runs"
+    headings = [*map(_heading, ["rank", *keys]), _heading(count, "number"), tag("th")]
     return _table("settings", [headings, _score_headings(comparison)], rows)
 
 
@@ -191,7 +194,7 @@ def _strip_plot(group: Group[StoredRun], groups: Sequence[Group[StoredRun]]) -> 
 
     return tag(
         "svg",
-        tag("title", f"{group.monitor} of each seed, from {low:.4g} to {high:.4g}"),
+        tag("title", f"{group.monitor} of each run, from {low:.4g} to {high:.4g}"),
         tag("line", x1=0, x2=_STRIP_WIDTH, y1=8, y2=8, class_="grid"),
         (tag("circle", cx=place(value), cy=8, r=3.5) for value in group.values(group.monitor)),
         tag("line", x1=place(mean), x2=place(mean), y1=1, y2=15, class_="mean"),
@@ -215,6 +218,7 @@ def _card(run: StoredRun, place: int, number: int) -> Markup:
         tag("p", " · ".join(_facts(run)), class_="quiet"),
         (tag("p", problem, class_="problem") for problem in run.problems),
         tag("div", tag("div", model, class_="model"), evidence, class_="columns"),
+        analysis_section(run.analysis),
         _config(run),
         class_="body",
     )

@@ -15,6 +15,7 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
+from expframe.analysis.tables import Analysis
 from expframe.config.identity import slug_of
 from expframe.config.model import ADAPTER_SUFFIXES, LORA_SCALE, SAME_AS, FreezeConfig, adapted_matrix
 from expframe.config.schema import Config
@@ -24,6 +25,7 @@ from expframe.core import UserError
 from expframe.core.redaction import is_redacted, redact, without_credentials
 from expframe.report.ranking import Entry
 from expframe.runs import ASIDE_SUFFIX, CONFIG, MANIFEST, TRACEBACK, Manifest, RunFolder
+from expframe.runs.folder import ANALYSIS
 
 _ASIDE = re.compile(rf".+{re.escape(ASIDE_SUFFIX)}(-\d+)?")
 # Means and chart axes would overflow on larger numbers.
@@ -77,6 +79,8 @@ class StoredRun(Entry):
     restores: list[int] = field(default_factory=list)
     components: list[StoredComponent] = field(default_factory=list)
     samples: list[dict[str, str]] = field(default_factory=list)
+    analysis: Analysis | None = None
+    """Of its best checkpoint."""
     problems: list[str] = field(default_factory=list)
 
 
@@ -129,6 +133,9 @@ def _read_files(run: StoredRun, folder: RunFolder, manifest: Manifest) -> None:
         run.restores = [_step(start["step"]) for start in manifest.starts if start["kind"] == "restore"]
         run.samples = [{name: str(value) for name, value in sample.items()} for sample in manifest.samples]
         run.name = _without_secret(run.name, manifest)
+    with _recording_problems(run, folder, ANALYSIS):
+        # A run that was continued may have found a better checkpoint since.
+        run.analysis = analysis if (analysis := folder.analysis()) and analysis.step == run.best_step else None
     with _recording_problems(run, folder, "metrics.jsonl"):
         for record in folder.history.read():
             step, split = _step(record.pop("step")), record.pop("split")

@@ -11,21 +11,32 @@ from typing import Any
 
 import yaml
 
+from expframe.analysis.tables import Analysis
 from expframe.config.data import DataConfig, FieldConfig
 from expframe.config.stored import from_yaml, to_yaml
 from expframe.config.structure import structure
-from expframe.config.tree import Tree, lookup
+from expframe.config.tree import Tree, lookup, map_texts
 from expframe.core import UserError, explaining_unreadable, listing, warn
 from expframe.core.redaction import redact
 from expframe.data.fields import Field, TokenField, build_fields, declare_field
 from expframe.data.fields.tokens import read_vocabulary
 from expframe.data.vocabulary import Vocabulary
 from expframe.files.outputs import TEMPORARY_SUFFIX, replacing, sync, write_text
-from expframe.files.run_files import CONFIG, EXAMPLES, HISTORY, LOCK_FILES, MANIFEST, TRACEBACK, looks_like_run
+from expframe.files.run_files import (
+    CONFIG,
+    EXAMPLES,
+    HISTORY,
+    LOCK_FILES,
+    MANIFEST,
+    TRACEBACK,
+    looks_like_run,
+)
 from expframe.runs import integrity
 from expframe.runs.checkpoints import CheckpointFolder
 from expframe.runs.locking import locked
 from expframe.runs.manifest import RESTORE_ADVICE, Manifest
+
+ANALYSIS = "error_analysis.json"
 
 
 class RunFolder:
@@ -94,6 +105,18 @@ class RunFolder:
 
     def write_config(self, tree: Tree) -> None:
         write_text(self.path / CONFIG, to_yaml(tree))
+
+    def analysis(self) -> Analysis | None:
+        """What the last training stored at its end. It may be of a step that is no longer the best."""
+        if not (path := self.path / ANALYSIS).exists():
+            return None
+        try:
+            return structure(Analysis, json.loads(path.read_bytes()), "analysis")
+        except (OSError, ValueError, RecursionError, UserError) as error:
+            raise UserError(f"{path} is damaged. Delete it: nothing but the report needs it.") from error
+
+    def write_analysis(self, analysis: Analysis) -> None:
+        write_text(self.path / ANALYSIS, json.dumps(map_texts(asdict(analysis), redact), ensure_ascii=False) + "\n")
 
     def record_integrity(self, manifest: Manifest) -> None:
         """Notes in the manifest what `verify` compares. Files get their checksums once, as they never change."""

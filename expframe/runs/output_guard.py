@@ -1,4 +1,4 @@
-"""Refuses an `output` that would destroy something that the command, or its run, was made from."""
+"""Refuses an `output` or `predictions` that would destroy something that the command, or its run, was made from."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -24,8 +24,15 @@ _FILE_KEYS = (
 
 def check_output(job: Job) -> None:
     """Files are compared by identity, so no link and no other spelling of a path gets past."""
-    if (output := job.raw_config.output) is None or output == "-":
-        return
+    outputs = {key: getattr(job.raw_config, key) for key in ("output", "predictions")}
+    files = {key: location for key, location in outputs.items() if location not in (None, "-")}
+    if len({Location(location).path.resolve() for location in files.values()}) < len(files):
+        raise UserError(f"output and predictions both name {files['output']}. Give each a file of its own.")
+    for key, location in files.items():
+        _check_file(job, key, location)
+
+
+def _check_file(job: Job, key: str, output: str) -> None:
     path = Location(output).path
     refuse_run_file(path)
     # A pipe or a device is written to, and not replaced.
@@ -34,7 +41,7 @@ def check_output(job: Job) -> None:
     for role, file in _protected_files(job):
         with suppress(OSError, ValueError):  # A trained run's sources may be gone.
             if file.exists() and any(map(path.samefile, [file, *file.resolve().parents])):
-                raise UserError(f"output: writing {output} would destroy {role}. Name another path.")
+                raise UserError(f"{key}: writing {output} would destroy {role}. Name another path.")
 
 
 def _protected_files(job: Job) -> Iterator[tuple[str, Path]]:

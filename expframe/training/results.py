@@ -1,5 +1,7 @@
-"""The results of a finished training: test scores and sample predictions from its best checkpoint, and their report."""
+"""The results of a finished training: the test scores, samples and error analysis of its best checkpoint."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from textwrap import shorten
 
 import numpy as np
@@ -11,14 +13,27 @@ from expframe.data.columns import Examples
 from expframe.data.fields import format_value
 from expframe.hooks.context import TrainingContext
 from expframe.hooks.logging import LoggingHook
+from expframe.inference.scoring import analyse, predict_split, score_split
 from expframe.inference.trained import TrainedModel
+from expframe.report.analysis_text import format_thresholds
 from expframe.runs import Job, Manifest
 
 _LONGEST_SAMPLE = 200
+_MOST_DEV_EXAMPLES = 2000
 
 
-def score_best_checkpoint(context: TrainingContext, logging: LoggingHook, dev: Examples, test: Examples | None) -> None:
-    """Records the test scores, and the predictions for the first few dev examples."""
+def score_best_checkpoint(
+    context: TrainingContext,
+    logging: LoggingHook,
+    dev: Examples,
+    test: Examples | None,
+    prepare: Callable[[TrainedModel], None] = lambda best: None,
+) -> None:
+    """Records the test scores, the predictions for the first few dev examples, and an error analysis.
+
+    The analysis is of the test set, which is decoded anyway, or else of a sample of the dev set. `prepare` is given
+    the model before anything is scored.
+    """
     if test is None and not context.config.logging.samples:
         return
     try:
@@ -27,13 +42,21 @@ def score_best_checkpoint(context: TrainingContext, logging: LoggingHook, dev: E
         warn(f"{error} Final scoring is skipped. mode=evaluate checkpoint=last scores the newest checkpoint.")
         return
     with best:
+        prepare(best)
+        predictions = None
         if test is not None:
-            metrics = best.evaluate(test)
+            metrics, predictions = score_split(best, test)
             context.manifest.record_test(test.digest(), metrics)
             logging.record("test", metrics)
-        if best.predictor.predicts:
-            first = dev.select(np.arange(min(len(dev), context.config.logging.samples)))
-            context.manifest.record_samples(_samples(best, first))
+        if not best.predictor.predicts:
+            return
+        first = dev.select(np.arange(min(len(dev), context.config.logging.samples)))
+        context.manifest.record_samples(_samples(best, first))
+        if predictions:
+            analysis = analyse(best, predictions, "test")
+        else:
+            analysis = analyse(best, predict_split(best, dev.sample(_MOST_DEV_EXAMPLES)), "dev", len(dev))
+    context.folder.write_analysis(analysis)
 
 
 def _samples(best: TrainedModel, examples: Examples) -> list[dict[str, str]]:
@@ -57,6 +80,10 @@ def print_results(job: Job, manifest: Manifest) -> None:
     for split in ("dev", "test"):
         if split in manifest.metrics:
             say(f"  {split:4}  {format_metrics(manifest.metrics[split])}")
+    with suppress(UserError):  # A damaged file is left from an earlier start, and is the report's to name.
+        if (analysis := job.folder.analysis()) and analysis.step == manifest.best_step:
+            for line in format_thresholds(analysis.thresholds):
+                say(line)
     further = job.command(f"train.steps={step + max(step // 2, 1)}", without=["restart"])
     if step == manifest.starts[-1]["step"] and not manifest.stopped_early:
         say(f"No step was taken, as the run had reached its limit. To go further:\n  {further}")
