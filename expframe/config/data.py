@@ -76,9 +76,16 @@ class PretrainedTokenizerConfig:
     """Another text field, which becomes the second half of this one's input."""
     max_length: Count | None = None
     """Cut each input to this many tokens, special ones included. By default, the model's own length."""
+    windows: bool = False
+    """Cut nothing: the encoder reads a longer text in overlapping windows of `max_length`. It is turned on where the
+    encoder's `words` are wired."""
+
+    def __post_init__(self) -> None:
+        if self.windows and self.pair:
+            raise ValueError("a `pair` cannot be read in `windows`, so it has no `words` to tag.")
 
     def __str__(self) -> str:
-        return f"{{{', '.join(f'{key}: {value}' for key, value in vars(self).items() if value is not None)}}}"
+        return f"{{{', '.join(f'{key}: {value}' for key, value in vars(self).items() if value)}}}"
 
 
 @dataclass(frozen=True)

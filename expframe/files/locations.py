@@ -103,7 +103,7 @@ def _check_url(url: str) -> None:
 
 def is_local(location: str) -> bool:
     """Whether a location is a path on this machine, and so may be relative to a folder."""
-    return not _SCHEME.match(location) and not location.startswith(("demo:", "hf:"))
+    return not _SCHEME.match(location) and not location.startswith(("demo:", "hf:", "memory:"))
 
 
 def display_name(location: str) -> str:

@@ -82,13 +82,13 @@ def copy_folder(source: Path, target: Path) -> None:
             sync(path)
 
 
-def refuse_run_file(path: Path) -> None:
+def refuse_run_file(path: Path, key: str = "output") -> None:
     if run := run_that_owns(path):
-        raise UserError(f"output: {path} is in the run {run}, as one of the run's own files. Name another path.")
+        raise UserError(f"{key}: {path} is in the run {run}, as one of the run's own files. Name another path.")
 
 
 @contextmanager
-def open_output(location: str | None) -> Iterator[BinaryIO]:
+def open_output(location: str | None, key: str = "output") -> Iterator[BinaryIO]:
     """Standard output, or a file that keeps its old content until the new is complete."""
     if location is None or location == "-":
         with explaining_full_disk("standard output"):
@@ -96,12 +96,12 @@ def open_output(location: str | None) -> Iterator[BinaryIO]:
             sys.stdout.buffer.flush()
         return
     path = Location(location).path
-    refuse_run_file(path)
-    with explaining_full_disk(f"output: {location}"), ExitStack() as stack:
+    refuse_run_file(path, key)
+    with explaining_full_disk(f"{key}: {location}"), ExitStack() as stack:
         try:
             # A pipe or a device must be written to, and not replaced.
             in_place = path.exists() and not path.is_file()
             file = stack.enter_context(path.open("wb") if in_place else replacing(path.resolve()))
         except OSError as error:
-            raise UserError(f"output: {location} cannot be written: {error.strerror}.") from error
+            raise UserError(f"{key}: {location} cannot be written: {error.strerror}.") from error
         yield file

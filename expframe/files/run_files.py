@@ -8,12 +8,14 @@ MANIFEST = "run.json"
 CONFIG = "config.yaml"
 HISTORY = "metrics.jsonl"
 EXAMPLES = "examples.npz"
+ANALYSIS = "error_analysis.json"
 TRACEBACK = "traceback.txt"
 LOCK_FILES = (".lock", ".lock.holder")
 
 _OWN = re.compile(
-    "|".join(map(re.escape, (MANIFEST, CONFIG, HISTORY, EXAMPLES, TRACEBACK, *LOCK_FILES)))
+    "|".join(map(re.escape, (MANIFEST, CONFIG, HISTORY, EXAMPLES, ANALYSIS, TRACEBACK, *LOCK_FILES)))
     + r"|checkpoints(/(checkpoint|damaged(/.*)?|(frozen|step-\d+)\.(index|data-\d+-of-\d+)))?"
+    + r"|data/(train|dev|test)-[0-9a-f]{16}\.parquet"
     + r"|vocab(/\w+\.(txt|model))?|components(/.*)?|tensorboard(/events\..*)?|profile(/step-\d+\.json)?",
     re.IGNORECASE,  # As some file systems do.
 )

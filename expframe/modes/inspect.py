@@ -15,9 +15,9 @@ from expframe.vectors.inspection import describe as describe_vectors
 
 def run(job: Job) -> None:
     config = job.config
-    if not config.input:
+    if not config.input_location:
         raise UserError("mode=inspect needs input=PATH: a corpus, a vector file, a model or a run.")
-    say(_describe(config.input, config))
+    say(_describe(config.input_location, config))
 
 
 def _describe(location: str, config: Config) -> str:
