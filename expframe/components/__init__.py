@@ -2,9 +2,11 @@
 
 from expframe.components import initializers
 from expframe.components.attention_decoder import AttentionDecoder
+from expframe.components.character_encoder import CharacterEncoder
 from expframe.components.classifier import Classifier
 from expframe.components.concat import Concat
 from expframe.components.cosine_similarity import CosineSimilarity
+from expframe.components.crf import CRF
 from expframe.components.dense import Dense
 from expframe.components.dropout import Dropout
 from expframe.components.embedding import Embedding
@@ -22,9 +24,11 @@ from expframe.components.transformer_encoder import TransformerEncoder
 from expframe.contract import Answer, Component, Features, Loss, Prediction, Scope, Table
 
 __all__ = [
+    "CRF",
     "RNN",
     "Answer",
     "AttentionDecoder",
+    "CharacterEncoder",
     "Classifier",
     "Component",
     "Concat",

@@ -1,69 +1,117 @@
-"""The head for labels and tags."""
+"""The head for a label, a set of labels, or tags."""
 
 from dataclasses import dataclass
+from typing import Annotated, Literal
 
-from expframe.config.structure import Fraction
-from expframe.contract import Component, Features, Loss, Prediction, Scope, zeros
-from expframe.core import Tensor, tf
+import numpy as np
+
+from expframe.config.structure import Bounds, Fraction, NonNegative
+from expframe.contract import Answer, Component, Features, Initializer, Loss, Prediction, Scope, Threshold, zeros
+from expframe.core import Tensor, suggest, tf
 from expframe.data.fields import FIELD_KINDS
-from expframe.data.vocabulary import NO_CLASS
-from expframe.layers.feed_forward import matmul
+from expframe.layers.classes import class_scores, classes_of, is_known
 
-_TAG_COUNT_MISMATCH = (
-    "an example does not have one tag for each position. If the text is split into words already, set its field's "
-    "tokenizer=whitespace."
-)
+_EVEN_ODDS = 0.5
 
 
 @dataclass(frozen=True)
 class Classifier(Component):
-    """A head that predicts a `label` from [batch, n], or `tags` from [batch, time, n], and learns by cross-entropy.
+    """A head that predicts a `label` or `labels` from [batch, n], or `tags` from [batch, time, n].
 
-    Its variables are `kernel` [classes, n] and `bias`; a warm start matches their rows by class. A class that is not
-    in the training data counts as an error in every metric, and is left out of the loss.
+    It learns by cross-entropy: over all classes for a label or a tag, and for each class on its own for `labels`. Its
+    variables are `kernel` [classes, n] and `bias`, whose rows a warm start matches by class, and for `labels` also
+    `threshold`. A class that is not in the training data counts as an error in every metric, and is left out of the
+    loss.
     """
 
     label_smoothing: Fraction = 0.0
     """The fraction of each label's probability that is spread over all classes, in training."""
+    class_weights: Literal["balanced"] | dict[str, NonNegative] | None = None
+    """How much an answer of each class counts in the training loss, where an unlisted class counts 1. `balanced` makes
+    all classes count alike in total; for `labels`, it makes each count as much as its absence."""
+    threshold: Literal["macro_f1", "micro_f1"] | Annotated[float, Bounds(above=0, below=1)] = "macro_f1"
+    """For `labels`: the probability from which a label is predicted, or the dev score by which training chooses it."""
 
     def build(self, scope: Scope, x: Features, target: Features | None = None) -> Loss | Prediction:
         answer = scope.answer("target")
-        if (classes := answer.vocabulary) is None or not FIELD_KINDS[answer.kind].holds_classes:
-            raise ValueError(
-                f"`target` must hold classes, and {answer.name} is of kind {answer.kind}. "
-                f"Set data.fields.{answer.name}.kind=label, or tags for a class at each position."
-            )
-        if not len(classes):
-            raise ValueError(f"{answer.name} has no classes. Lower data.fields.{answer.name}.vocab.min_count.")
-        kernel = scope.variable("kernel", [len(classes), x.width], rows=classes)
-        bias = scope.variable("bias", [len(classes)], zeros, rows=classes)
-        if None in answer.shape:
-            x = x.as_sequence()
-        else:
-            x.require_one_vector()
-        logits = x.with_values(matmul(x.values, tf.transpose(kernel)) + bias)
+        is_training = scope.path == "train"
+        smoothing, weights = (self.label_smoothing, self._weights(answer)) if is_training else (0.0, None)
+        if FIELD_KINDS[answer.kind].is_label_set:
+            logits = class_scores(scope, x, answer, _prior_odds(answer) if self.class_weights is None else zeros).values
+            threshold = self._threshold(scope)
+            if target is None:
+                return _predict_label_set(logits, threshold)
+            return _binary_cross_entropy(logits, target, smoothing, weights)
+        if self.threshold != Classifier.threshold:
+            raise ValueError(f"`threshold` is for a field of kind labels, and {answer.name} is of kind {answer.kind}.")
+        scores = class_scores(scope, x, answer)
         if target is None:
-            return _predict(logits, scope.decode.n_best)
-        return _cross_entropy(logits, target, self.label_smoothing if scope.path == "train" else 0.0)
+            return _predict(scores, scope.decode.n_best)
+        return _cross_entropy(scores, target, smoothing, weights)
+
+    def _weights(self, answer: Answer) -> np.ndarray | None:
+        if self.class_weights is None:
+            return None
+        classes = classes_of(answer).tokens
+        if isinstance(self.class_weights, dict):
+            for name in sorted(self.class_weights.keys() - set(classes)):
+                raise ValueError(f"class_weights: {answer.name} has no class {name}. {suggest(name, classes)}")
+            return np.array([self.class_weights.get(name, 1) for name in classes], np.float32)
+        assert answer.counts is not None
+        counts = np.array(answer.counts.by_class, np.float32)
+        if FIELD_KINDS[answer.kind].is_label_set:
+            return np.maximum(answer.counts.examples - counts, 1) / np.maximum(counts, 1)
+        return (counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)).astype(np.float32)
+
+    def _threshold(self, scope: Scope) -> Threshold:
+        stored = scope.variable("threshold", [1], lambda random, shape: np.full(shape, _EVEN_ODDS), trainable=False)
+        if not isinstance(self.threshold, str):
+            return Threshold(tf.constant(self.threshold, tf.float32))
+        variable = scope.resource("threshold") if scope.learns("threshold") else None
+        return Threshold(stored[0], variable, "micro" if self.threshold == "micro_f1" else "macro")
+
+
+def _prior_odds(answer: Answer) -> Initializer:
+    """A bias that starts from how rare each label is, so that the first steps do not go into learning just that."""
+    if answer.counts is None:
+        return zeros
+    counts, examples = np.array(answer.counts.by_class), answer.counts.examples
+    return lambda random, shape: np.log((counts + 1) / (examples - counts + 1))
 
 
 def _predict(logits: Features, n_best: int) -> Prediction:
     log_probabilities, ranked = tf.nn.log_softmax(logits.values), None
-    scores = tf.reduce_max(log_probabilities, -1)
+    scores, best = tf.reduce_max(log_probabilities, -1), tf.argmax(logits.values, -1, tf.int32)
     if logits.lengths is not None:
-        scores = tf.reduce_sum(logits.with_values(scores).padded_with(0.0), 1)
-    elif n_best > 1:
+        return Prediction(best, logits.lengths, tf.reduce_sum(logits.with_values(scores).padded_with(0.0), 1))
+    if n_best > 1:
         classes = tf.math.top_k(logits.values, min(n_best, logits.width)).indices
         ranked = Prediction(classes, scores=tf.gather(log_probabilities, classes, batch_dims=1))
-    return Prediction(tf.argmax(logits.values, -1, tf.int32), logits.lengths, scores, ranked)
+    return Prediction(best, None, scores, ranked, tf.exp(log_probabilities))
 
 
-def _cross_entropy(logits: Features, target: Features, smoothing: float) -> Loss:
-    counted: Tensor = tf.not_equal(target.values, NO_CLASS)
-    if target.lengths is not None:
-        with tf.control_dependencies([logits.same_lengths(target, _TAG_COUNT_MISMATCH)]):
-            counted &= target.mask
-    indices = tf.where(counted)
+def _predict_label_set(logits: Tensor, threshold: Threshold) -> Prediction:
+    probabilities = tf.sigmoid(logits)
+    is_chosen = probabilities >= threshold.value
+    # top_k keeps equal values in their order, so the chosen classes come first, by id.
+    chosen = tf.cast(is_chosen, tf.int32)
+    ids = tf.math.top_k(chosen, logits.shape[1]).indices
+    scores = tf.reduce_sum(tf.math.log_sigmoid(tf.where(is_chosen, logits, -logits)), 1)
+    return Prediction(ids, tf.reduce_sum(chosen, 1), scores, None, probabilities, threshold)
+
+
+def _cross_entropy(logits: Features, target: Features, smoothing: float, weights: np.ndarray | None) -> Loss:
+    indices = tf.where(is_known(logits, target))
     ids, count = tf.gather_nd(target.values, indices), logits.values.shape[-1]
     labels = (1 - smoothing) * tf.one_hot(ids, count) + smoothing / count
+    if weights is not None:
+        labels *= tf.gather(weights, ids)[:, None]
     return Loss(-tf.reduce_sum(labels * tf.nn.log_softmax(tf.gather_nd(logits.values, indices))), tf.size(ids))
+
+
+def _binary_cross_entropy(logits: Tensor, target: Features, smoothing: float, weights: np.ndarray | None) -> Loss:
+    # Padding and unknown classes have the id -1, whose one-hot row is zero.
+    present = tf.reduce_max(tf.one_hot(target.values, logits.shape[1]), 1)
+    labels = (1 - smoothing) * present + smoothing / 2
+    losses = tf.nn.weighted_cross_entropy_with_logits(labels, logits, 1.0 if weights is None else weights)
+    return Loss(tf.reduce_sum(losses), tf.shape(logits)[0])

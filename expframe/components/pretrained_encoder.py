@@ -4,14 +4,16 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from expframe.config.structure import Fraction
-from expframe.contract import Features, Scope, zeros
+from expframe.contract import Features, Scope, Text, zeros
 from expframe.core import Tensor, tf
+from expframe.data.fields.details import WordStarts
 from expframe.huggingface.description import Description
 from expframe.huggingface.sentence_modules import Dense, Module, Pooling, PoolingMode
 from expframe.huggingface.tokenizer import ModelTokenizer, digest
 from expframe.layers.activations import activate
 from expframe.layers.encoder import Encoder, EncoderOutput
 from expframe.layers.feed_forward import pool_over_time
+from expframe.layers.windows import Windows
 from expframe.sources.huggingface import HuggingFaceModel
 
 
@@ -19,8 +21,9 @@ from expframe.sources.huggingface import HuggingFaceModel
 class PretrainedEncoder(HuggingFaceModel):
     """BERT, DistilBERT, RoBERTa, XLM-R, MPNet or ModernBERT, over `ids` from the model's own tokenizer.
 
-    It gives `output` [batch, time, n], a vector for each subword; `first` [batch, n], the first token's; and `pooled`,
-    a vector for the sentence, as the model's sentence-transformers modules say or else the mean.
+    It gives `output` [batch, time, n], a vector for each subword; `words` [batch, words, n], that of each word's first
+    subword; `first` [batch, n], the first token's; and `pooled`, a vector for the sentence, as the model's
+    sentence-transformers modules say or else the mean. Words are what white space separates. A pair has no `words`.
     """
 
     dropout: Fraction | Literal["auto"] = "auto"
@@ -33,11 +36,18 @@ class PretrainedEncoder(HuggingFaceModel):
             architecture = replace(
                 architecture, input_dropout=rate, attention_dropout=rate, residual_dropout=rate, gate_dropout=rate
             )
-        every, first = Encoder(scope, architecture, ids).build(_token_types(ids.values, tokenizer))
+        windows = Windows(ids, tokenizer.max_length, tokenizer.markers) if getattr(ids, "has_windows", False) else None
+        read = windows.ids if windows else ids
+        every, first = Encoder(scope, architecture, read).build(_token_types(read.values, tokenizer))
+        if windows:
+            every, first = windows.join(every), windows.of_first(first)
         output, pooled = EncoderOutput(every, ids.lengths, architecture=architecture), None
         for module in description.modules:
             pooled = _apply(scope, module, output, first, pooled)
-        return {"output": output, "pooled": Features(pooled), "first": replace(output, values=first, lengths=None)}
+        outputs = {"output": output, "pooled": Features(pooled), "first": replace(output, values=first, lengths=None)}
+        if isinstance(ids, Text):
+            outputs["words"] = _at_word_starts(output, ids.details[WordStarts.name])
+        return outputs
 
     def _tokenizer_of(self, ids: Features, description: Description) -> ModelTokenizer:
         """Any other tokenizer's ids would look up the rows of unrelated tokens, and nothing would fail."""
@@ -59,6 +69,13 @@ def _token_types(ids: Tensor, tokenizer: ModelTokenizer) -> Tensor:
         return tf.zeros_like(ids)
     separator, count = tokenizer.second_text
     return tf.cast(tf.cumsum(tf.cast(tf.equal(ids, separator), tf.int32), 1, exclusive=True) >= count, tf.int32)
+
+
+def _at_word_starts(output: EncoderOutput, starts: Tensor) -> EncoderOutput:
+    is_word = starts >= 0
+    vectors = tf.gather(output.values, tf.clip_by_value(starts, 0, tf.shape(output.values)[1] - 1), batch_dims=1)
+    values = tf.where(is_word[..., None], vectors, 0.0)
+    return replace(output, values=values, lengths=tf.reduce_sum(tf.cast(is_word, tf.int32), 1))
 
 
 def _apply(scope: Scope, module: Module, output: Features, first: Tensor, pooled: Tensor) -> Tensor:

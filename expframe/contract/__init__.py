@@ -2,4 +2,4 @@
 
 from expframe.contract.component import Answer, Component, GraphPath, Scope
 from expframe.contract.initializers import Initializer, glorot, normal, ones, zeros
-from expframe.contract.wires import Features, Loss, Prediction, Table
+from expframe.contract.wires import Features, Loss, Prediction, Table, Text, Threshold

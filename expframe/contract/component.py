@@ -9,6 +9,7 @@ from expframe.config.schema import DecodeConfig
 from expframe.contract.initializers import Initializer, glorot
 from expframe.contract.wires import Table
 from expframe.core import Tensor
+from expframe.data.fields import ClassCounts
 from expframe.data.vocabulary import Vocabulary
 
 GraphPath = Literal["train", "evaluate", "predict"]
@@ -52,6 +53,8 @@ class Answer:
     """The field's classes or tokens, if it has any."""
     range: tuple[float, float] | None = None
     """The lowest and highest value of a number field in the training data. Older runs did not record it."""
+    counts: ClassCounts | None = None
+    """How often the training examples have each class. It is known only while a run trains."""
 
 
 class Scope(Protocol):

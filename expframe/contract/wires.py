@@ -1,8 +1,9 @@
 """The values that components take and return: `Features` and `Table`, and a head's `Loss` or `Prediction`."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from expframe.core import Tensor, tf
 from expframe.core.tensorflow import assert_ids_in_table
@@ -77,6 +78,19 @@ class Features:
         return replace(self, values=values, vocabulary=None)
 
 
+@dataclass(frozen=True, eq=False)
+class Text(Features):
+    """The ids of a text field, with what else the field can tell of its words."""
+
+    details: Mapping[str, Tensor] = field(default_factory=dict)
+    """By the names in `expframe.data.fields.details`."""
+    has_windows: bool = False
+    """Whether a pretrained tokenizer has left long texts whole, for the encoder to read in windows."""
+
+    def with_values(self, values: Tensor) -> Features:
+        return Features(values, self.lengths)
+
+
 class Table:
     """An embedding matrix of [rows, width]. Wired to a decoder, it embeds what was generated or ties output weights."""
 
@@ -118,6 +132,17 @@ class Loss:
 
 
 @dataclass(frozen=True, eq=False)
+class Threshold:
+    """The probability from which a label is predicted."""
+
+    value: Tensor
+    variable: Tensor | None = None
+    """Where training is to keep the value that does best on the dev set, unless it is fixed."""
+    average: Literal["macro", "micro"] = "macro"
+    """Of the F1 that judges which does best."""
+
+
+@dataclass(frozen=True, eq=False)
 class Prediction:
     """A head's answers for a batch, encoded like its answer field: ids for labels, tags and text, or else numbers."""
 
@@ -128,6 +153,10 @@ class Prediction:
     """[batch]: the log-probability of each answer."""
     ranked: "Prediction | None" = None
     """Where `decode.n_best` asks for several: [batch, n, ...], best first. A score of -inf marks an empty slot."""
+    probabilities: Tensor | None = None
+    """[batch, classes], for a label or a set of labels."""
+    threshold: "Threshold | None" = None
+    """For a set of labels."""
 
     def select(self, places: Tensor) -> "Prediction":
         """The answers at these indices, which are as `tf.gather_nd` takes them."""

@@ -22,6 +22,7 @@ def sorting_lengths(examples: Examples, fields: Mapping[str, Field]) -> dict[str
         for name, lengths in examples.lengths.items()
         # The second half of a pair is counted in the first.
         if all(field.tokenizer.pair != name for field in pretrained.values())
+        and not (name in fields and fields[name].is_label_set)
     }
 
 
@@ -119,7 +120,8 @@ def training_order(examples: Examples, fields: Mapping[str, Field], train: Train
     """A step's examples are those of all the batches that it accumulates."""
     if train.batch_tokens is None:
         return BatchOrder(examples, train.batch_size * train.accumulate, seed, fields)
-    lengths = [field.ids(examples).lengths[examples.rows] for field in token_fields(fields).values()]
+    counted = (field for field in token_fields(fields).values() if not field.is_label_set)
+    lengths = [field.ids(examples).lengths[examples.rows] for field in counted]
     return TokenBatchOrder(lengths, train.batch_tokens * train.accumulate, seed)
 
 

@@ -5,18 +5,20 @@ from pathlib import Path
 from expframe.config.compose import DEMO, is_demo
 from expframe.config.tree import Tree, map_leaves
 from expframe.core import UserError, suggest
-from expframe.demo.corpora import classification, translation
-from expframe.demo.english import similarity, topics
+from expframe.demo.corpora import chunking, classification, translation
+from expframe.demo.english import mixed_topics, similarity, topics
 from expframe.demo.models import graft, walks
 from expframe.files.cache import cached_folder
 
 # What a set holds must never change, or runs that began on it could not continue. Add a set instead.
 _SETS = {
     "graft": graft,
+    "chunking": chunking,
     "classification": classification,
     "translation": translation,
     "walks": walks,
     "similarity": similarity,
+    "mixed_topics": mixed_topics,
     "topics": topics,
 }
 

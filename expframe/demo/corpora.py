@@ -1,6 +1,7 @@
-"""Writes the demo sets in a toy English: corpora for classification and translation, with word vectors."""
+"""Writes the demo sets in a toy English: corpora for classification, tagging and translation, with word vectors."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -31,6 +32,19 @@ def classification(folder: Path) -> None:
     while len(lines) < sum(sizes.values()):
         lines[_labelled_sentence(random)] = None
     write_splits(folder, "txt", lines, sizes)
+    _write_vectors(folder / "vectors.bin", random)
+
+
+def chunking(folder: Path) -> None:
+    """Sentences in CoNLL's columns, whose phrases are tagged as the subject, the object or the place.
+
+    Subjects and objects are made of the same words, so a model has to read the context, and not only the word.
+    """
+    random, sizes = np.random.RandomState(0), {"train": 600, "dev": 100, "test": 100}
+    sentences: dict[str, None] = {}
+    while len(sentences) < sum(sizes.values()):
+        sentences[_tagged_sentence(random)] = None
+    write_splits(folder, "conll", sentences, sizes)
     _write_vectors(folder / "vectors.bin", random)
 
 
@@ -67,11 +81,23 @@ def _pick(random: np.random.RandomState, *kinds: str) -> str:
     return words[random.randint(len(words))]
 
 
-def _labelled_sentence(random: np.random.RandomState) -> str:
-    def phrase(*kinds: str) -> list[str]:
-        qualities = [_pick(random, "quality")] if random.rand() < 0.5 else []
-        return [_pick(random, "article"), *qualities, _pick(random, *kinds)]
+def _phrase(random: np.random.RandomState, *kinds: str) -> list[str]:
+    qualities = [_pick(random, "quality")] if random.rand() < 0.5 else []
+    return [_pick(random, "article"), *qualities, _pick(random, *kinds)]
 
+
+def _tagged_sentence(random: np.random.RandomState) -> str:
+    def span(role: str, *kinds: str) -> list[str]:
+        return [f"{word} {'I' if place else 'B'}-{role}" for place, word in enumerate(_phrase(random, *kinds))]
+
+    rows = [*span("SUBJECT", *_CLASSES), f"{_pick(random, 'verb')} O", *span("OBJECT", *_CLASSES)]
+    if random.rand() < 0.5:
+        rows += [f"{_pick(random, 'preposition')} O", *span("PLACE", "place")]
+    return "".join(f"{row}\n" for row in [*rows, ". O"])
+
+
+def _labelled_sentence(random: np.random.RandomState) -> str:
+    phrase = partial(_phrase, random)
     label = _CLASSES[random.randint(len(_CLASSES))]
     words = [*phrase(*_CLASSES), _pick(random, "verb"), *phrase(label)]
     if random.rand() < 0.5:

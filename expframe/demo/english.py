@@ -98,9 +98,23 @@ def topics(folder: Path) -> None:
     lines: dict[str, None] = {}
     while len(lines) < sum(sizes.values()):
         topic = _pick(random, list(_TOPICS))
-        parts = [_pick(random, phrases.split(", ")) for phrases in _TOPICS[topic]]
-        lines[f"{topic} {_sentence([*parts, _pick(random, _TIMES)])}"] = None
+        lines[f"{topic} {_sentence_about(random, topic)}"] = None
     write_splits(folder, "txt", lines, sizes)
+
+
+def mixed_topics(folder: Path) -> None:
+    """Texts of one to three sentences, labelled with every topic that they touch."""
+    random, sizes = np.random.RandomState(0), {"train": 400, "dev": 100, "test": 100}
+    lines: dict[str, None] = {}
+    while len(lines) < sum(sizes.values()):
+        chosen = [_pick(random, list(_TOPICS)) for _ in range(random.randint(1, 4))]
+        text = " ".join(_sentence_about(random, topic) for topic in chosen)
+        lines[f"{text}\t{','.join(sorted(set(chosen)))}"] = None
+    write_splits(folder, "tsv", lines, sizes, header="text\tlabel\n")
+
+
+def _sentence_about(random: np.random.RandomState, topic: str) -> str:
+    return _sentence([*(_pick(random, phrases.split(", ")) for phrases in _TOPICS[topic]), _pick(random, _TIMES)])
 
 
 def _pick(random: np.random.RandomState, choices: Sequence[str]) -> str:

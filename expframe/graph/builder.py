@@ -1,15 +1,15 @@
 """Builds the components into a graph, as their wires say. It knows no particular component or task."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from expframe.config.schema import Config, DecodeConfig
-from expframe.contract import Features, GraphPath, Loss, Prediction
+from expframe.contract import Features, GraphPath, Loss, Prediction, Text
 from expframe.core import Tensor, UserError, format_shape, listing, naming_key, tf, v1
 from expframe.core.memory import require_memory
-from expframe.data.fields import Batch, Field
+from expframe.data.fields import Batch, Field, TextField
 from expframe.graph.lora import Adapter, check_adapted
 from expframe.graph.scope import BuildContext, ComponentScope
 from expframe.graph.session import gpu_memory
@@ -67,6 +67,8 @@ class Model:
             self.adapters,
             merged,
         )
+        self.needed_details: set[Tensor] = set()
+        """The placeholders of the fields' details that `feed` fills."""
         self._main_outputs: dict[str, str] = {}
         self.paths: dict[GraphPath, ModelOutputs] = {}
         """What `build` last gave for each path."""
@@ -93,7 +95,23 @@ class Model:
     def feed(self, batch: Batch) -> dict[Tensor, Any]:
         values = {self.inputs[name].values: field.values for name, field in batch.items()}
         lengths = {name: field.lengths for name, field in batch.items() if field.lengths is not None}
-        return values | {self.inputs[name].lengths: lengths[name] for name in lengths}
+        details = {
+            placeholder: batch[name].details[detail]()
+            for (name, detail), placeholder in self.details.items()
+            if name in batch and placeholder in self.needed_details
+        }
+        return values | {self.inputs[name].lengths: lengths[name] for name in lengths} | details
+
+    @property
+    def details(self) -> dict[tuple[str, str], Tensor]:
+        """By the names of the field and of its detail."""
+        texts = {name: given for name, given in self.inputs.items() if isinstance(given, Text)}
+        return {(name, detail): tensor for name, text in texts.items() for detail, tensor in text.details.items()}
+
+    def need_details_for(self, results: Iterable[Tensor]) -> None:
+        """Has `feed` compute the details that these tensors depend on. `build` does so for the heads."""
+        ops = {tensor.op for tensor in results if tf.is_symbolic_tensor(tensor)}
+        self.needed_details |= {tensor for tensor in self.details.values() if ops & _descendants(tensor)}
 
     def variables_of(self, component: str) -> list[Variable]:
         """The variables that a component uses. With `same_as`, they are those of the component that it names."""
@@ -135,8 +153,10 @@ class Model:
                 scope = ComponentScope(self._context, name, path, decode)
                 with tf.name_scope(f"{path}/{name}"):
                     outputs[name] = self._build_component(name, scope, ports)
-        self.paths[path] = ModelOutputs(outputs)
-        return self.paths[path]
+        built = self.paths[path] = ModelOutputs(outputs)
+        self.need_details_for(loss.total for loss in built.of_kind(Loss).values())
+        self.need_details_for(prediction.values for prediction in built.of_kind(Prediction).values())
+        return built
 
     def _data(self) -> Outputs:
         """The outputs of the source `data`: each field, and the lengths of each that is a sequence."""
@@ -174,4 +194,24 @@ def _mean(values: list[Tensor]) -> Tensor:
 def _placeholders(field: Field) -> Features:
     values = v1.placeholder(field.dtype, [None, *field.shape], f"{DATA}/{field.name}/values")
     lengths = v1.placeholder(tf.int32, [None], f"{DATA}/{field.name}/lengths") if field.is_sequence else None
+    details = {
+        detail.name: v1.placeholder(tf.int32, [None, *detail.shape], f"{DATA}/{field.name}/{detail.name}")
+        for detail in field.details
+    }
+    return as_input(field, values, lengths, details)
+
+
+def as_input(field: Field, values: Tensor, lengths: Tensor | None, details: Mapping[str, Tensor]) -> Features:
+    """What the wire from a field carries."""
+    if details and isinstance(field, TextField):
+        return Text(values, lengths, field.vocabulary, details, field.tokenizer.has_windows)
     return Features(values, lengths, field.vocabulary)
+
+
+def _descendants(tensor: Tensor) -> set[Any]:
+    found, pending = set(), [tensor.op]
+    while pending:
+        if (op := pending.pop()) not in found:
+            found.add(op)
+            pending += [consumer for output in op.outputs for consumer in output.consumers()]
+    return found

@@ -68,7 +68,7 @@ class ComponentScope:
         if (answer := answers.get(self._config.inputs.get(port, ""))) is None:
             known = f"These are: {listing(answers)}." if answers else "There is none yet."
             raise ValueError(f"wire `{port}` to a field with `answer: true`. {known}")
-        return Answer(answer.name, answer.config.kind, answer.shape, answer.vocabulary, answer.range)
+        return Answer(answer.name, answer.config.kind, answer.shape, answer.vocabulary, answer.range, answer.counts)
 
     @property
     def training(self) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any
 
 from expframe.config.schema import LOSS
 from expframe.core import format_metrics, say, v1
+from expframe.data.fields import declare_fields
 from expframe.hooks.context import TrainingContext
 from expframe.hooks.logging import LoggingHook
 from expframe.hooks.start import StartHook
@@ -33,7 +34,8 @@ class EvaluationHook(v1.train.SessionRunHook):
     context: TrainingContext
     start: StartHook
     logging: LoggingHook
-    score_dev_set: Callable[[v1.Session], dict[str, float]]
+    score_dev_set: Callable[[v1.Session, bool], dict[str, float]]
+    """Its second argument says whether multi-label heads first choose their thresholds, which changes the model."""
     steering: Steering = field(default_factory=Steering)
     _latest_step: int | None = None
 
@@ -53,8 +55,11 @@ class EvaluationHook(v1.train.SessionRunHook):
     def after_run(self, run_context: Any, run_values: Any) -> None:
         step = self.context.progress.step
         if step % self.context.eval_every == 0:
-            self._latest_step, self._latest_metrics = step, self._evaluate(run_context.session)
+            self._latest_step, self._latest_metrics = step, self._evaluate(run_context.session, tune_thresholds=True)
             self._steer(step, self._latest_metrics)
+        elif step == self.context.last_step and self._has_label_sets:
+            # `evaluate_last_step` follows the last checkpoint, which must have the thresholds that it is scored with.
+            self.score_dev_set(run_context.session, True)
 
     def evaluate_last_step(self, session: v1.Session) -> None:
         """Gives the last step its chance to be the best, if it falls between two scheduled evaluations.
@@ -69,8 +74,12 @@ class EvaluationHook(v1.train.SessionRunHook):
             if self._is_new_best(metrics):
                 self.context.manifest.record_best(step, metrics)
 
-    def _evaluate(self, session: v1.Session) -> dict[str, float]:
-        metrics, step = self.score_dev_set(session), self.context.progress.step
+    @property
+    def _has_label_sets(self) -> bool:
+        return any(field.is_label_set for field in declare_fields(self.context.config.data).values())
+
+    def _evaluate(self, session: v1.Session, tune_thresholds: bool = False) -> dict[str, float]:
+        metrics, step = self.score_dev_set(session, tune_thresholds), self.context.progress.step
         self.context.require_finite("the dev loss", metrics[LOSS])
         self.logging.record("dev", metrics)
         mark = "  (best)" if self._is_new_best(metrics) else ""

@@ -2,8 +2,11 @@
 
 import hashlib
 import json
+from bisect import bisect_right
 from collections.abc import Sequence
+from copy import deepcopy
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, cast
 
 from expframe.core import UserError
@@ -72,10 +75,10 @@ class ModelTokenizer:
         tokenizer.enable_padding(pad_id=tokenizer.token_to_id(pad), pad_token=pad)
         return cls(tokenizer.to_str().encode(), paired)
 
-    def cutting_at(self, max_length: int) -> bytes:
-        """Its tokenizer.json with another length."""
+    def cutting_at(self, max_length: int | None) -> bytes:
+        """Its tokenizer.json with another length, or with none."""
         content = json.loads(self.model)
-        content["truncation"]["max_length"] = max_length
+        content["truncation"] = max_length and content["truncation"] | {"max_length": max_length}
         return json.dumps(content, ensure_ascii=False).encode()
 
     @cached_property
@@ -98,10 +101,38 @@ class ModelTokenizer:
         first = example.ids[: example.type_ids.index(1)]
         return first[-1], first.count(first[-1])
 
-    def encode(self, inputs: Sequence[str | tuple[str, str]], markers: bool) -> tuple[list[list[int]], list[bool]]:
-        """The ids of each input, and whether it was cut. `markers` are special tokens such as [CLS] and [SEP]."""
-        encodings = self._tokenizer.encode_batch_fast(inputs, add_special_tokens=markers)
+    @cached_property
+    def markers(self) -> tuple[int, int]:
+        """How many special tokens, such as [CLS] and [SEP], come before a text, and how many after it."""
+        is_marker = self._tokenizer.encode("a").special_tokens_mask
+        return is_marker.index(0), is_marker[::-1].index(0)
+
+    def encode(
+        self, inputs: Sequence[str | tuple[str, str]], markers: bool, whole: bool = False
+    ) -> tuple[list[list[int]], list[bool]]:
+        """The ids of each input, with or without the markers, and whether it was cut. A `whole` one never is."""
+        encodings = (self._uncut if whole else self._tokenizer).encode_batch_fast(inputs, add_special_tokens=markers)
         return [encoding.ids for encoding in encodings], [bool(encoding.overflowing) for encoding in encodings]
+
+    def word_starts(self, texts: Sequence[Sequence[str]], whole: bool) -> list[list[int]]:
+        """Where each word begins among the ids of its text, which is its words end to end, each with its white space.
+
+        A word that the tokenizer drops, as BERT's does a control character, begins where the next token does.
+        """
+        encodings = self._uncut.encode_batch(["".join(words) for words in texts], add_special_tokens=False)
+        (before, after), found = self.markers, []
+        for words, encoding in zip(texts, encodings, strict=True):
+            token_ends = [end for _, end in encoding.offsets]
+            firsts = (end - len(word.lstrip()) for word, end in zip(words, accumulate(map(len, words)), strict=True))
+            starts = (before + bisect_right(token_ends, first) for first in firsts)
+            found.append([start for start in starts if whole or start < self.max_length - after])
+        return found
+
+    @cached_property
+    def _uncut(self) -> Any:
+        tokenizer = deepcopy(self._tokenizer)
+        tokenizer.no_truncation()
+        return tokenizer
 
     def split(self, words: Sequence[str]) -> list[list[int]]:
         return self.encode(words, markers=False)[0]

@@ -6,6 +6,7 @@ import numpy as np
 
 from expframe.components import PretrainedEncoder
 from expframe.config.schema import DecodeConfig
+from expframe.contract import Text
 from expframe.core import UserError
 from expframe.core.memory import memory_limit, require_memory
 from expframe.data.batches import by_length, sorting_lengths, split_long
@@ -37,7 +38,8 @@ class Capacity:
         self._model, self._decode = model, decode
         self._attention_heads: dict[str, int] = {}
         for name in model.config.model:
-            if (transformer := transformer_of(model, name)) and (field := model.sequence_field(name)):
+            transformer, field = transformer_of(model, name), model.sequence_field(name)
+            if transformer and field and not (isinstance(transformer, Architecture) and has_windows(model, field)):
                 self._attention_heads[field] = max(transformer.heads, self._attention_heads.get(field, 0))
         self._output_tokens = _output_tokens(model)
         self._memory = max(memory_limit(), gpu_memory())
@@ -89,6 +91,11 @@ def transformer_of(model: Model, name: str) -> TransformerSettings | Architectur
     if isinstance(component := model.config.model[name].create(), TransformerSettings):
         return component
     return model.evaluation.outputs[name]["output"].architecture if isinstance(component, PretrainedEncoder) else None
+
+
+def has_windows(model: Model, field: str) -> bool:
+    """Whether a pretrained encoder reads a field in windows, and so never attends over a whole long text."""
+    return isinstance(given := model.inputs[field], Text) and given.has_windows
 
 
 def sequence_lengths(model: Model, examples: Examples) -> dict[str, np.ndarray]:

@@ -27,6 +27,7 @@ from expframe.runs import RunFolder
 
 # Nobody waits for part of an array, and text is small, so it is sorted by length in chunks of this many examples.
 _TEXTS_PER_CHUNK = 16_384
+_PROBABILITIES = "probabilities"
 
 
 class ComponentOutput:
@@ -38,6 +39,7 @@ class ComponentOutput:
         self.is_sequence = output.lengths is not None and not wants_lengths
         values: Tensor = output.lengths if wants_lengths else output.values
         self._fetches = [values, output.lengths] if self.is_sequence else [values]
+        trained.model.need_details_for(self._fetches)
         self.dtype = np.dtype(np.int32 if wants_lengths else np.float32)
         self.data = _with_only_needed_inputs(trained.model, self._fetches)
         """The run's data config, whose `inputs` are only the fields that this output depends on."""
@@ -88,6 +90,10 @@ def _find(model: Model, built: ModelOutputs, name: str) -> tuple[Features | Pred
     if wants_lengths := key not in known and key.rpartition(".")[2] == LENGTH:
         key = key.rpartition(".")[0]
     key = key or next((key for key, output in known.items() if not isinstance(output, Loss)), next(iter(known)))
+    if key == _PROBABILITIES and key not in known:
+        found = (output.probabilities for output in outputs.values() if isinstance(output, Prediction))
+        if (probabilities := next(found, None)) is not None and not wants_lengths:
+            return Features(probabilities), False
     if key not in known:
         raise UserError(f"component: {component} has no output {key}. {suggest(key, known, f'{component}.')}")
     output, subject = known[key], f"component: {component}.{key}"
@@ -113,6 +119,7 @@ def _with_only_needed_inputs(model: Model, fetches: list[Tensor]) -> DataConfig:
             pending += [*(tensor.op for tensor in op.inputs), *op.control_inputs]
     data, fed = model.config.data, {name: (given.values, given.lengths) for name, given in model.inputs.items()}
     needed = {name for name in data.inputs if any(part is not None and part.op in ancestors for part in fed[name])}
+    needed.update(name for (name, _), detail in model.details.items() if detail.op in ancestors)
     pairs = [field.tokenizer.pair for name, field in token_fields(model.fields).items() if name in needed]
     needed.update(filter(None, [*pairs, *(data.fields[name].length for name in needed)]))
     unused = {name: replace(data.fields[name], answer=True) for name in data.inputs if needed and name not in needed}
@@ -150,7 +157,7 @@ def write_component_output(config: Config, folder: RunFolder, name: str) -> None
     """Writes the output `name` for each example of `config.input` to the .npy file `config.output`."""
     if not config.output or not config.output.endswith(".npy"):
         raise UserError("component=NAME writes an array, so `output` must name an .npy file. Add output=vectors.npy.")
-    location = None if config.input == "-" else config.input
+    location = None if config.input == "-" else config.input_location
     with TrainedModel(config, folder) as trained:
         output = ComponentOutput(trained, name)
         inputs = read_inputs(output.data, folder, location)

@@ -1,22 +1,26 @@
 """Runs a model over examples, for its answers and for its metrics."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from functools import cache, partial
 from threading import Lock
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from expframe.config.schema import LOSS, DecodeConfig
 from expframe.contract import Loss, Prediction
-from expframe.core import Tensor, UserError, listing, naming_key, v1, warn
+from expframe.core import Tensor, UserError, listing, naming_key, tf, v1, warn
 from expframe.data.batches import BatchEncoder
 from expframe.data.columns import Examples
 from expframe.data.fields import FieldBatch
+from expframe.data.fields.classes import ClassField
 from expframe.graph import Model, explaining_bad_data, explaining_out_of_memory
+from expframe.inference.alignment import check_tags
 from expframe.inference.capacity import Capacity, check_search
 from expframe.metrics.checks import MeaninglessScore, check_references, doubt, signature
+from expframe.metrics.probabilities import best_threshold, labels_from, needs_probabilities
 
 Ranked = list[tuple[Any, float | None]]
 """One example's answers, best first, each with its score if the head gives any."""
@@ -30,8 +34,8 @@ class Predictor:
 
     def __init__(self, model: Model, decode: DecodeConfig) -> None:
         self._model, self.capacity = model, Capacity(model, decode)
-        self.precomputed: Callable[[np.ndarray], dict[Tensor, Any]] = lambda indices: {}
-        """Values that need not be computed, for the examples at some indices. Training sets it for its dev set."""
+        self.precomputed: Callable[[Examples], dict[Tensor, Any]] = lambda batch: {}
+        """Values that need not be computed for a batch of examples. Training sets it."""
         self._losses: dict[str, Loss] = model.evaluation.of_kind(Loss)
         self.heads = Heads(model, decode)
         self._n_best = {head: prediction.n_best() for head, prediction in self.heads.predictions.items()}
@@ -39,7 +43,19 @@ class Predictor:
         if self.predicts or model.config.head:
             self.heads.choose()  # A missing or wrong `head` is refused now, and not after training.
         metrics = model.config.metrics
-        self._metric_heads = {name: self.heads.choose(metrics[name].head, f"metrics.{name}.head") for name in metrics}
+        self.metric_heads = {name: self.heads.choose(metrics[name].head, f"metrics.{name}.head") for name in metrics}
+        self._thresholds = {head: found.threshold for head, found in self.heads.predictions.items() if found.threshold}
+        self._set_threshold = {
+            head: _setter(threshold.variable)
+            for head, threshold in self._thresholds.items()
+            if threshold.variable is not None
+        }
+        for name, head in self.metric_heads.items():
+            if needs_probabilities(metrics[name].create()) and self.heads.predictions[head].probabilities is None:
+                raise UserError(
+                    f"metrics.{name} scores the probabilities of labels, and model.{head} gives none. "
+                    "Use another metric, or another `head`."
+                )
 
     @property
     def predicts(self) -> bool:
@@ -53,7 +69,8 @@ class Predictor:
         config, warnings = self._model.config, []
         for examples in splits:
             self.capacity.check_lengths(examples)
-            for name, head in self._metric_heads.items():
+            check_tags(self._model, examples)
+            for name, head in self.metric_heads.items():
                 key, metric, field = f"metrics.{name}", config.metrics[name].create(), self._fields[head]
                 references = field.references(examples)
                 try:
@@ -72,8 +89,8 @@ class Predictor:
     def signatures(self, examples: Examples) -> dict[str, str]:
         """How `evaluate` computes each metric that is sacrebleu's, for these examples."""
         metrics = self._model.config.metrics
-        references = {head: self._fields[head].references(examples) for head in set(self._metric_heads.values())}
-        found = {name: signature(metrics[name].create(), references[head]) for name, head in self._metric_heads.items()}
+        references = {head: self._fields[head].references(examples) for head in set(self.metric_heads.values())}
+        found = {name: signature(metrics[name].create(), references[head]) for name, head in self.metric_heads.items()}
         return {name: text for name, text in found.items() if text}
 
     def predict(self, session: v1.Session, examples: Examples, head: str | None = None) -> list[Any]:
@@ -95,20 +112,53 @@ class Predictor:
             raise UserError(f"model.{head} must predict a row for each example, and left some without an answer.")
         return lists
 
-    def evaluate(self, session: v1.Session, examples: Examples) -> dict[str, float]:
-        """The weighted loss, each head's own where there are several, and each metric."""
+    def probabilities(self, session: v1.Session, examples: Examples, head: str | None = None) -> list[dict[Any, float]]:
+        """For each example, the probability of every class."""
+        head = self.heads.choose(head)
+        classes, rows = cast(ClassField, self._fields[head]).classes, {}
+        for indices, batch in list(self.run_batches(session, self.heads.predictions[head].probabilities, examples)):
+            rows.update(zip(indices.tolist(), batch.tolist(), strict=True))
+        return [dict(zip(classes, rows[index], strict=True)) for index in range(len(examples))]
+
+    def evaluate(
+        self,
+        session: v1.Session,
+        examples: Examples,
+        known: Mapping[str, list[Any]] | None = None,
+        tune_thresholds: bool = False,
+    ) -> dict[str, float]:
+        """The weighted loss, each head's own where there are several, and each metric.
+
+        `known` has predictions that need not be made again, by head. With `tune_thresholds`, each multi-label head
+        first takes the threshold that does best on these examples.
+        """
         config, fetches = self._model.config, [(loss.total, loss.count) for loss in self._losses.values()]
         sums = np.array([result for _, result in self.run_batches(session, fetches, examples)], np.float64).sum(0)
         losses = {head: float(total / max(count, 1)) for head, (total, count) in zip(self._losses, sums, strict=True)}
         metrics = {LOSS: sum(config.model[head].loss_weight * loss for head, loss in losses.items())}
         if len(losses) > 1:
             metrics |= {f"{head}.{LOSS}": loss for head, loss in losses.items()}
-        predictions = {head: self.predict(session, examples, head) for head in set(self._metric_heads.values())}
-        for name, head in self._metric_heads.items():
+        predictions, probabilities = dict(known or {}), cache(partial(self.probabilities, session, examples))
+        references = cache(lambda head: self._fields[head].references(examples))
+        for head, threshold in self._thresholds.items():
+            if tune_thresholds and head in self._set_threshold:
+                self._set_threshold[head](
+                    session, best_threshold(probabilities(head), references(head), threshold.average)
+                )
+            if head not in predictions:
+                predictions[head] = labels_from(probabilities(head), float(session.run(threshold.value)))
+        for name, head in self.metric_heads.items():
+            metric = config.metrics[name].create()
+            if head not in predictions and not needs_probabilities(metric):
+                predictions[head] = self.predict(session, examples, head)
+            scored = probabilities(head) if needs_probabilities(metric) else predictions[head]
             with naming_key(f"metrics.{name}", ValueError):
-                score = config.metrics[name].create()(predictions[head], self._fields[head].references(examples))
-            metrics[name] = float(score)
+                metrics[name] = float(metric(scored, references(head)))
         return metrics
+
+    def thresholds(self, session: v1.Session) -> dict[str, float]:
+        """Of each multi-label head."""
+        return {head: float(session.run(threshold.value)) for head, threshold in self._thresholds.items()}
 
     def run_batches(
         self, session: v1.Session, fetches: Any, examples: Examples
@@ -120,11 +170,17 @@ class Predictor:
         def run(batch: tuple[np.ndarray, bool]) -> tuple[np.ndarray, Any]:
             indices, is_large = batch
             with one_at_a_time if is_large else nullcontext(), explaining_out_of_memory(_advice(examples, indices)):
-                feed = self._model.feed(encoder.batch(indices)) | self.precomputed(indices)
+                feed = self._model.feed(encoder.batch(indices)) | self.precomputed(examples.select(indices))
                 return indices, session.run(fetches, feed)
 
         with explaining_bad_data(), ThreadPoolExecutor(_CONCURRENT_BATCHES) as pool:
             yield from pool.map(run, batches)
+
+
+def _setter(variable: Tensor) -> Callable[[v1.Session, float], None]:
+    value = v1.placeholder(tf.float32, [])
+    assign = variable.assign(tf.fill(variable.shape, value), read_value=False)
+    return lambda session, number: session.run(assign, {value: number})
 
 
 def _advice(examples: Examples, batch: np.ndarray) -> str:

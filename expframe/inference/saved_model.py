@@ -1,16 +1,18 @@
 """Exports a run as a SavedModel, which takes the fields' values and gives answers in ops that every TensorFlow has."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from expframe.config.schema import DecodeConfig
-from expframe.contract import Features, Prediction
+from expframe.contract import Prediction
 from expframe.core import Tensor, UserError, format_bytes, listing, say, tf, v1, warn
-from expframe.data.fields import Field, token_fields
+from expframe.data.fields import Field, TokenField, token_fields
+from expframe.data.fields.details import Detail
 from expframe.data.vocabulary import LookupTables
 from expframe.files.outputs import replacing_folder
 from expframe.graft.graph import Graph, every_node, show_shape
 from expframe.graph import Model, error_reason
+from expframe.graph.builder import as_input
 from expframe.graph.wiring import DATA, LENGTH
 from expframe.inference.predictor import Heads
 from expframe.inference.trained import build_stored_model, describe_steps, restore_model
@@ -39,9 +41,14 @@ class Signatures:
         self.inputs = {
             name: v1.placeholder(*field.serving_spec(fields), name=f"serving/{name}") for name, field in fields.items()
         }
+        self.notes = {name: field.serving_note for name, field in fields.items()}
+        """What the caller must know about each input."""
+        asked_for: dict[str, Tensor] = {}
         for name, field in fields.items():
-            model.inputs[name] = Features(*field.serving_input(self.inputs, self._tables), field.vocabulary)
+            details = {detail.name: self._detail(field, detail, asked_for) for detail in field.details}
+            model.inputs[name] = as_input(field, *field.serving_input(self.inputs, self._tables), details)
         heads = Heads(model, decode)
+        self.inputs |= {name: given for name, given in asked_for.items() if given in model.needed_details}
         self.head = heads.choose()
         heads.check_decode_options(self.head)
         by_head = {head: self._head_outputs(head, prediction) for head, prediction in heads.predictions.items()}
@@ -74,11 +81,21 @@ class Signatures:
                 (folder / "assets").mkdir(exist_ok=True)
                 (folder / "assets" / name).write_bytes(content)
 
+    def _detail(self, field: Field, detail: Detail, asked_for: dict[str, Tensor]) -> Tensor:
+        """A detail as the graph computes it, or else an input for it, which is added to `asked_for`."""
+        if (computed := detail.from_given(self.inputs[field.name], cast(TokenField, field).tokenizer)) is not None:
+            return computed
+        name = f"{field.name}_{detail.name}"
+        self.notes[name] = detail.serving_note
+        return asked_for.setdefault(name, v1.placeholder(tf.int32, [None, *detail.shape], f"serving/{name}"))
+
     def _head_outputs(self, head: str, prediction: Prediction) -> dict[str, Tensor]:
         def answers(prediction: Prediction) -> Tensor:
             return self._model.answer_field(head).serving_output(prediction.values, prediction.lengths, self._tables)
 
         outputs = {"answer": answers(prediction), "score": prediction.scores}
+        if prediction.threshold:
+            outputs["probabilities"] = prediction.probabilities
         if prediction.ranked:
             examples, listed = prediction.n_best()
             outputs |= {"n_best_input": examples, "n_best_answer": answers(listed), "n_best_score": listed.scores}
@@ -164,10 +181,11 @@ def _require_replaceable(path: Path, output: str) -> None:
 
 def _usage(model: Model, signatures: Signatures, folder: str) -> str:
     """The signature, and code that calls it."""
-    fields = {name: model.fields[name] for name in signatures.inputs} | {"answer": model.answer_field(signatures.head)}
+    answer = model.answer_field(signatures.head)
+    assets = signatures.assets | {"answer": signatures.assets[answer.name]}
     notes = {
-        name: "".join([field.serving_note, *(f"; see assets/{file}" for file in signatures.assets[field.name])])
-        for name, field in fields.items()
+        name: "".join([note, *(f"; see assets/{file}" for file in assets.get(name, ()))])
+        for name, note in (signatures.notes | {"answer": answer.serving_note}).items()
     }
     lines = [
         f"  {role:<7}{name}: {tensor.dtype.name} {show_shape(tensor.shape)}"

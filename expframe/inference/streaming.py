@@ -1,4 +1,4 @@
-"""Prediction from a file, a pipe or a terminal, to lines of tab-separated text in the order of the inputs."""
+"""Prediction from a file, a pipe or a terminal, to tab-separated lines or to CoNLL, in the order of the inputs."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -17,6 +17,7 @@ from expframe.files.inputs import check_exists
 from expframe.files.outputs import open_output
 from expframe.files.pipes import PacedStream
 from expframe.files.text import decode_lines
+from expframe.inference.conll import conll_formatter
 from expframe.inference.predictor import Ranked
 from expframe.inference.trained import TrainedModel
 from expframe.runs import RunFolder
@@ -28,7 +29,7 @@ BATCHES_PER_CHUNK = 32
 
 def stream_predictions(config: Config, folder: RunFolder) -> None:
     """Answers `config.input` a chunk at a time, and at once whenever a pipe pauses, as its writer may be waiting."""
-    location = None if config.input == "-" else config.input
+    location = None if config.input == "-" else config.input_location
     pending: list[Any] = []
     answered = 0
 
@@ -36,9 +37,12 @@ def stream_predictions(config: Config, folder: RunFolder) -> None:
         nonlocal answered
         if not pending:
             return
-        for ranked in trained.rank(pending, describe_chunk(location, pending, answered)):
+        for given, ranked in zip(
+            pending, trained.rank(pending, describe_chunk(location, pending, answered)), strict=True
+        ):
             answered += 1
-            output.write(_format_answers(answered, ranked, config.decode).encode())
+            text = as_conll(given, ranked[0][0]) if as_conll else _format_answers(answered, ranked, config.decode)
+            output.write(text.encode())
         output.flush()
         pending.clear()
         if report:
@@ -48,7 +52,8 @@ def stream_predictions(config: Config, folder: RunFolder) -> None:
         inputs = read_inputs(config.data, folder, location, idle=answer_pending)
         output = stack.enter_context(open_output(config.output))
         trained = stack.enter_context(TrainedModel(config, folder))
-        trained.predictor.heads.choose()  # A model that has no answers is refused before any input is awaited.
+        head = trained.predictor.heads.choose()  # A model that has no answers is refused before any input is awaited.
+        as_conll = conll_formatter(config, trained.model, head)
         report = stack.enter_context(progress("Predicting", None)) if config.output else None
         for record in inputs:
             pending.append(record)

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
-from expframe.metrics.classification import F1, Accuracy, Matthews
+from expframe.metrics.classification import F1, Accuracy, Matthews, Precision, Recall
+from expframe.metrics.probabilities import RocAuc
 from expframe.metrics.regression import MAE, MSE, R2, Pearson, Spearman
+from expframe.metrics.spans import SpanF1
 from expframe.metrics.translation import BLEU, ChrF, TextMetric, count_words
 
 _LONGEST_NGRAM = 4
@@ -18,7 +20,7 @@ class MeaninglessScore(ValueError):
 
 def check_references(metric: Any, references: Sequence[Any], are_classes: bool) -> None:
     """Raises the ValueError that scoring would. A user's own metric is left alone, even if it extends one of ours."""
-    if type(metric) in (Accuracy, F1, MSE, MAE, R2, *_CORRELATIONS):
+    if type(metric) in (Accuracy, F1, Precision, Recall, SpanF1, MSE, MAE, R2, *_CORRELATIONS):
         metric(references, references)
     elif type(metric) in (BLEU, ChrF):
         metric.signature(references)
@@ -33,6 +35,8 @@ def doubt(key: str, metric: Any, references: Sequence[Any]) -> str | None:
     """Why a score would be about 0 whatever the model predicted. `key` is the metric's place in the config."""
     if type(metric) in _CORRELATIONS and not metric(references, references):
         return f"{key} is always 0 on a set whose answers are all the same. Score examples whose answers differ."
+    if type(metric) is RocAuc and len(set(references)) == 1:
+        return f"{key} says nothing of a set whose answers are all the same. Score examples whose answers differ."
     if type(metric) is not BLEU:
         return None
     if better := metric.better_tokenizer(references):

@@ -56,7 +56,7 @@ class Spearman:
     """Spearman's rank correlation, from -1 to 1: `Pearson` of the ranks, where tied values share their mean rank."""
 
     def __call__(self, predictions: Sequence[Any], references: Sequence[Any]) -> float:
-        return _correlation(*(np.apply_along_axis(_ranks, 0, side) for side in _matrices(predictions, references)))
+        return _correlation(*(np.apply_along_axis(ranks, 0, side) for side in _matrices(predictions, references)))
 
 
 def _correlation(predicted: np.ndarray, expected: np.ndarray) -> float:
@@ -67,7 +67,8 @@ def _correlation(predicted: np.ndarray, expected: np.ndarray) -> float:
     return float(np.mean(np.clip(covariance / deviations, -1, 1)))
 
 
-def _ranks(values: np.ndarray) -> np.ndarray:
+def ranks(values: np.ndarray) -> np.ndarray:
+    """From 1. Tied values share their mean rank."""
     _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
     return np.where(np.isnan(values), np.nan, (np.cumsum(counts) - (counts - 1) / 2)[places])
 

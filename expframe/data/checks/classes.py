@@ -1,6 +1,5 @@
 """Checks the classes of a field of labels or tags: their number, those that only dev or test has, and odd ones."""
 
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -9,6 +8,7 @@ from expframe.core import listing
 from expframe.data.columns import Examples
 from expframe.data.corpus import Corpus
 from expframe.data.fields import TokenField
+from expframe.data.fields.classes import LABEL_SEPARATOR
 from expframe.data.findings import Finding
 from expframe.data.readers.tables import headers
 
@@ -24,7 +24,7 @@ def check_training(field: TokenField, corpus: Corpus, own_files: Mapping[str, Ex
     yield from _check_spelling(field, counts)
     if not field.config.answer:
         return
-    if len({*counts, *field.vocabulary.tokens}) == 1:
+    if len({*counts, *field.vocabulary.tokens}) == 1 and not field.is_label_set:
         yield Finding(
             f"field {field.name} has the one class {min(counts)!r}, so there is nothing to learn, and any model would "
             f"score perfectly. Check that it is read from the right place: {_source(field, corpus.train)}.",
@@ -57,7 +57,7 @@ def check_known(field: TokenField, split: str, examples: Examples, may_refuse: b
     """Counts the answers whose class the model does not have. If they are most, no score would mean anything."""
     if not field.config.answer or not (unknown := _unknown(field, counts := class_counts(field, examples))):
         return
-    total, answers = counts.total(), "labels" if field.is_label else "tags"
+    total, answers = counts.total(), "tags" if field.is_tags else "labels"
     is_most = 2 * unknown.total() > total
     yield Finding(
         f"field {field.name}: {unknown.total():,} of {total:,} {split} {answers} are of classes that training lacks, "
@@ -78,7 +78,7 @@ def _unknown(field: TokenField, counts: Counter[str]) -> Counter[str]:
 
 
 def _check_spelling(field: TokenField, counts: Counter[str]) -> Iterator[Finding]:
-    if not field.is_label:
+    if field.is_tags:
         return
     seen: dict[str, str] = {}
     for label in counts:
@@ -89,12 +89,12 @@ def _check_spelling(field: TokenField, counts: Counter[str]) -> Iterator[Finding
                 "odd_classes",
             )
             break
-    parts = {label: {part.strip() for part in re.split("[,;|]", label)} for label in counts}
+    parts = {label: {part.strip() for part in LABEL_SEPARATOR.split(label)} for label in counts}
     joined = Counter({label: counts[label] for label, its in parts.items() if len(its) > 1 and its <= counts.keys()})
     if joined:
         yield Finding(
             f"field {field.name}: {joined.total():,} examples seem to have several labels, as in {_shown(joined, 3)}. "
-            "Multi-label corpora are not supported, so each combination is a class of its own.",
+            f"Each combination is a class of its own. To predict each label, add {field.key}.kind=labels",
             "odd_classes",
         )
 

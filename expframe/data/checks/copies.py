@@ -23,7 +23,7 @@ def check_copies(corpus: Corpus, split: str, examples: Examples) -> Iterator[Fin
     if _sways_scores(is_copy := find_copies(corpus, examples), corpus, examples):
         advice = "Remove them from one of the files."
         if not corpus.data.files(split):
-            advice = "To split off a dev set that has no copies in training, add data.keep_copies_together=true"
+            advice = f"To split off a {split} set that has no copies in training, add data.keep_copies_together=true"
         yield _finding(is_copy, split, "are also in the training set", advice)
 
 
@@ -33,6 +33,8 @@ def check_trained_before(corpus: Corpus, split: str, examples: Examples, trained
     # Those that this run trains on too are the business of `check_copies`.
     if _sways_scores(is_seen := is_among(inputs, trained) & ~is_among(inputs, own), corpus, examples):
         advice = f"Name examples that it has not seen in data.{split}."
+        if split == "test" and corpus.data.folds:
+            advice = "Fork each fold from the run of the same fold."
         yield _finding(is_seen, split, "were trained on by the run that this one is forked from", advice)
 
 

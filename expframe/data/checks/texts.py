@@ -31,7 +31,7 @@ _TOKENS_FOR_A_RATE = 20
 
 
 def check_missing_values(field: TokenField, splits: Mapping[str, Examples]) -> Iterator[Finding]:
-    if not (field.is_label or field.is_text):
+    if field.is_tags:
         return
     spellings = {tuple(field.tokenizer.split(value)) for value in (_MISSING_TEXT if field.is_text else _MISSING_LABEL)}
     if "+" in field.vocabulary.tokens[:10] and field.is_label:

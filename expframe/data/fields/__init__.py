@@ -5,15 +5,17 @@ from dataclasses import replace
 
 from expframe.config.data import DataConfig, FieldConfig
 from expframe.core import choose
+from expframe.data.columns import Examples
 from expframe.data.fields.arrays import ArrayField, NumberField
-from expframe.data.fields.base import Batch, Field, FieldBatch, format_value
-from expframe.data.fields.classes import LabelField, TagsField
+from expframe.data.fields.base import Batch, ClassCounts, Field, FieldBatch, format_value
+from expframe.data.fields.classes import LabelField, LabelsField, TagsField
 from expframe.data.fields.tokens import TextField, TokenField
 from expframe.data.vocabulary import Vocabulary
 
 FIELD_KINDS: dict[str, type[Field]] = {
     "text": TextField,
     "label": LabelField,
+    "labels": LabelsField,
     "tags": TagsField,
     "number": NumberField,
     "array": ArrayField,
@@ -33,6 +35,17 @@ def declare_fields(data: DataConfig) -> dict[str, Field]:
 def token_fields(fields: Mapping[str, Field]) -> dict[str, TokenField]:
     """The fields that have a vocabulary."""
     return {name: field for name, field in fields.items() if isinstance(field, TokenField)}
+
+
+def with_class_counts(fields: Mapping[str, Field], train: Examples) -> dict[str, Field]:
+    """The fields, of which each answer that holds classes knows how often these examples have them."""
+    counted = dict(fields)
+    for name, field in token_fields(fields).items():
+        if field.holds_classes and field.config.answer:
+            counts = field.column(train).counts(train.rows)
+            by_class = tuple(counts.get(token, 0) for token in field.vocabulary.tokens)
+            counted[name] = replace(field, counts=ClassCounts(by_class, len(train)))
+    return counted
 
 
 def build_fields(

@@ -14,6 +14,7 @@ from expframe.config.data import FieldConfig, VocabConfig
 from expframe.config.hydra_adapter import quoted
 from expframe.core import Tensor, UserError, choose
 from expframe.data.columns import ColumnBuilder, Examples
+from expframe.data.fields.details import Detail
 from expframe.data.findings import shell_word
 from expframe.data.tokenizers import TOKENIZERS
 from expframe.data.vocabulary import LookupTables, Vocabulary
@@ -25,10 +26,22 @@ class FieldBatch(NamedTuple):
     values: np.ndarray
     lengths: np.ndarray | None = None
 
+    @property
+    def details(self) -> Mapping[str, Callable[[], np.ndarray]]:
+        """What computes each of the field's `details` for this batch."""
+        return {}
+
 
 Batch = dict[str, FieldBatch]
 Encode = Callable[[np.ndarray], FieldBatch]
 """From the rows of some examples to their batch."""
+
+
+class ClassCounts(NamedTuple):
+    """How often the training examples have each class, by its id, and how many examples there are."""
+
+    by_class: tuple[int, ...]
+    examples: int
 
 
 @dataclass(frozen=True)
@@ -47,6 +60,8 @@ class Field(ABC):
     vocabulary: Vocabulary | None = None
     range: tuple[float, float] | None = None
     """The lowest and highest training value, for a kind that records them."""
+    counts: ClassCounts | None = None
+    """For classes, while a run trains."""
 
     is_text: ClassVar[bool] = False
     """Whether a value is free text, which may hold any mark that could also separate columns."""
@@ -54,6 +69,10 @@ class Field(ABC):
     """Whether a value is one class or number, which can stand before a text on its line."""
     holds_classes: ClassVar[bool] = False
     """Whether its ids are classes, which a classifier can choose among."""
+    is_tags: ClassVar[bool] = False
+    """Whether a value has a class for each word of a text."""
+    is_label_set: ClassVar[bool] = False
+    """Whether a value is any number of classes, in no order."""
     takes_array_settings: ClassVar[bool] = False
     """Whether `dtype` and `length` apply."""
 
@@ -75,6 +94,11 @@ class Field(ABC):
     def holds_many_numbers(self) -> bool:
         """Whether a value is a list of numbers, which commas may separate."""
         return self.vocabulary is None and not self.is_scalar
+
+    @property
+    def details(self) -> tuple[Detail, ...]:
+        """What it can tell a component besides its values and lengths."""
+        return ()
 
     def check(self, fields: Mapping[str, "Field"]) -> None:
         """Refuses settings that do not fit this kind, or the other fields."""
@@ -160,6 +184,8 @@ def format_value(value: Any) -> str:
     """A prediction or a reference as a line of text."""
     if isinstance(value, str):
         return value
+    if isinstance(value, frozenset):
+        return ",".join(map(str, sorted(value, key=lambda name: (isinstance(name, str), name))))
     # Float32's shortest form, where Python's float would show seventeen digits.
     items = value if isinstance(value, list) else np.ravel(np.float32(value) if isinstance(value, float) else value)
     return " ".join(map(str, items))

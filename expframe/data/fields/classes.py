@@ -1,14 +1,14 @@
-"""The kinds `label` and `tags`, whose tokens are classes."""
+"""The kinds `label`, `labels` and `tags`, whose tokens are classes."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from expframe.core import Tensor
+from expframe.core import Tensor, UserError, tf
 from expframe.data.columns import Examples
-from expframe.data.fields.base import FieldBatch, short_repr
+from expframe.data.fields.base import Field, FieldBatch, short_repr
 from expframe.data.fields.tokens import TokenField, without_padding
 from expframe.data.tokenizers import Tokenizer
 from expframe.data.tokenizers.whitespace import WhitespaceTokenizer, replace_all
@@ -16,6 +16,9 @@ from expframe.data.vocabulary import SPECIALS, Vocabulary
 
 # What pandas makes of whole numbers in a column that ever had a gap.
 _WHOLE_FLOAT = re.compile(r"(-?\d+)\.0+")
+LABEL_SEPARATOR = re.compile("[,;|]")
+# A list of labels as Python and pandas write it into a cell: ['joy', 'love'].
+_PRINTED_LIST = re.compile(r"\s*\[(.*)\]\s*", re.DOTALL)
 
 
 class ClassField(TokenField):
@@ -45,9 +48,16 @@ class ClassField(TokenField):
     def references(self, examples: Examples) -> list[Any]:
         return [self._answer(self.column(examples).tokens(row)) for row in examples.rows]
 
+    @property
+    def classes(self) -> list[Any]:
+        """By id, as answers name them."""
+        return self._named(self.vocabulary.tokens)
+
     def _answer(self, tokens: list[str]) -> Any:
-        classes = [int(token) if self._is_numbered and _are_whole_numbers([token]) else token for token in tokens]
-        return classes if self.is_sequence else next(iter(classes), "")
+        return self._named(tokens) if self.is_sequence else next(iter(self._named(tokens)), "")
+
+    def _named(self, tokens: Iterable[str]) -> list[Any]:
+        return [int(token) if self._is_numbered and _are_whole_numbers([token]) else token for token in tokens]
 
     @cached_property
     def _is_numbered(self) -> bool:
@@ -56,6 +66,8 @@ class ClassField(TokenField):
 
 class TagsField(ClassField):
     """A class for each token of a text, separated by spaces: ids [batch, time], with lengths."""
+
+    is_tags = True
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -81,8 +93,35 @@ class LabelField(ClassField):
 
     def join_items(self, items: list[Any], value: Any) -> str:
         if len(items) != 1:
-            raise ValueError(f"must be one label, not {len(items)} values. For one-hot rows, store their argmax")
+            raise ValueError(
+                f"must be one label, not {len(items)} values. For any number of labels, add {self.key}.kind=labels. "
+                "For one-hot rows, store their argmax"
+            )
         return super().join_items(items, value)
+
+
+class LabelsField(ClassField):
+    """Any number of classes, as a list or separated by `,`, `;` or `|`: ids [batch, n], with lengths."""
+
+    is_label_set = True
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        return LabelSetTokenizer(self.config)
+
+    def check(self, fields: Mapping[str, Field]) -> None:
+        super().check(fields)
+        if not self.config.answer:
+            raise UserError(f"{self.key}: a field of kind labels is for a head to predict. Add {self.key}.answer=true.")
+
+    def join_items(self, items: list[Any], value: Any) -> str:
+        super().join_items(items, value)
+        if name := next((item for item in map(str, items) if LABEL_SEPARATOR.search(item)), None):
+            raise ValueError(f"has the label {short_repr(name)}, and `,`, `;` and `|` separate labels. Rename it")
+        return ",".join(map(str, items))
+
+    def _answer(self, tokens: list[str]) -> frozenset[Any]:
+        return frozenset(self._named(tokens))
 
 
 class LabelTokenizer(WhitespaceTokenizer):
@@ -97,6 +136,23 @@ class LabelTokenizer(WhitespaceTokenizer):
     def split_tensor(self, given: Tensor) -> Tensor:
         labels = replace_all(self.normalise_tensor(given), (r"^(-?\p{Nd}+)\.0+$", "\\1"))
         return Tokenizer.split_tensor(self, labels[:, None])
+
+
+class LabelSetTokenizer(WhitespaceTokenizer):
+    """Gives each label of a text once, in alphabetical order, so that the way they are listed makes no difference."""
+
+    def split(self, text: str) -> list[str]:
+        if printed := _PRINTED_LIST.fullmatch(text):
+            # NumPy prints no commas between the items.
+            text = re.sub(r"""(?<=['"\d])\s+(?=['"\d])""", ",", printed[1])
+        parts = (part.strip().strip("'\"") if printed else part for part in LABEL_SEPARATOR.split(text))
+        return sorted({label for part in parts for label in LabelTokenizer(self.config).split(part)})
+
+    def join(self, tokens: Sequence[str]) -> str:
+        return ",".join(tokens)
+
+    def join_tensor(self, tokens: Tensor, lengths: Tensor) -> Tensor:
+        return tf.strings.reduce_join(tf.RaggedTensor.from_tensor(tokens, lengths), axis=1, separator=",")
 
 
 def _are_whole_numbers(tokens: Iterable[str]) -> bool:

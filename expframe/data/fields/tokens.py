@@ -4,11 +4,12 @@ import hashlib
 from abc import abstractmethod
 from array import array
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import count
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, cast
 
 import numpy as np
@@ -17,6 +18,7 @@ import regex
 from expframe.core import Tensor, UserError, choose, suggest, tf, warn
 from expframe.data.columns import ColumnBuilder, Examples, IdColumn, TokenColumn
 from expframe.data.fields.base import Encode, Field, FieldBatch, short_repr
+from expframe.data.fields.details import Detail, Spelling, WordStarts
 from expframe.data.tokenizers import TOKENIZERS, Tokenizer
 from expframe.data.vocabulary import SPECIALS, LookupTables, Vocabulary
 from expframe.files.outputs import replacing
@@ -131,8 +133,8 @@ class TokenField(Field):
         }
 
     def assets(self) -> dict[str, bytes]:
-        saved = self.tokenizer.save(self.vocabulary)
-        return {} if saved is None else {self.tokenizer.asset_name.format(field=self.name): saved}
+        asset = self.tokenizer.asset(self.vocabulary)
+        return {} if asset is None else {self.tokenizer.asset_name.format(field=self.name): asset}
 
     def save(self, folder: Path) -> None:
         files = {f"{self.name}.txt": ("\n".join(self.vocabulary.tokens) + "\n").encode()}
@@ -194,7 +196,8 @@ class TokenField(Field):
             ends = tf.where(tf.not_equal(ids, self._pad), tf.range(tf.shape(ids)[1]) + 1, 1)
             return ids, tf.reduce_max(ends, 1)
         tokens = self.tokenizer.split_tensor(given[self.name])
-        ids = tokens.with_flat_values(tables.ids(self.vocabulary, tokens.flat_values)).to_tensor(self._pad)
+        ids = self.tokenizer.encode_tensor(self.vocabulary, tokens.flat_values, tables)
+        ids = tokens.with_flat_values(ids).to_tensor(self._pad)
         # At least one column, so that no loop in the graph is empty.
         ids = tf.pad(ids, [[0, 0], [0, tf.maximum(0, 1 - tf.shape(ids)[1])]], constant_values=self._pad)
         ids = tf.ensure_shape(ids, [None, None])
@@ -239,6 +242,27 @@ class TextField(TokenField):
     def specials(self) -> dict[str, str]:
         return dict(SPECIALS)
 
+    @property
+    def details(self) -> tuple[Detail, ...]:
+        tokenizer = self.tokenizer
+        if self.config.answer or tokenizer.pair:
+            return ()
+        return (WordStarts(),) if tokenizer.is_pretrained else () if tokenizer.learns_subwords else (Spelling(),)
+
+    def encoder(self, examples: Examples) -> Encode:
+        encode, sources = super().encoder(examples), (self.column(examples), self.tokenizer, self.vocabulary)
+        encoders = {detail.name: cache(partial(detail.encoder, *sources)) for detail in self.details}
+
+        def compute(name: str, rows: np.ndarray) -> np.ndarray:
+            return encoders[name]()(rows)
+
+        def encode_with_details(rows: np.ndarray) -> FieldBatch:
+            batch = _TextBatch(*encode(rows))
+            batch.details = {name: partial(compute, name, rows) for name in encoders}
+            return batch
+
+        return encode_with_details
+
     def join_items(self, items: list[Any], value: Any) -> str:
         if not all(isinstance(item, str) for item in items):
             raise ValueError(f"must be text, not {short_repr(value)}")
@@ -249,6 +273,10 @@ class TextField(TokenField):
 
     def references(self, examples: Examples) -> list[Any]:
         return [self.tokenizer.join(self.column(examples).tokens(row)) for row in examples.rows]
+
+
+class _TextBatch(FieldBatch):
+    details: Mapping[str, Callable[[], np.ndarray]] = MappingProxyType({})
 
 
 def without_padding(batch: FieldBatch) -> list[Sequence[int]]:

@@ -7,11 +7,12 @@ from expframe.data.tokenizers.base import Tokenizer
 from expframe.data.tokenizers.pretrained import PretrainedTokenizer
 from expframe.data.tokenizers.punctuation import PunctuationTokenizer
 from expframe.data.tokenizers.sentencepiece import SentencePieceTokenizer
-from expframe.data.tokenizers.whitespace import CharacterTokenizer, WhitespaceTokenizer
+from expframe.data.tokenizers.whitespace import AnyCaseTokenizer, CharacterTokenizer, WhitespaceTokenizer
 
 TOKENIZERS: dict[str, type[Tokenizer]] = {
     "punctuation": PunctuationTokenizer,
     "whitespace": WhitespaceTokenizer,
+    "any_case": AnyCaseTokenizer,
     "character": CharacterTokenizer,
     "sentencepiece": SentencePieceTokenizer,
     PRETRAINED: PretrainedTokenizer,

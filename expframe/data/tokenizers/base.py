@@ -10,7 +10,7 @@ import numpy as np
 from expframe.config.data import FieldConfig
 from expframe.core import Tensor, tf
 from expframe.data.columns import IdColumn, TokenColumn
-from expframe.data.vocabulary import Vocabulary
+from expframe.data.vocabulary import LookupTables, Vocabulary
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,17 @@ class Tokenizer:
     is_pretrained: ClassVar[bool] = False
     """Whether it comes with a model. It then cuts long texts itself, and a SavedModel takes and gives its ids."""
     asset_name: ClassVar[str] = "{field}.model"
-    """What a SavedModel calls the file that `save` gives."""
+    """What a SavedModel calls the file that `asset` gives."""
 
     @property
     def pair(self) -> str | None:
         """Another text field, whose column `encode` is given too, to make one input of two texts."""
         return None
+
+    @property
+    def has_windows(self) -> bool:
+        """Whether it leaves long texts whole, for a pretrained encoder to read in windows."""
+        return False
 
     def split(self, text: str) -> list[str]:
         return unicodedata.normalize("NFC", text.lower() if self.config.lowercase else text).split()
@@ -62,12 +67,20 @@ class Tokenizer:
         """Every example's ids, as `IdColumn.from_types` or `from_examples` builds them. `pairs` is `pair`'s column."""
         return IdColumn(texts, vocabulary.lookup(texts.types), np.ones(len(texts.types), np.int64))
 
+    def word_starts(self, vocabulary: Vocabulary, texts: TokenColumn) -> IdColumn:
+        """For each example, the position of each word's first id. Only a pretrained tokenizer is asked."""
+        raise NotImplementedError
+
     def decode(self, vocabulary: Vocabulary, ids: Sequence[int]) -> str:
         return self.join([vocabulary.tokens[row] for row in ids])
 
     def save(self, vocabulary: Vocabulary) -> bytes | None:
         """What a run must keep besides the list of tokens."""
         return None if vocabulary.subwords is None else vocabulary.subwords.model
+
+    def asset(self, vocabulary: Vocabulary) -> bytes | None:
+        """What the caller of a SavedModel needs to tokenise."""
+        return self.save(vocabulary)
 
     def load(self, vocabulary: Vocabulary, saved: bytes) -> Vocabulary:
         """A stored vocabulary, completed with what `save` gave."""
@@ -98,6 +111,10 @@ class Tokenizer:
     def split_tensor(self, given: Tensor) -> Tensor:
         """Ragged [batch, tokens], from texts [batch] if `in_graph`, and else from tokens [batch, time]."""
         return tf.ragged.boolean_mask(given, tf.not_equal(given, ""))
+
+    def encode_tensor(self, vocabulary: Vocabulary, tokens: Tensor, tables: LookupTables) -> Tensor:
+        """The id of each of `split_tensor`'s tokens."""
+        return tables.ids(vocabulary, tokens)
 
     def join_tensor(self, tokens: Tensor, lengths: Tensor) -> Tensor:
         """From tokens [batch, time]: texts [batch] if `in_graph`, and else the tokens, padded with ""."""

@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -34,6 +34,10 @@ class PretrainedTokenizer(Tokenizer):
     def pair(self) -> str | None:
         return self._settings.pair
 
+    @property
+    def has_windows(self) -> bool:
+        return self._settings.windows
+
     def split(self, text: str) -> list[str]:
         return [] if text.isspace() else _WORD.findall(text.lower() if self.config.lowercase else text)
 
@@ -54,9 +58,8 @@ class PretrainedTokenizer(Tokenizer):
             return text if pairs is None else (text, self.join(pairs.tokens(row)))
 
         model, ids, is_cut = cast(ModelTokenizer, vocabulary.subwords), [], []
-        for start in range(0, len(texts), _EXAMPLES_AT_ONCE):
-            inputs = [raw(row) for row in range(len(texts))[start : start + _EXAMPLES_AT_ONCE]]
-            some_ids, some_cut = model.encode(inputs, markers=not self.config.answer)
+        for rows in _chunks(texts):
+            some_ids, some_cut = model.encode(list(map(raw, rows)), not self.config.answer, whole=self.has_windows)
             # As arrays, which take a ninth of the memory of lists.
             ids += [array("i", example) for example in some_ids]
             is_cut += some_cut
@@ -64,8 +67,17 @@ class PretrainedTokenizer(Tokenizer):
         column.cut_rows = [row for row, cut in enumerate(is_cut) if cut]
         return column
 
+    def word_starts(self, vocabulary: Vocabulary, texts: TokenColumn) -> IdColumn:
+        model = cast(ModelTokenizer, vocabulary.subwords)
+        chunks = (model.word_starts(list(map(texts.tokens, rows)), self.has_windows) for rows in _chunks(texts))
+        return IdColumn.from_examples([array("i", starts) for chunk in chunks for starts in chunk])
+
     def decode(self, vocabulary: Vocabulary, ids: Sequence[int]) -> str:
         return cast(ModelTokenizer, vocabulary.subwords).decode(ids)
+
+    def asset(self, vocabulary: Vocabulary) -> bytes:
+        model = cast(ModelTokenizer, vocabulary.subwords)
+        return model.cutting_at(None) if self.has_windows else model.model
 
     def load(self, vocabulary: Vocabulary, saved: bytes) -> Vocabulary:
         return replace(vocabulary, subwords=ModelTokenizer(saved, bool(self.pair)))
@@ -87,3 +99,8 @@ class PretrainedTokenizer(Tokenizer):
     def _stored_settings(self) -> tuple[object, ...]:
         """The settings that have gone into its vocabulary."""
         return self._settings.pretrained, self._settings.max_length, bool(self.pair), self.config.lowercase
+
+
+def _chunks(texts: TokenColumn) -> Iterator[range]:
+    rows = range(len(texts))
+    return (rows[start : start + _EXAMPLES_AT_ONCE] for start in rows[::_EXAMPLES_AT_ONCE])

@@ -5,8 +5,12 @@ No op brings text into Unicode's normal form C, so for a SavedModel that step is
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from expframe.core import Tensor, tf, with_assertion
+from expframe.data.columns import IdColumn, TokenColumn
 from expframe.data.tokenizers.base import Tokenizer
+from expframe.data.vocabulary import LookupTables, Vocabulary
 
 # What `str.split` splits at. RE2's \s is ASCII alone.
 _SPACE = r"[\t-\r\x1c-\x1f\x85\pZ]"
@@ -33,11 +37,19 @@ class WhitespaceTokenizer(Tokenizer):
         # Lower-casing would stop at a NUL, and patterns would pass over bytes that are not UTF-8.
         valid = tf.strings.regex_full_match(texts, r"[^\x00]*")
         texts = with_assertion(texts, valid, "text must be UTF-8, without NUL")
-        if self.config.lowercase:
-            # The op follows the locale of the process, so the letters that Turkish and Lithuanian treat apart go first.
-            texts = replace_all(tf.strings.lower(texts), *((letter, letter.lower()) for letter in "İÌÍĨĮ"))
-            texts = tf.strings.lower(texts, "utf-8")
-        return _single_spaced(texts)
+        return _single_spaced(_lowercase(texts) if self.config.lowercase else texts)
+
+
+class AnyCaseTokenizer(WhitespaceTokenizer):
+    """Keeps each word's capitals, and looks a word that the vocabulary lacks up again in lower case."""
+
+    def encode(self, vocabulary: Vocabulary, texts: TokenColumn, pairs: TokenColumn | None) -> IdColumn:
+        exact, folded = vocabulary.lookup(texts.types), vocabulary.lookup(map(str.lower, texts.types))
+        return IdColumn(texts, np.where(exact == vocabulary.unknown, folded, exact), np.ones(len(exact), np.int64))
+
+    def encode_tensor(self, vocabulary: Vocabulary, tokens: Tensor, tables: LookupTables) -> Tensor:
+        exact, folded = tables.ids(vocabulary, tokens), tables.ids(vocabulary, _lowercase(tokens))
+        return tf.where(tf.equal(exact, vocabulary.unknown), folded, exact)
 
 
 class CharacterTokenizer(WhitespaceTokenizer):
@@ -61,6 +73,12 @@ def replace_all(texts: Tensor, *rules: tuple[str, str]) -> Tensor:
     for pattern, replacement in rules:
         texts = tf.strings.regex_replace(texts, pattern, replacement)
     return texts
+
+
+def _lowercase(texts: Tensor) -> Tensor:
+    # The op follows the locale of the process, so the letters that Turkish and Lithuanian treat apart go first.
+    texts = replace_all(tf.strings.lower(texts), *((letter, letter.lower()) for letter in "İÌÍĨĮ"))
+    return tf.strings.lower(texts, "utf-8")
 
 
 def _single_spaced(texts: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from typing import Any
 from expframe.config.model import LORA_A, LORA_B, adapted_matrix
 from expframe.core import UserError, listing
 from expframe.huggingface.model_files import CONFIG
-from expframe.inference.huggingface.classifier import SequenceClassifier
+from expframe.inference.huggingface.classifier import TransformersClassifier
 from expframe.inference.huggingface.parts import Export, Parts, Tensors, prefixed
 from expframe.inference.huggingface.sentence_model import USAGE, SentenceModel
 from expframe.runs import Manifest
@@ -36,11 +36,13 @@ class Adapter:
                 f"run with format=hf, and train with that folder as model.{encoder}.path."
             )
 
-    def with_classifier(self, classifier: SequenceClassifier) -> Export:
+    def with_classifier(self, classifier: TransformersClassifier) -> Export:
         parts, head = self._parts, classifier.head_tensors()
         # The outermost modules that are wholly the head's. BERT's pooler is inside its encoder.
         saved = sorted({name.removeprefix(f"{classifier.names.encoder}.").partition(".")[0] for name in head})
-        files = self._files(f"{classifier.names.encoder}.", head, {"task_type": "SEQ_CLS", "modules_to_save": saved})
+        files = self._files(
+            f"{classifier.names.encoder}.", head, {"task_type": classifier.peft_task, "modules_to_save": saved}
+        )
         # PEFT builds the base model from that model's own config, which knows nothing of this head.
         arguments: dict[str, Any] = {"problem_type": parts.labels()["problem_type"], **classifier.settings}
         if {parts.source_config.get(key) for key in ("dtype", "torch_dtype")} - {None, "float32"}:
@@ -48,17 +50,21 @@ class Adapter:
         if "id2label" in parts.source_config:
             arguments["ignore_mismatched_sizes"] = True
         usage = [
-            "from peft import AutoPeftModelForSequenceClassification",
+            f"from peft import AutoPeftModelFor{classifier.task}",
             "from transformers import AutoConfig, AutoTokenizer",
             "labels = AutoConfig.from_pretrained(folder).id2label",
-            "model = AutoPeftModelForSequenceClassification.from_pretrained(",
+            f"model = AutoPeftModelFor{classifier.task}.from_pretrained(",
             f"    folder, id2label=labels, {', '.join(f'{key}={value!r}' for key, value in arguments.items())}",
             ")",
             "tokenizer = AutoTokenizer.from_pretrained(folder)",
         ]
         files |= {CONFIG: classifier.config(), **parts.tokenizer_files()}
-        notes = [f"Load it with {listing(classifier.settings)} as below, or it gives other scores."]
-        return Export(f"a PEFT adapter of {self._base}", files, usage, notes if classifier.settings else [])
+        notes = (
+            [f"Load it with {listing(classifier.settings)} as below, or it gives other scores."]
+            if classifier.settings
+            else []
+        )
+        return Export(f"a PEFT adapter of {self._base}", files, usage, notes + parts.notes_on_labels())
 
     def with_modules(self, model: SentenceModel) -> Export:
         """sentence-transformers applies the adapter and then the modules. PEFT alone gives the tokens' vectors."""

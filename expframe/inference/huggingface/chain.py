@@ -46,6 +46,8 @@ class Chain:
     layers: tuple[str, ...]
     """The `Dense` and `PreClassifier` components, in order."""
     head: str
+    tags_words: bool = False
+    """Whether the head reads the encoder's `words`, with no pooling."""
 
     @classmethod
     def find(cls, model: Model) -> "Chain":
@@ -98,11 +100,13 @@ def _trace(model: Model, wire: Wire, head: str) -> Chain:
         wire = model.wires[wire.source]["x"]
     if component is None or (ids := model.wires[wire.source]["ids"]).source != DATA:
         raise UserError(f"model.{head} must read a PretrainedEncoder that reads a field. {SAVED_MODEL_ADVICE}")
+    if (tags_words := wire.output == "words") and pooling:
+        raise UserError(f"model.{head} pools words, and Hugging Face's formats pool subwords. {SAVED_MODEL_ADVICE}")
     if wire.output == "first":
         pooling = "cls"
-    elif wire.output != "pooled" and pooling is None:
+    elif wire.output not in ("pooled", "words") and pooling is None:
         raise UserError(
-            f"model.{head} reads a vector for each token, and only a model of whole texts can be exported in this "
-            f"format. {SAVED_MODEL_ADVICE}"
+            f"model.{head} reads a vector for each subword, and this format holds a model of whole texts or of words. "
+            f"{SAVED_MODEL_ADVICE}"
         )
-    return Chain(ids.output, component.same_as or wire.source, pooling, tuple(layers), head)
+    return Chain(ids.output, component.same_as or wire.source, pooling, tuple(layers), head, tags_words)

@@ -1,6 +1,7 @@
-"""A chain as transformers' `...ForSequenceClassification`, which reads the first token through one dense layer."""
+"""A chain as transformers' `...ForSequenceClassification` or `...ForTokenClassification`."""
 
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple
 
 from expframe.components import Dense
 from expframe.core import UserError
@@ -32,18 +33,72 @@ _NORM = "head.norm"
 _SETTINGS_WITH_NORM = {"classifier_pooling": "cls", "classifier_bias": True}
 
 
-def is_sequence_classifier(parts: Parts) -> bool:
-    return parts.has_linear_head and parts.chain.pooling == "cls"
+class TransformersClassifier(ABC):
+    """The head of a chain, which must have the shape that transformers gives its family's."""
 
-
-class SequenceClassifier:
-    """The head of such a chain, which must have the shape of its family's."""
+    task: ClassVar[str]
+    """How the names of its classes end."""
+    peft_task: ClassVar[str]
 
     def __init__(self, parts: Parts) -> None:
         self._parts, self.names = parts, CLASS_NAMES[parts.architecture.family]
-        self.class_name = f"{self.names.stem}ForSequenceClassification"
-        self.settings = _SETTINGS_WITH_NORM if parts.architecture.classifier_norm else {}
+        self.class_name = f"{self.names.stem}For{self.task}"
+        self.settings: dict[str, Any] = {}
         """What its config needs, besides the labels."""
+
+    @abstractmethod
+    def head_tensors(self) -> Tensors: ...
+
+    @abstractmethod
+    def _usage(self) -> list[str]: ...
+
+    def config(self) -> dict[str, Any]:
+        return self._parts.config(self.class_name) | self._parts.labels() | self.settings
+
+    def export(self) -> Export:
+        parts = self._parts
+        tensors = prefixed(self.names.encoder, parts.encoder_tensors()) | self.head_tensors()
+        files = {CONFIG: self.config(), WEIGHTS: tensors, **parts.tokenizer_files()}
+        usage = ["from transformers import pipeline", *self._usage()]
+        return Export(f"transformers' {self.class_name}", files, usage, parts.notes_on_labels())
+
+
+def classifier_of(parts: Parts) -> TransformersClassifier | None:
+    """None for a chain that only sentence-transformers can hold."""
+    if parts.chain.tags_words:
+        return TokenClassifier(parts)
+    return SequenceClassifier(parts) if parts.has_linear_head and parts.chain.pooling == "cls" else None
+
+
+class TokenClassifier(TransformersClassifier):
+    """It scores every subword with one linear layer. A word's tag is that of its first subword."""
+
+    task, peft_task = "TokenClassification", "TOKEN_CLS"
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        if parts.chain.layers or parts.architecture.classifier_norm:
+            problem = "no layer, and this model has one" if parts.chain.layers else "a layer, and this model has none"
+            raise UserError(f"between the encoder and the head, {self.class_name} has {problem}. {SAVED_MODEL_ADVICE}")
+
+    def head_tensors(self) -> Tensors:
+        return prefixed("classifier", self._parts.linear(self._parts.chain.head))
+
+    def _usage(self) -> list[str]:
+        return [
+            'tag = pipeline("token-classification", folder, aggregation_strategy="first")',
+            'print(tag("some text"))',
+        ]
+
+
+class SequenceClassifier(TransformersClassifier):
+    """It reads the first token through one dense layer."""
+
+    task, peft_task = "SequenceClassification", "SEQ_CLS"
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        self.settings = _SETTINGS_WITH_NORM if parts.architecture.classifier_norm else {}
         chain = parts.chain
         if len(chain.layers) != 1 or not self._is_pre_classifier(chain.layers[0]):
             raise UserError(
@@ -70,17 +125,11 @@ class SequenceClassifier:
             **prefixed(self.names.output, parts.linear(parts.chain.head)),
         }
 
-    def config(self) -> dict[str, Any]:
-        return self._parts.config(self.class_name) | self._parts.labels() | self.settings
-
-    def export(self) -> Export:
+    def _usage(self) -> list[str]:
         parts = self._parts
-        tensors = prefixed(self.names.encoder, parts.encoder_tensors()) | self.head_tensors()
         example = '{"text": "some text", "text_pair": "another"}' if parts.tokenizer.paired else '"some text"'
-        usage = [
-            "from transformers import pipeline",
-            'classify = pipeline("text-classification", folder, truncation=True)',
+        every_label = ", top_k=None" if parts.model.answer_field(parts.chain.head).is_label_set else ""
+        return [
+            f'classify = pipeline("text-classification", folder, truncation=True{every_label})',
             f"print(classify({example}))",
         ]
-        files = {CONFIG: self.config(), WEIGHTS: tensors, **parts.tokenizer_files()}
-        return Export(f"transformers' {self.class_name}", files, usage)

@@ -15,7 +15,7 @@ from expframe.graph import error_reason
 from expframe.huggingface.model_files import require_libraries
 from expframe.inference.huggingface.adapter import Adapter
 from expframe.inference.huggingface.chain import Chain
-from expframe.inference.huggingface.classifier import SequenceClassifier, is_sequence_classifier
+from expframe.inference.huggingface.classifier import classifier_of
 from expframe.inference.huggingface.parts import Export, Parts
 from expframe.inference.huggingface.sentence_model import SentenceModel
 from expframe.inference.trained import build_stored_model, describe_steps, restore_model
@@ -53,8 +53,7 @@ def _collect(job: Job) -> tuple[Export, list[int]]:
     with session:
         parts = Parts(model, chain, session, job.folder.components)
         adapter = Adapter(parts, job.folder.manifest()) if job.raw_config.format == "peft" else None
-        if is_sequence_classifier(parts):
-            classifier = SequenceClassifier(parts)
+        if classifier := classifier_of(parts):
             export = adapter.with_classifier(classifier) if adapter else classifier.export()
         else:
             sentence_model = SentenceModel(parts)

@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from expframe.components import Classifier, Dense, Regressor
+from expframe.contract import Prediction
 from expframe.core import v1
 from expframe.graph import Model
 from expframe.huggingface.architecture import Activation
@@ -101,12 +102,23 @@ class Parts:
             return {}
         answer = self.model.answer_field(self.chain.head)
         if answer.vocabulary is not None:
-            problem, names = "single_label_classification", list(answer.vocabulary.tokens)
+            problem = "multi_label_classification" if answer.is_label_set else "single_label_classification"
+            names = list(answer.vocabulary.tokens)
         else:
             size = int(np.prod(cast(tuple[int, ...], answer.shape)))
             problem, names = "regression", [f"{answer.name}_{at}" for at in range(size)] if size > 1 else [answer.name]
         label2id = {name: row for row, name in enumerate(names)}
         return {"id2label": dict(enumerate(names)), "label2id": label2id, "problem_type": problem}
+
+    def notes_on_labels(self) -> list[str]:
+        """These formats have no place for a threshold."""
+        prediction = self.model.paths["predict"].of_kind(Prediction).get(self.chain.head)
+        if not (prediction and prediction.threshold):
+            return []
+        threshold = self._session.run(prediction.threshold.value)
+        return [
+            f"The run predicts each label whose probability, the sigmoid of its logit, is at least {threshold:.4g}."
+        ]
 
     def tokenizer_files(self) -> dict[str, Any]:
         """The field's tokenizer, which has the run's length and `lowercase` built in."""

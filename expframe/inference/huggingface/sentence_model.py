@@ -90,6 +90,7 @@ class SentenceModel:
             return [
                 f"Its last Dense module is model.{head}, so `encode` gives the {gives}.",
                 "It is not for transformers' pipeline, whose classifiers read only the first token.",
+                *parts.notes_on_labels(),
             ]
         if not isinstance(component := parts.model.config.model[head].create(), CosineSimilarity):
             return []
