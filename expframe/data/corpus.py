@@ -1,4 +1,4 @@
-"""The training and dev examples of a run, and the ways to split the one off the other."""
+"""The training, dev and test examples of a run, and the ways to split the others off the training files."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -9,9 +9,14 @@ from expframe.config.data import DataConfig
 from expframe.core import UserError, say
 from expframe.data.columns import Examples
 from expframe.data.fields import declare_fields, token_fields
+from expframe.data.findings import report
 from expframe.data.fingerprints import is_among
+from expframe.data.folds import assign_folds, check_rare_classes
 from expframe.data.origins import Precedent
 from expframe.data.reading import read_split
+
+ALL_FOLDS = "all_folds"
+"""Among a run's digests, that of the examples which were dealt into folds. The runs of all folds share it."""
 
 
 @dataclass(frozen=True)
@@ -22,10 +27,13 @@ class Corpus:
     train: Examples
     dev: Examples
     test: Examples | None = None
+    """From its own files, or the fold that is held out."""
+    all_folds: Examples | None = None
+    """In a cross-validation, the examples of every fold."""
 
     @classmethod
     def read(cls, data: DataConfig, literal: bool = False) -> "Corpus":
-        """Reads all but the test set. For `literal`, see `Precedent`."""
+        """Reads all but the files of a test set. For `literal`, see `Precedent`."""
         if not data.train:
             wanted = " ".join(f"data.train.{name}=FILE" for name in data.fields)
             raise UserError(f"there is no training data. Add {wanted} to the command.")
@@ -34,23 +42,36 @@ class Corpus:
     @classmethod
     def of(cls, data: DataConfig, examples: Examples, literal: bool = False) -> "Corpus":
         """The same, given all examples of the training files."""
+        all_folds = fold = None
+        if data.folds:
+            # Long examples are dealt too. They are scored like any test example, and data.max_length moves no fold.
+            all_folds = examples.select(~_is_empty(examples, data))
+            fold = all_folds.select(assign_folds(all_folds, data, data.folds) == data.fold)
+            report(check_rare_classes(all_folds, data, data.folds), data.allow)
+            examples = examples.select(~np.isin(examples.rows, fold.rows))
         train = _drop_unusable(examples, data)
+        corpus = cls(data, train, train, fold, all_folds)
         if data.dev:
-            precedent = Precedent(literal=True) if literal else cls(data, train, train).precedent
-            return cls(data, train, read_split(data, "dev", precedent))
+            precedent = Precedent(literal=True) if literal else corpus.precedent
+            return replace(corpus, dev=read_split(data, "dev", precedent))
         if len(train) < 2:
-            raise UserError("data.train holds one example, too few to split off a dev set. Name one in data.dev.")
-        dev_rows = _draw_rows(data, train, np.ones(len(train), bool), _dev_size(data, train))
-        return cls(data, train, train).with_dev_rows(dev_rows)
+            held = f"one example beside fold {data.fold}" if data.folds else "one example"
+            raise UserError(f"data.train holds {held}, too few to split off a dev set. Name one in data.dev.")
+        return corpus.with_dev_rows(_draw_rows(data, train, np.ones(len(train), bool), _dev_size(data, train)))
 
     def with_test(self) -> "Corpus":
         if not self.data.test:
             return self
+        if self.data.folds:
+            raise UserError(
+                "data.test cannot be given with data.folds, as each run's test set is its fold. Leave it out or, if "
+                "YAML has it, add data.test=null. To score a trained fold on it, use mode=evaluate with data.test."
+            )
         return replace(self, test=read_split(self.data, "test", self.precedent))
 
     def with_dev_rows(self, rows: np.ndarray) -> "Corpus":
-        """With these rows of the training file split off as the dev set, and all its other usable ones to train on."""
-        usable = self.usable
+        """With these rows of the training file as the dev set, and the rest of `train` and `dev` to train on."""
+        usable = self._train_and_dev
         is_dev = np.isin(usable.rows, rows)
         return replace(self, train=usable.select(~is_dev), dev=usable.select(is_dev))
 
@@ -60,7 +81,7 @@ class Corpus:
         It has the parent's dev examples, and no more than their share of the new ones, so that the rest is learned.
         The arguments are the fingerprints of the inputs that the parent trained on, and that it held out.
         """
-        usable = self.usable
+        usable = self._train_and_dev
         size, inputs = _dev_size(self.data, usable), usable.fingerprints(self.data.identifying)
         is_unseen = ~is_among(inputs, trained)
         if not is_unseen.any():
@@ -75,6 +96,11 @@ class Corpus:
     @property
     def usable(self) -> Examples:
         """The examples of the training files, with any that were split off."""
+        return self._train_and_dev if self.all_folds is None else self.all_folds
+
+    @property
+    def _train_and_dev(self) -> Examples:
+        """The training examples, with the dev set if it was split off them."""
         if self.data.dev or self.dev is self.train:
             return self.train
         return replace(self.train, rows=np.sort(np.r_[self.train.rows, self.dev.rows], kind="stable"))
@@ -91,7 +117,8 @@ class Corpus:
         return {"dev": self.dev} | ({} if self.test is None else {"test": self.test})
 
     def digests(self) -> dict[str, str]:
-        return {"train": self.train.digest(), "dev": self.dev.digest()}
+        parts = {"train": self.train, "dev": self.dev, ALL_FOLDS: self.all_folds}
+        return {name: examples.digest() for name, examples in parts.items() if examples is not None}
 
     def counts(self, owner: str) -> Counter[str]:
         """How often training holds each token, over the fields that use `owner`'s vocabulary."""
@@ -102,11 +129,19 @@ class Corpus:
         return counts
 
 
+def _is_empty(examples: Examples, data: DataConfig) -> np.ndarray:
+    """For each example, whether a field has no token. To have none of several possible labels is an answer."""
+    empty, fields = np.zeros(len(examples), bool), declare_fields(data)
+    for name, lengths in examples.lengths.items():
+        if not fields[name].is_label_set:
+            empty |= lengths == 0
+    return empty
+
+
 def _drop_unusable(examples: Examples, data: DataConfig) -> Examples:
-    empty, overlong = np.zeros((2, len(examples)), bool)
+    empty, overlong = _is_empty(examples, data), np.zeros(len(examples), bool)
     max_length, fields = data.max_length, token_fields(declare_fields(data))
     for name, lengths in examples.lengths.items():
-        empty |= lengths == 0
         if name not in fields or not fields[name].tokenizer.is_pretrained:
             overlong |= lengths > max_length
     dropped = empty | overlong

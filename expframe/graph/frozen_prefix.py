@@ -7,8 +7,8 @@ import math
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, cast
 
 import xxhash
 
@@ -66,10 +66,17 @@ def frozen_prefix(
     return found, reasons
 
 
+def same_output(model: Model, path: GraphPath, output: FrozenOutput) -> FrozenOutput:
+    """The output of that name in another graph of the same model."""
+    component, _, key = output.name.partition(".")
+    features = cast(Features, model.paths[path].outputs[component][key])
+    return FrozenOutput(output.name, features, Computation(model, features))
+
+
 def fields_read(model: Model, op: Any, fed: Iterable[Tensor]) -> set[str]:
     """The fields that running an op still needs when these tensors are fed."""
-    ops = set(_ancestors([op], with_control=True, fed=set(fed)))
-    return {name for name, features in model.inputs.items() if any(part.op in ops for part in _parts(features))}
+    fields = _field_of_placeholder(model)
+    return {fields[needed] for needed in _ancestors([op], partial(_needed_by, fed=set(fed))) if needed in fields}
 
 
 class Computation:
@@ -79,11 +86,14 @@ class Computation:
         self._model = model
         self.tensors = _parts(features)
         """The values, and the lengths if there are any."""
-        self._ops = _ancestors([tensor.op for tensor in self.tensors], with_control=True)
+        self._ops = _ancestors([tensor.op for tensor in self.tensors], _needed_by)
+        self._value_ops = _ancestors(_origins(self.tensors), lambda op: _origins(op.inputs))
         self._owners = {shard.variable.handle.op: owner for owner in model.variables.values() for shard in owner.shards}
         self.variables = list(dict.fromkeys(self._owners[op] for op in self._ops if op in self._owners))
         self.inputs = {op.outputs[0]: self._fields[op] for op in self._ops if op in self._fields}
         """The placeholders that it reads, with the field of each."""
+        self.arguments = [op.outputs[0] for op in self._value_ops if op in self._fields]
+        """Those that its values come from, in the order by which `digest` knows them."""
 
     def why_it_changes(self, step: int) -> str | None:
         """Why the same batch may give other values at another step, as the end of a sentence about the features."""
@@ -119,12 +129,12 @@ class Computation:
 
     def digest(self, digest_of_weights: Callable[[Variable], str]) -> str:
         """Changes with any op, constant or weight, and so with a component's settings and code, but not with names."""
-        ops = _ancestors([tensor.op for tensor in self.tensors], with_control=False)
+        ops = self._value_ops
         numbers = {op: number for number, op in enumerate(ops)}
-        placeholders = [tensor.op for tensor in self.inputs]
+        placeholders = [tensor.op for tensor in self.arguments]
 
         def places(tensors: Iterable[Tensor]) -> list[tuple[int, int]]:
-            return [(numbers[tensor.op], tensor.value_index) for tensor in tensors]
+            return [(numbers[tensor.op], tensor.value_index) for tensor in map(_origin, tensors)]
 
         def describe(op: Any) -> object:
             if owner := self._owners.get(op):
@@ -139,7 +149,7 @@ class Computation:
 
     @cached_property
     def _fields(self) -> dict[Any, str]:
-        return {part.op: name for name, fed in self._model.inputs.items() for part in _parts(fed)}
+        return _field_of_placeholder(self._model)
 
     @cached_property
     def _kinds(self) -> set[str]:
@@ -188,14 +198,32 @@ def _parts(features: Features) -> list[Tensor]:
     return [part for part in (features.values, features.lengths) if part is not None]
 
 
-def _ancestors(last: Iterable[Any], with_control: bool, fed: Collection[Tensor] = frozenset()) -> list[Any]:
-    """Some ops and all that they need, in an order that depends only on how those are connected."""
+def _field_of_placeholder(model: Model) -> dict[Any, str]:
+    fields = {part.op: name for name, fed in model.inputs.items() for part in _parts(fed)}
+    return fields | {detail.op: name for (name, _), detail in model.details.items()}
+
+
+def _origin(tensor: Tensor) -> Tensor:
+    """Looks through the op that attaches a hand-written gradient, which only the training path has."""
+    while tensor.op.type in ("Identity", "IdentityN"):
+        tensor = tensor.op.inputs[tensor.value_index]
+    return tensor
+
+
+def _origins(tensors: Iterable[Tensor]) -> list[Any]:
+    return [_origin(tensor).op for tensor in tensors]
+
+
+def _needed_by(op: Any, fed: Collection[Tensor] = frozenset()) -> list[Any]:
+    return [given.op for given in op.inputs if given not in fed] + op.control_inputs
+
+
+def _ancestors(last: Iterable[Any], parents: Callable[[Any], list[Any]]) -> list[Any]:
+    """Some ops and all before them, in an order that depends only on how those are connected."""
     ops = list(dict.fromkeys(last))
     seen = set(ops)
     for op in ops:
-        for earlier in [given.op for given in op.inputs if given not in fed] + (
-            op.control_inputs if with_control else []
-        ):
+        for earlier in parents(op):
             if earlier not in seen:
                 seen.add(earlier)
                 ops.append(earlier)

@@ -11,7 +11,8 @@ from expframe.config.model import SAME_AS
 from expframe.config.structure import TARGET
 from expframe.config.tree import Tree, lookup, within
 from expframe.core import UserError
-from expframe.report.ranking import SEED, rank, score_names, setting_names
+from expframe.data.corpus import ALL_FOLDS
+from expframe.report.ranking import FOLD, REPEATS, Group, describe_repeats, rank, score_names, setting_names
 from expframe.report.stored import StoredRun, class_name, find_runs
 
 _MOST_COLUMNS = 6
@@ -36,8 +37,12 @@ class Comparison:
         self.warnings += [f"{run.name}: {problem}" for run in found for problem in run.problems] + _caveats(found)
         _fill_in_settings([run for run in found if run.config])
         self.groups = rank(found)
+        self.warnings += _missing_folds(self.groups)
         self.runs = [run for group in self.groups for run in group.entries]
         self.keys = setting_names(self.runs)
+        self.group_keys = [key for key in self.keys if key not in REPEATS]
+        """Those that tell the groups apart."""
+        self.repeats = describe_repeats(self.groups)
         monitors = {run.monitor for run in found}
         self.scores = sorted(score_names(self.runs), key=lambda key: (key not in monitors, not key.startswith("dev.")))
 
@@ -47,13 +52,38 @@ def _caveats(runs: list[StoredRun]) -> list[str]:
     caveats = []
     for monitor in dict.fromkeys(run.monitor for run in runs if run.monitor):
         alike = [run for run in runs if run.monitor == monitor and run.status == "finished"]
-        if len({run.digests.get("dev") for run in alike}) > 1:
+        if len({_dev_sets(run) for run in alike}) > 1:
             caveats.append(f"The runs that are ranked by {monitor} do not all have the same dev examples.")
         tested = [run for run in alike if any(name.startswith("test.") for name in run.metrics)]
         for key in ("data.test", "decode.beam_size", "decode.length_penalty", "decode.max_length"):
             if len({json.dumps(lookup(run.config, key), sort_keys=True) for run in tested}) > 1:
                 caveats.append(f"The test scores were not all taken with the same {key}.")
     return list(dict.fromkeys(caveats))
+
+
+def _missing_folds(groups: Sequence[Group[StoredRun]]) -> list[str]:
+    """Warnings about means that would pass for a whole cross-validation's."""
+    warnings = []
+    for group in (group for group in groups if group.has_folds):
+        first = group.entries[0]
+        finished = {_json(run.settings.get(FOLD)) for run in group.entries if run.status == "finished"}
+        if isinstance(folds := lookup(first.config, "data.folds"), int) and len(finished) < folds:
+            warnings.append(f"{first.name} and the runs like it have finished {len(finished):,} of {folds:,} folds.")
+    return warnings
+
+
+def _corpus(run: StoredRun) -> dict[str, str]:
+    """The digests of a run's examples. Those of a cross-validation are the same for every fold."""
+    if ALL_FOLDS not in run.digests:
+        return run.digests
+    shared = [ALL_FOLDS, *(["dev"] if lookup(run.config, "data.dev") else [])]
+    return {name: digest for name, digest in run.digests.items() if name in shared}
+
+
+def _dev_sets(run: StoredRun) -> str:
+    """Identifies the dev set, or in a cross-validation those of all folds together."""
+    corpus, keys = _corpus(run), ("data.folds", "data.split_seed", "data.keep_copies_together", "data.dev_size")
+    return corpus.get("dev") or _json([corpus, *(lookup(run.config, key) for key in keys)])
 
 
 def _fill_in_settings(runs: Sequence[StoredRun]) -> None:
@@ -75,15 +105,15 @@ def _fill_in_settings(runs: Sequence[StoredRun]) -> None:
             if value is not _ABSENT:
                 run.settings[".".join(key)] = _abbreviated(value)
     # The same file may have held other examples at another time.
-    for alike in _group_by(runs, lambda run: _json({**run.settings, SEED: None})):
-        if len({_json(run.digests) for run in alike}) > 1:
+    for alike in _group_by(runs, lambda run: _json(run.settings | dict.fromkeys(REPEATS))):
+        if len({_json(_corpus(run)) for run in alike}) > 1:
             for run in alike:
-                run.settings["examples"] = "/".join(digest[:_DIGEST_LENGTH] for digest in run.digests.values())
+                run.settings["examples"] = "/".join(digest[:_DIGEST_LENGTH] for digest in _corpus(run).values())
 
 
 def _varying_keys(runs: Sequence[StoredRun]) -> list[Key]:
     # A corpus is identified by its content, and may have moved.
-    same_corpus = all(run.digests and run.digests == runs[0].digests for run in runs)
+    same_corpus = all(run.digests and _corpus(run) == _corpus(runs[0]) for run in runs)
     ignored = (*NEUTRAL_KEYS, *(DATA_LOCATIONS if same_corpus else ()))
     return list(dict.fromkeys(_varying([run.config for run in runs], (), ignored)))
 

@@ -9,9 +9,11 @@ import numpy as np
 from expframe.config.data import DataConfig
 from expframe.config.structure import structure
 from expframe.core import UserError, naming_key
-from expframe.data.corpus import Corpus
+from expframe.data.columns import Examples
+from expframe.data.corpus import ALL_FOLDS, Corpus
 from expframe.data.fields import declare_fields
 from expframe.data.origins import Layout, Precedent
+from expframe.data.reading import read_split
 from expframe.files.outputs import replacing
 from expframe.files.run_files import MANIFEST
 from expframe.runs.folder import RunFolder
@@ -73,6 +75,23 @@ def read_as_begun(run: RunFolder, data: DataConfig) -> Corpus:
     if run.manifest().corpus.get("has_own_dev_rows") and not data.dev:
         return corpus.with_dev_rows(StoredExamples.load(run).dev_rows)
     return corpus
+
+
+def read_scored(run: RunFolder, data: DataConfig, split: str) -> Examples:
+    """A trained run's `dev` or `test` examples: from that split's files, or split off data.train as the run began."""
+    if data.files(split):
+        return read_split(data, split, precedent_of(run, data))
+    if split == "test" and not data.folds:
+        raise UserError("split=test needs a test set. Name its files in data.test.")
+    corpus = read_as_begun(run, data)
+    part, digest = ("dev set", "dev") if split == "dev" else ("fold", ALL_FOLDS)
+    if corpus.digests()[digest] != run.manifest().data.get(digest):
+        raise UserError(
+            f"data.train has changed since {run} began, so a {part} split off it now would hold other "
+            "examples, and some that were trained on. Name the original corpus in data.train, or the examples to "
+            f"score in data.{split}."
+        )
+    return corpus.held_out[split]
 
 
 def precedent_of(run: RunFolder, data: DataConfig) -> Precedent:

@@ -97,7 +97,7 @@ class Manifest:
     """The overrides that the run's slug is made from."""
     starts: list[dict[str, Any]] = field(default_factory=list)
     data: dict[str, str] = field(default_factory=dict)
-    """By split: a digest of its examples."""
+    """By split: a digest of its examples. In a cross-validation, `all_folds` has that of every fold together."""
     corpus: dict[str, Any] = field(default_factory=dict)
     """By split: how its files were read, and how many examples they gave. Empty in runs of the first release."""
     forked_from: dict[str, Any] | None = None
@@ -156,6 +156,9 @@ class Manifest:
 
     def record_batches_by_worker(self, counts: Mapping[str, int]) -> None:
         self.starts[-1]["batches_by_worker"] = dict(sorted(counts.items()))
+
+    def record_frozen_computed(self, examples: int) -> None:
+        self.starts[-1]["frozen_computed"] = examples
 
     def record_checkpoint(self, step: int, best_step: int | None, dev: dict[str, float], stopped_early: bool) -> None:
         """`dev` has the best step's metrics. The test scores are dropped, as they may be of another checkpoint."""

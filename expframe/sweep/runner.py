@@ -4,7 +4,7 @@ import io
 import json
 import signal
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from expframe.config.overrides import assignment, expand, is_sweep, key_of, pars
 from expframe.config.tree import lookup
 from expframe.core import Interrupted, StopRequests, UserError, handling_signals, progress, say, warn
 from expframe.core.redaction import redact
-from expframe.report.ranking import Entry, rank, text_table
+from expframe.report.ranking import FOLD, Entry, Group, rank, text_table
 from expframe.runs import Job, command, resolve
 from expframe.sweep.launcher import Launcher, Task, free_memory, is_finished
 from expframe.sweep.status import JobRecord, SweepStatus
@@ -31,6 +31,10 @@ def run_sweep(arguments: Sequence[str]) -> bool:
     launcher = Launcher(fixed)
     swept = launcher.swept_arguments([argument for argument in arguments if is_sweep(argument)], fixed)
     common = [override.text for override in fixed if not override.configures_hydra]
+    if launcher.is_adaptive and FOLD in map(key_of, swept):
+        raise UserError(
+            f"an adaptive search would look for the easiest fold. Give {FOLD} one value, or leave out hydra/sweeper."
+        )
     # Trials are not known beforehand, so two corners of the search space are checked in their place.
     choices = expand(swept, ends=launcher.is_adaptive)
     if not choices:
@@ -96,13 +100,20 @@ def _checking(job: str) -> Iterator[None]:
 def _reject_shared_outputs(jobs: Sequence[Job]) -> None:
     owners: dict[Path, Job] = {}
     for job in jobs:
-        trains, output = job.raw_config.mode == "train", job.raw_config.output
-        place = job.folder.path if trains else Path(output) if output and output != "-" else None
-        if place and (owner := owners.setdefault(place.resolve(), job)) is not job:
-            verb, advice = "write", "Give each its own, as in 'output=beam${decode.beam_size}.txt'."
-            if trains:
-                verb, advice = "train in", "Sweep over keys that change what is learned, and leave out run_dir."
-            raise UserError(f"two jobs would {verb} {place}:\n  {owner.command()}\n  {job.command()}\n{advice}")
+        for verb, place, advice in _places_written(job):
+            if (owner := owners.setdefault(place.resolve(), job)) is not job:
+                raise UserError(f"two jobs would {verb} {place}:\n  {owner.command()}\n  {job.command()}\n{advice}")
+
+
+def _places_written(job: Job) -> Iterator[tuple[str, Path, str]]:
+    """What the job does to each, and how to give every job its own."""
+    config = job.raw_config
+    if config.mode == "train":
+        yield "train in", job.folder.path, "Sweep over keys that change what is learned, and leave out run_dir."
+        return
+    for key, example in ("output", "beam${decode.beam_size}.txt"), ("predictions", "errors${seed}.csv"):
+        if (file := getattr(config, key, None)) and file != "-":
+            yield "write", Path(file), f"Give each its own, as in '{key}={example}'."
 
 
 def _dry_run(job: Job, built: set[str], runs_here: bool) -> None:
@@ -162,11 +173,29 @@ def _summarise(common: Sequence[str], choices: Sequence[list[str]], records: Seq
     modes = {job.raw_config.mode for _, job in jobs}
     if modes & {"train", "evaluate"}:
         say("\n" + text_table(entries))
-        winner = rank(entries)[0].entries[0]
-        if modes == {"train"} and winner.monitor in winner.metrics:
-            export = command("mode=export", assignment("run_dir", winner.name), "output=saved_model")
-            say(f"\nTo export the winner:\n  {export}")
+    if modes == {"train"}:
+        job_of = {entry: job for entry, (_, job) in zip(entries, jobs, strict=True)}
+        _print_cache_use([job for entry, job in job_of.items() if entry.status == "finished"])
+        _print_next_step(rank(entries)[0], job_of)
     return len(entries) == len(choices) and all(entry.status == "finished" for entry in entries)
+
+
+def _print_cache_use(finished: Sequence[Job]) -> None:
+    starts = [start for job in finished for start in job.folder.manifest().starts]
+    if counts := [start["frozen_computed"] for start in starts if "frozen_computed" in start]:
+        say(f"\nThese runs together computed frozen outputs for {sum(counts):,} examples.")
+
+
+def _print_next_step(best: Group[Entry], job_of: Mapping[Entry, Job]) -> None:
+    first = best.entries[0]
+    if best.has_folds and best.values(best.monitor):
+        whole = job_of[first].command(without=["data.folds", FOLD, "restart", "run_dir"])
+        if not any(override.key == "data.folds" for override in job_of[first].overrides):
+            whole += " data.folds=null data.fold=null"
+        say(f"\nNo fold's model is the one to keep. To train on the examples of all folds:\n  {whole}")
+    elif first.monitor in first.metrics:
+        export = command("mode=export", assignment("run_dir", first.name), "output=saved_model")
+        say(f"\nTo export the winner:\n  {export}")
 
 
 def _entry(choice: Sequence[str], job: Job, record: JobRecord | None) -> Entry:

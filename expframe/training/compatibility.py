@@ -10,7 +10,7 @@ from expframe.config.overrides import assignment
 from expframe.config.structure import TARGET, settings_of
 from expframe.config.tree import lookup, within
 from expframe.core import UserError, warn
-from expframe.data.corpus import Corpus
+from expframe.data.corpus import ALL_FOLDS, Corpus
 from expframe.runs import Job, Manifest, RunFolder, numerical_environment, stored_config
 from expframe.sources.huggingface import HuggingFaceModel
 
@@ -25,8 +25,9 @@ def require_same_config(job: Job) -> None:
 
 def require_same_examples(job: Job, manifest: Manifest, corpus: Corpus) -> None:
     for split, digest in corpus.digests().items():
-        if digest != manifest.data[split]:
-            raise _changed_run_error(job, [f"data.{split}: its examples are not those that the run began with"])
+        if digest != manifest.data.get(split):
+            key = "data.train" if split == ALL_FOLDS else f"data.{split}"
+            raise _changed_run_error(job, [f"{key}: its examples are not those that the run began with"])
 
 
 def warn_if_environment_changed(manifest: Manifest) -> None:

@@ -1,5 +1,6 @@
 """The values of a model's frozen outputs for the examples of one split: how they are computed, kept and fed."""
 
+import json
 import math
 import random
 import sys
@@ -30,6 +31,9 @@ _BLOCK_TOKENS = 256
 _EXAMPLES_PER_SCAN = 128
 _MOST_IN_MEMORY = 10**9
 
+Compute = Callable[[np.ndarray], list[list[np.ndarray]]]
+"""Gives each output's values and lengths for the examples at some indices."""
+
 _Records = dict[int, tuple[bytes, ...]]
 """A record for each output, by the example's place in the order of the blocks."""
 
@@ -43,12 +47,22 @@ class Split:
     def __len__(self) -> int:
         return len(self._examples)
 
+    def has(self, examples: Examples) -> bool:
+        return examples.columns is self._examples.columns and bool((self.indices(examples) >= 0).all())
+
+    def indices(self, examples: Examples) -> np.ndarray:
+        """The index of each of some examples that it has."""
+        return self._index_of_row[examples.rows]
+
+    def fed_to(self, model: Model) -> "Split":
+        return Split(model, self._examples)
+
     def feed(self, indices: np.ndarray) -> dict[Tensor, Any]:
         return self._model.feed(self._encoder.batch(indices))
 
     def digest(self, output: FrozenOutput) -> str:
         """Of all the values that the output is computed from, and of what decides their blocks."""
-        values = [self._scan[0][placeholder] for placeholder in output.computation.inputs]
+        values = [self._scan[0][placeholder] for placeholder in output.computation.arguments]
         lengths = [xxhash.xxh3_128_hexdigest(lengths.tobytes()) for lengths in self.lengths([output])]
         return digest_of(values, lengths, _BLOCK_EXAMPLES, _BLOCK_TOKENS)
 
@@ -63,6 +77,12 @@ class Split:
         if features.lengths is None:
             return len(self) * _bytes_per_row(features.values, 1)
         return int(np.max(self.lengths([output]), 0).sum(dtype=np.int64)) * _bytes_per_row(features.values, 2)
+
+    @cached_property
+    def _index_of_row(self) -> np.ndarray:
+        indices = np.full(max(map(len, self._examples.columns.values())), -1)
+        indices[self._examples.rows] = np.arange(len(self))
+        return indices
 
     @cached_property
     def _encoder(self) -> BatchEncoder:
@@ -96,6 +116,15 @@ class Packing:
     padding: bytes | None = None
     """For a sequence: the row that stands past its end."""
     least_time: int = 1
+
+    def to_bytes(self) -> bytes:
+        padding = None if self.padding is None else self.padding.hex()
+        return json.dumps([self.dtype.name, self.row_shape, padding, self.least_time]).encode()
+
+    @classmethod
+    def from_bytes(cls, record: bytes) -> "Packing":
+        dtype, row_shape, padding, least_time = json.loads(record)
+        return cls(np.dtype(dtype), tuple(row_shape), None if padding is None else bytes.fromhex(padding), least_time)
 
     def pack(self, values: np.ndarray, lengths: np.ndarray | None = None) -> list[bytes]:
         rows = values if lengths is None else (row[:length] for row, length in zip(values, lengths, strict=True))
@@ -179,14 +208,11 @@ class FrozenValues:
     """
 
     def __init__(
-        self,
-        compute: Callable[[np.ndarray], list[list[np.ndarray]]],
-        packings: Sequence[Packing],
-        lengths: Sequence[np.ndarray],
-        store: RecordStore,
+        self, compute: Compute, packings: Sequence[Packing], lengths: Sequence[np.ndarray], store: RecordStore
     ) -> None:
-        """`compute` gives each output's values and lengths for the examples at some indices."""
-        self._compute, self._packings, self._store = compute, packings, store
+        self.compute, self._packings, self._store = compute, packings, store
+        self.computed = 0
+        """How many examples have been computed here, and not found in the cache."""
         longest = np.max(lengths, 0)
         self._order = np.lexsort([*lengths, longest])[::-1]
         # Examples are stored by their place in that order, so that those of a block lie together on disk.
@@ -216,9 +242,11 @@ class FrozenValues:
             part for packing, records in zip(self._packings, columns, strict=True) for part in packing.unpack(records)
         ]
 
-    def blocks(self) -> list[np.ndarray]:
-        """The indices of each block's examples."""
-        return np.split(self._order, self._cuts[1:-1])
+    def by_block(self, indices: np.ndarray) -> list[np.ndarray]:
+        """These indices, in a part for each block that has any."""
+        places = np.sort(self._places[indices])
+        blocks = np.searchsorted(self._cuts, places, "right")
+        return np.split(self._order[places], np.flatnonzero(np.diff(blocks)) + 1)
 
     def _gather(self, places: list[int], found: _Records, should_stop: Callable[[], bool] | None) -> bool:
         """Adds the records that are not in memory to `found`."""
@@ -242,7 +270,8 @@ class FrozenValues:
         return self._remember({place: tuple(stored[number] for number in numbers[place]) for place in whole})
 
     def _compute_block(self, places: range) -> _Records:
-        results = self._compute(self._order[places.start : places.stop])
+        results = self.compute(self._order[places.start : places.stop])
+        self.computed += len(places)
         columns = (packing.pack(*result) for packing, result in zip(self._packings, results, strict=True))
         records = dict(zip(places, zip(*columns, strict=True), strict=True))
         numbered = (pair for place in places for pair in zip(self._numbers(place), records[place], strict=True))

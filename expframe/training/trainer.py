@@ -18,6 +18,7 @@ from expframe.core import (
     warn,
 )
 from expframe.data.batches import BatchEncoder, training_order
+from expframe.data.fields import with_class_counts
 from expframe.graph import Model, Saver, TrainStep, explaining_bad_data, explaining_out_of_memory, session_config
 from expframe.graph.wiring import wiring
 from expframe.hooks import TrainingView
@@ -27,11 +28,13 @@ from expframe.hooks.evaluation import EvaluationHook
 from expframe.hooks.logging import LoggingHook, ProfilerHook
 from expframe.hooks.start import Loader, SavedState, StartHook
 from expframe.inference.predictor import Predictor
+from expframe.inference.trained import TrainedModel
 from expframe.runs import Job, RunFolder, locked, move_aside
+from expframe.runs.tables import save_tables
 from expframe.training import preflight, results, summary
 from expframe.training.cluster import runtime
 from expframe.training.cluster.workers import AsyncSteps, SyncSteps
-from expframe.training.frozen_cache import FrozenCache
+from expframe.training.frozen_cache import FrozenCache, OpenCacheHook
 from expframe.training.loop import GradientAccumulation, StepInputs, StepStrategy, TrainingLoop
 from expframe.training.start import plan_start
 
@@ -81,13 +84,14 @@ class Trainer:
         self._job, self._cleanup, self._cluster = job, cleanup, cluster
         self._owns_folder = False
         self.plan = plan = plan_start(job, cleanup)
+        self._tables = job.read_tables()  # Now, as a restart moves their folder.
         self._order = training_order(plan.corpus.train, plan.fields, config.train, config.seed)
         signals = StopSignals(job.stops)
         self.context = TrainingContext(config, job.folder, plan.manifest, self._order.steps_per_epoch, signals)
         with tf.Graph().as_default() as self._graph:
             v1.set_random_seed(config.seed)
             servers = [server.device for server in cluster.servers] if cluster else []
-            self.model = Model(config, plan.fields, plan.build_resources, servers)
+            self.model = Model(config, with_class_counts(plan.fields, plan.corpus.train), plan.build_resources, servers)
             self.train_step = TrainStep(self.model)
             self._assemble_hooks()
         # Examples that cannot become batches are refused now, and not after hours of training.
@@ -106,6 +110,7 @@ class Trainer:
             self._prepare_folder()
         try:
             self._run_loop()
+            self._record_cache_use()
             if signals.received is not None:
                 again = job.command(without=["restart"])
                 tell = warn if signals.received == CLOSED_PIPE else say
@@ -113,29 +118,43 @@ class Trainer:
                 raise Interrupted(signals.received)
             # Scoring finds the best checkpoint through run.json, and the last evaluation may have chosen another.
             job.folder.write_manifest(manifest)
-            results.score_best_checkpoint(self.context, self._logging, self._dev, self.plan.corpus.test)
+            test = self.plan.corpus.test
+            results.score_best_checkpoint(self.context, self._logging, self._dev, test, self._share_cache)
         except BaseException as error:
             manifest.record_status("interrupted" if isinstance(error, KeyboardInterrupt) else "failed")
             if self._owns_folder:
                 with suppress(OSError):
                     job.folder.write_manifest(manifest)
             raise
+        if self._record_cache_use():
+            say(f"Frozen outputs were computed for {self.cache.computed:,} examples. Any others came from the cache.")
         manifest.record_status("finished")
         job.folder.write_manifest(manifest)
         results.print_results(job, manifest)
         if signals.received is not None:
             raise Interrupted(signals.received)
 
+    def _record_cache_use(self) -> bool:
+        if self.cache.was_used:
+            self.context.manifest.record_frozen_computed(self.cache.computed)
+        return self.cache.was_used
+
+    def _share_cache(self, best: TrainedModel) -> None:
+        """A fold is scored from the frozen outputs that the runs of the other folds train on."""
+        if self._job.config.data.folds:
+            self.cache.move_to(best.model, best.session)
+            best.predictor.precomputed = self.cache.scoring_feed
+
     def _assemble_hooks(self) -> None:
         context, config, model, plan = self.context, self._job.config, self.model, self.plan
         predictor = Predictor(model, DecodeConfig())
         self._dev = preflight.prepare_scoring(model, predictor, plan)
-        self.cache = FrozenCache(model, self.train_step, plan.corpus.train, self._dev)
-        predictor.precomputed = self.cache.dev_feed
+        self.cache = FrozenCache(model, self.train_step, plan.corpus, self._dev)
+        predictor.precomputed = self.cache.scoring_feed
 
-        def score_dev_set(session: v1.Session) -> dict[str, float]:
+        def score_dev_set(session: v1.Session, tune_thresholds: bool = False) -> dict[str, float]:
             self.cache.advance(session, context.progress.step)
-            return predictor.evaluate(session, self._dev)
+            return predictor.evaluate(session, self._dev, tune_thresholds=tune_thresholds)
 
         saver = Saver([*model.variables.values(), *self.train_step.state], self.train_step.frozen)
         command = [override.text for override in self._job.overrides]
@@ -160,6 +179,7 @@ class Trainer:
             evaluation,
             *(view.attach(plugin.create(), f"hooks.{name}") for name, plugin in config.hooks.items()),
             CheckpointHook(context, start, evaluation, saver, self.inputs.probe_loss),
+            *([OpenCacheHook(self.cache, context)] if config.data.folds else []),
         ]
 
     def _strategy(self) -> StepStrategy:
@@ -193,6 +213,7 @@ class Trainer:
         manifest.record_status("running")
         folder.remove_temporaries()
         folder.write_manifest(manifest)
+        save_tables(folder, self._tables)
         folder.write_config(self._job.stored)
         if self.plan.first_run:
             self.plan.save(folder)

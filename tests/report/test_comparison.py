@@ -97,3 +97,25 @@ def test_a_search_over_many_keys_shows_them_all():
     for run in (1, 2):
         write_run(str(run), {f"model.head.k{key}": run for key in range(10)})
     assert differed()["2"] == {f"model.head.k{key}": "2" for key in range(10)}
+
+
+def write_fold(number, corpus="f", lr=0.001):
+    digests = {"train": f"a{number}" * 32, "dev": f"b{number}" * 32, "all_folds": corpus * 64}
+    settings = {"data.folds": 3, "data.fold": number, "optimizer.lr": lr}
+    write_run(f"{lr}-{number}", settings, accuracy=number / 4, data=digests)
+
+
+def test_folds_are_one_group_without_a_warning_about_their_different_examples(capsys):
+    for number in range(3):
+        write_fold(number)
+    assert [(row["data.fold"], row["mean"]) for row in csv_rows().values()] == [(fold, "0.25") for fold in "012"]
+    assert not capsys.readouterr().err
+
+
+def test_folds_of_another_corpus_are_kept_apart_and_missing_ones_are_named(capsys):
+    for number, corpus in enumerate("ffe"):
+        write_fold(number, corpus)
+    assert [row["examples"] for row in csv_rows().values()] == ["e" * 8, "f" * 8, "f" * 8]
+    warnings = capsys.readouterr().err
+    assert "0.001-0 and the runs like it have finished 2 of 3 folds" in warnings
+    assert "do not all have the same dev examples" in warnings

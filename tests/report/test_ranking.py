@@ -62,3 +62,31 @@ def test_control_characters_do_not_reach_the_terminal():
     head, row = text_table([run], with_names=True).split("\n")
     assert (head + row).isprintable()
     assert row.startswith('"é\\n\\u009b\\u202e"')
+
+
+def fold(number, dev, test, status="finished", **settings):
+    metrics = {"dev.f1": dev, "test.f1": test}
+    return Entry("run", status, {"data.fold": number, **settings}, metrics, "dev.f1", higher_is_better=True)
+
+
+def test_folds_are_averaged_and_keep_their_order_and_settings_are_ranked_on_dev():
+    runs = [fold(1, 4, 9, lr=1), fold(0, 2, 7, lr=1), fold(0, 5, 1, lr=2), fold(1, 9, 3, "running", lr=2)]
+    assert text_table(runs) == (
+        "lr  data.fold  status    dev.f1  test.f1\n"
+        "2   0          finished  5       1\n"
+        "2   1          running   9       3\n"
+        "1   0          finished  2       7\n"
+        "1   1          finished  4       9\n"
+        "\n"
+        "Mean ± standard deviation over folds:\n"
+        "lr  runs    dev.f1   test.f1\n"
+        "2   1 of 2  5        1\n"
+        "1   2       3 ± 1.4  8 ± 1.4"
+    )
+
+
+def test_folds_and_seeds_are_averaged_together():
+    runs = [fold(number, 1, 2 * number + seed, seed=seed) for seed in (0, 1) for number in (0, 1)]
+    (group,) = rank(runs)
+    assert group.values(group.test_metric) == [0, 1, 2, 3]
+    assert "over folds and seeds:" in text_table(runs)

@@ -68,3 +68,12 @@ class Fetcher(Hook):
 
     def after_run(self, run_context, run_values):
         assert run_values.results is not None
+
+
+@dataclass(frozen=True)
+class Tally(Component):
+    """Passes its input on, and adds a line with the size of each batch that it is given to tally.txt."""
+
+    def build(self, scope: Scope, x: Features) -> Features:
+        with tf.control_dependencies([tf.print(tf.shape(x.values)[0], output_stream="file://tally.txt")]):
+            return x.with_values(tf.identity(x.values))

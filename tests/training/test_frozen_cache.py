@@ -196,7 +196,8 @@ def test_a_signal_stops_the_computing_and_what_was_computed_is_kept(unbroken, co
 
     def write_and_signal(*arguments):
         write(*arguments)
-        os.kill(os.getpid(), signal.SIGTERM)
+        if computed:
+            os.kill(os.getpid(), signal.SIGTERM)
 
     with monkeypatch.context() as patch:
         patch.setattr(records.RecordStore, "write", write_and_signal)
