@@ -97,8 +97,9 @@ class FieldConfig:
     `number` or `array`."""
     answer: bool = False
     """Whether the model is to predict it. Answers are absent in prediction."""
-    column: int | str | None = None
-    """Where a one-file corpus holds it: a name, a number from 1, or -1 for the last. By default, the field's name."""
+    column: int | str | Sequence[int | str] | None = None
+    """Where a one-file corpus holds it: a name, a number from 1, or -1 for the last. By default, the field's name.
+    A list of columns is joined into one text, or for kind `labels` has a 0/1 column for each label."""
     tokenizer: str | PretrainedTokenizerConfig = "punctuation"
     """`punctuation` splits marks from words and rejoins them in output; `whitespace` is for tokenised text;
     `character` gives characters; `sentencepiece` learns `vocab.max_size` subwords, or 8,000, on the first run. A
@@ -121,7 +122,10 @@ class FieldConfig:
         # YAML has made numbers of NaN and -1, and None of null, where the corpus holds text.
         spelt = tuple(value if isinstance(value, str) else json.dumps(value) for value in values)
         object.__setattr__(self, "ignore", spelt)
-        if self.column == 0:
+        columns = [self.column] if isinstance(self.column, int | str | None) else self.column
+        if not columns or len(set(columns)) < len(columns):
+            raise ValueError("`column` must list one column or more, and each once.")
+        if 0 in columns:
             raise ValueError("`column` counts from 1.")
         if self.from_run and (self.vocab.from_vectors or self.vocab.path):
             raise ValueError("`from_run` gives the vocabulary, so `vocab` cannot.")
@@ -146,7 +150,7 @@ class DataConfig:
     fields: dict[str, FieldConfig] = field(default_factory=dict)
     """The named parts of an example."""
     train: dict[str, str] = field(default_factory=dict)
-    """A file for each field, or one `path` for all."""
+    """A file for each field, or one `path` for all. A pattern such as `train-*.parquet` names shards."""
     dev: dict[str, str] = field(default_factory=dict)
     """The same, for evaluation during training. Without it, a part of `train` is split off."""
     test: dict[str, str] = field(default_factory=dict)

@@ -3,7 +3,7 @@
 import inspect
 import json
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
@@ -14,17 +14,18 @@ import xxhash
 
 from expframe.config.data import DataConfig, VocabConfig
 from expframe.core import explaining_unreadable
-from expframe.core.redaction import redact
+from expframe.core.redaction import redact, without_credentials
 from expframe.data import origins
 from expframe.data.columns import ArrayColumn, Column, Examples, TokenColumn
 from expframe.data.fields import FIELD_KINDS
 from expframe.data.findings import Finding
-from expframe.data.readers import READERS, array_reader
-from expframe.data.readers.base import InputFile, ReadRequest
+from expframe.data.readers import READERS, binary_reader
+from expframe.data.readers.base import ArrayReader, InputFile, ReadRequest
 from expframe.data.tokenizers import TOKENIZERS
 from expframe.files.cache import Origin, cached
 from expframe.files.digests import hash_stream
-from expframe.files.inputs import locate
+from expframe.files.inputs import files_in, locate
+from expframe.files.shards import find_shards
 
 ParsedSplit = tuple[Examples, list[Finding]]
 """The examples, and the readers' findings, which are repeated at each use."""
@@ -40,15 +41,15 @@ def cached_split(request: ReadRequest, parse: Callable[[], ParsedSplit]) -> Pars
     """What `parse` gives for a split, from the cache if the files, the settings and the code are the same."""
     data, split = request.data, request.split
     files = data.files(split)
-    paths = list(dict.fromkeys(map(locate, files.values())))
+    paths = _paths(files).values()
     # A pipe can be read only once, and arrays load as fast from their own file.
     if not all(path.is_file() for path in paths) or sum(path.stat().st_size for path in paths) < _SMALLEST_BYTES:
         return parse()
-    if any(_holds_arrays(data, split, location) for location in files.values()):
+    if any(_holds_arrays(data, split, find_shards(location)[0]) for location in files.values()):
         return parse()
     # Columns know no vocabulary, so a sweep over its settings shares them.
     fields = {name: replace(field, vocab=VocabConfig()) for name, field in data.fields.items()}
-    origin = Origin(f"a file of data.{split}", tuple(sorted(files.items())), lambda: _fingerprint(paths))
+    origin = Origin(f"a file of data.{split}", tuple(sorted(files.items())), lambda: _fingerprint(files))
     settings = data.encoding, data.format, data.header, "extra_cells" in data.allow
     key = _code_version(), split, fields, settings, request.precedent
     parse_once = cache(parse)  # A cache that turns out to be full must not cost a second parse.
@@ -57,7 +58,17 @@ def cached_split(request: ReadRequest, parse: Callable[[], ParsedSplit]) -> Pars
 
 def _holds_arrays(data: DataConfig, split: str, location: str) -> bool:
     with InputFile(ReadRequest(data, split, ()), location, only=next(iter(data.fields))) as file:
-        return array_reader(file) is not None
+        return isinstance(binary_reader(file), ArrayReader)
+
+
+def _paths(files: Mapping[str, str]) -> dict[str, Path]:
+    """Every file that is read, by a name that changes if it is renamed: shards, and all that is in a folder."""
+    paths = {}
+    for shard in (shard for location in files.values() for shard in find_shards(location)):
+        with explaining_unreadable(shard):
+            inner = files_in(path) if (path := locate(shard)).is_dir() else {"": path}
+        paths |= {f"{without_credentials(shard)}/{name}": file for name, file in inner.items()}
+    return paths
 
 
 def _hash(*paths: Path) -> str:
@@ -68,10 +79,10 @@ def _hash(*paths: Path) -> str:
     return digest.hexdigest()
 
 
-def _fingerprint(paths: list[Path]) -> tuple[str, ...]:
+def _fingerprint(files: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
     """Hashing every byte takes about a hundredth of the time of parsing, and no clock or copy can mislead it."""
     with explaining_unreadable():
-        return tuple(map(_hash, paths))
+        return tuple((name, _hash(path)) for name, path in _paths(files).items())
 
 
 def _code_version() -> tuple[str, ...]:

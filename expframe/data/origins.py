@@ -1,7 +1,9 @@
 """How a corpus was read: what was decided about each file, and where each example stood in it."""
 
-from collections.abc import Mapping
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 import numpy as np
 
@@ -26,7 +28,12 @@ class Layout:
     def __str__(self) -> str:
         numbers = {name: f"column {number}" for name, number in self.columns.items()}
         places = numbers | {name: f'"{column}"' for name, column in self.names.items()}
-        return f"{self.form}; {', '.join(map(' = '.join, places.items()))}" if places else self.form
+        # A field of several columns has an entry for each, such as text[1].
+        by_field = {
+            name: [place for key, place in places.items() if key.partition("[")[0] == name] for name in self.fields
+        }
+        shown = ", ".join(f"{name} = {' + '.join(its_places)}" for name, its_places in by_field.items() if its_places)
+        return f"{self.form}; {shown}" if shown else self.form
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,15 +47,21 @@ class Origin:
     """The line on which each row began, if its files have lines."""
     ignored: int = 0
     """How many examples the fields' `ignore` dropped."""
+    unit: str = "line"
+    """What `lines` count, which in a sheet or a frame are rows."""
+    parts: Sequence[tuple[int, Mapping[str, str]]] = ()
+    """If the rows came from a series of files: the first row of each, and its location by field."""
 
     def layout_of(self, field: str) -> Layout | None:
         return next((layout for layout in self.layouts if field in layout.fields), None)
 
     def place(self, row: int) -> str:
-        return f"example {row + 1:,}" if self.lines is None else f"line {self.lines[row]:,}"
+        return f"example {row + 1:,}" if self.lines is None else f"{self.unit} {self.lines[row]:,}"
 
     def where(self, row: int, field: str) -> str:
         file = layout.file if (layout := self.layout_of(field)) else self.name
+        if self.parts:
+            file = self.parts[bisect_right(self.parts, row, key=itemgetter(0)) - 1][1].get(field, file)
         return f"{file}, {self.place(row)}" if file else self.place(row)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from expframe.config.data import SPLITS, DataConfig
 from expframe.core import UserError, listing, naming_key, progress, suggest
+from expframe.core.redaction import redact
 from expframe.data.cache import ParsedSplit, cached_split
 from expframe.data.columns import Examples, InvalidRow
 from expframe.data.fields import Field, declare_fields
@@ -28,6 +29,7 @@ from expframe.data.readers.base import (
     StoredArrays,
 )
 from expframe.data.readers.lines import warn_of_columns
+from expframe.data.readers.series import read_shards, split_into_shards
 from expframe.files.inputs import check_exists
 from expframe.files.locations import display_name
 
@@ -83,6 +85,11 @@ def read_records(data: DataConfig, split: str, files: Mapping[str, str], fields:
 
 def read_files(request: ReadRequest, files: Mapping[str, str]) -> Records:
     """The raw values of each example, from the built-in readers."""
+    shards = split_into_shards(files, request.split)
+    return _read_shard(request, shards[0]) if len(shards) == 1 else read_shards(request, files, shards, _read_shard)
+
+
+def _read_shard(request: ReadRequest, files: Mapping[str, str]) -> Records:
     with _opened(request, files) as (arrays, records):
         for row in arrays.rows(request.split):
             yield {**next(records, {}), **row}
@@ -114,9 +121,11 @@ def _read_columns(request: ReadRequest) -> Examples:
         shown = listing(dict.fromkeys(map(display_name, files.values())))
         request.layouts[""] = Layout(shown, f"read by {data.reader.target}", list(data.fields))
         return _collect(read_records(data, request.split, files, request.fields), request, name)
-    if any(field.ignore for field in data.fields.values()):  # Arrays too must then go row by row.
+    shards = split_into_shards(files, request.split)
+    # In both cases, arrays too must go row by row.
+    if len(shards) > 1 or any(field.ignore for field in data.fields.values()):
         return _collect(read_files(request, files), request, name)
-    with _opened(request, files) as (arrays, records):
+    with _opened(request, shards[0]) as (arrays, records):
         in_text = _collect(
             records, replace(request, fields=[field for field in data.fields if field not in arrays]), name
         )
@@ -135,6 +144,7 @@ def _collect(records: Iterable[Mapping[str, Any]], request: ReadRequest, origin:
     builders = {name: fields[name].column_builder() for name in request.fields}
     ignoring = [field for field in fields.values() if field.config.ignore and request.split != PREDICTION_SPLIT]
     number, ignored, lines = 0, 0, array("i")
+    unit, parts = "line", list[tuple[int, Mapping[str, str]]]()
     with progress(f"Reading {origin}", None) as show_progress:
         for number, record in enumerate(records, 1):
             if ignoring and _is_ignored(record, ignoring):
@@ -151,6 +161,9 @@ def _collect(records: Iterable[Mapping[str, Any]], request: ReadRequest, origin:
                         record.where(name, number) if isinstance(record, Record) else f"{origin}, example {number:,}"
                     )
                     raise UserError(f"{where}: field {name} {error}.") from error
+            if isinstance(record, Record) and (not parts or record.files is not parts[-1][1]):
+                unit = record.unit
+                parts.append((len(lines), record.files))
             lines.append(record.line if isinstance(record, Record) else 0)
             if number % 10_000 == 0:
                 show_progress(number, "examples")
@@ -159,7 +172,9 @@ def _collect(records: Iterable[Mapping[str, Any]], request: ReadRequest, origin:
             request.note(Finding(f"{origin}: field {name} {warning}"))
     columns = {name: builder.finish() for name, builder in builders.items()}
     line_numbers = np.asarray(lines) if lines and lines[0] > 0 else None
-    return Examples(columns, np.arange(number - ignored), Origin(origin, (), line_numbers, ignored))
+    # Locations are stored in the cache, and a URL may hold a token.
+    series = [(row, {name: redact(file) for name, file in files.items()}) for row, files in parts if len(parts) > 1]
+    return Examples(columns, np.arange(number - ignored), Origin(origin, (), line_numbers, ignored, unit, series))
 
 
 def _is_ignored(record: object, fields: list[Field]) -> bool:

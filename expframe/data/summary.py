@@ -46,7 +46,10 @@ def _describe_field(field: Field, corpus: Corpus) -> str:
         form = "{:.40} ({:,})" if any(name[-1].isdigit() for name in counts) else "{:.40} {:,}"
         shown = ", ".join(form.format(name, count) for name, count in counts.most_common(_CLASSES_SHOWN))
         more = f", and {len(counts) - _CLASSES_SHOWN:,} more" if len(counts) > _CLASSES_SHOWN else ""
-        return f"{len(counts):,} class{'' if len(counts) == 1 else 'es'}: {shown}{more}"
+        kind = ""
+        if field.is_label_set:
+            kind = f"a multi-label corpus, with {counts.total() / len(corpus.usable):.1f} labels an example; "
+        return f"{kind}{len(counts):,} class{'' if len(counts) == 1 else 'es'}: {shown}{more}"
     splits = {"training": corpus.train} | corpus.held_out
     rates = {split: count_unknown(field, examples) for split, examples in splits.items()}
     unknown = ", ".join(f"{count / max(1, total):.1%} in {split}" for split, (count, total) in rates.items())

@@ -23,7 +23,7 @@ from expframe.files.locations import Location
 
 _MAX_LAYERS = 8
 
-_Members = dict[str, Callable[[], Any]]
+Members = dict[str, Callable[[], Any]]
 
 _SIGNATURES = {
     "gzip": rb"\x1f\x8b",
@@ -40,11 +40,15 @@ _DAMAGE_ERRORS = (EOFError, OSError, ValueError, zlib.error, lzma.LZMAError, zip
 
 
 class SeveralMembers(UserError):
-    """An archive holds several files, and none was chosen. Their names can tell a caller what the archive is."""
+    """An archive holds several files, and none was chosen. A caller that wants them all can go on from here."""
 
     def __init__(self, message: str, names: Sequence[str] = ()) -> None:
         super().__init__(message)
         self.names = names
+        self.archive: io.BufferedReader | None = None
+        """The archive itself, which is open as long as the stack that was given to `unpack`."""
+        self.members: Members = {}
+        """What opens each of `names`."""
 
 
 def unpack(file: io.BufferedReader, location: Location, stack: ExitStack) -> tuple[io.BufferedReader, list[str]]:
@@ -63,12 +67,22 @@ def unpack(file: io.BufferedReader, location: Location, stack: ExitStack) -> tup
                     stream, seekable = _copy_to_disk(stream, stack), True
                 members = (_zip_members if kind == "zip" else _tar_members)(stream, stack)
                 names = [name for name in members if not _MACOS_METADATA.search(name)]
-                name, member = _choose_member(names, member, location)
+                try:
+                    name, member = _choose_member(names, member, location)
+                except SeveralMembers as several:
+                    several.archive = stream
+                    several.members = {name: partial(_open_member, members[name], location) for name in several.names}
+                    raise
                 inner = members[name]()
         stream = stack.enter_context(io.BufferedReader(_UnpackedStream(stack.enter_context(inner), location, seekable)))
     if member is not None:
         raise UserError(f"{location.source} has no member {location.member}: it is a single file. Drop #member.")
     return stream, layers
+
+
+def _open_member(open_member: Callable[[], Any], location: Location) -> io.BufferedReader:
+    with _translate_errors(location):
+        return io.BufferedReader(_UnpackedStream(open_member(), location, seekable=False))
 
 
 def _container_kind(start: bytes, member: str | None) -> str | None:
@@ -84,12 +98,12 @@ def _copy_to_disk(pipe: io.BufferedReader, stack: ExitStack) -> Any:
     return copy
 
 
-def _zip_members(stream: io.BufferedReader, stack: ExitStack) -> _Members:
+def _zip_members(stream: io.BufferedReader, stack: ExitStack) -> Members:
     archive = stack.enter_context(zipfile.ZipFile(stream))
     return {entry.filename: partial(archive.open, entry.filename) for entry in archive.infolist() if not entry.is_dir()}
 
 
-def _tar_members(stream: io.BufferedReader, stack: ExitStack) -> _Members:
+def _tar_members(stream: io.BufferedReader, stack: ExitStack) -> Members:
     archive = stack.enter_context(tarfile.TarFile(fileobj=stream))
     entries = [entry for entry in archive if entry.isfile()]
     # A tar has no checksum of its content, and that of the compression around it is tested only at the very end.
@@ -106,9 +120,12 @@ def _choose_member(names: list[str], member: str | None, location: Location) -> 
         return wanted, None
     if outer := next((name for name in names if wanted.startswith(f"{name}/")), None):
         return outer, wanted.removeprefix(f"{outer}/")
+    outer_path = (location.member or "").removesuffix(member or "")
+    if member and (inside := [name for name in names if name.startswith(f"{wanted.rstrip('/')}/")]):
+        example = f"{location.source}#member={outer_path}{inside[0]}"
+        raise SeveralMembers(f"{location.source}: {member} is a folder. Choose a file, as in {example}", inside)
     if len(names) == 1:
         return names[0], member
-    outer_path = (location.member or "").removesuffix(member or "")
     if member is not None:
         closest = next((name for name in names if name.endswith(f"/{wanted}")), wanted)
         raise UserError(f"{location.source} has no member {location.member}. {suggest(closest, names, outer_path)}")

@@ -1,13 +1,14 @@
-"""Fetches single files of a model from the Hugging Face hub, into the hub's own cache."""
+"""Fetches single files of a model or a data set from the Hugging Face hub, into the hub's own cache."""
 
+from fnmatch import fnmatchcase
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 
-from expframe.core import UserError, warn
+from expframe.core import UserError, listing, warn
 from expframe.files.locations import Location
 
-_ACCESS_ADVICE = "Check the name; a private or gated model needs `hf auth login`."
+_ACCESS_ADVICE = "Check the name; a private or gated one needs `hf auth login`."
 # The tokenizer and the encoder each open their model.
 _warn_once = cache(warn)
 
@@ -58,9 +59,7 @@ class HubModel:
             except errors.EntryNotFoundError:
                 continue
             except Exception as error:
-                # The client's HTTP library, and so the types of its errors, change between its releases.
-                reason = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
-                raise UserError(f"{self._failure}: {reason}. {_ACCESS_ADVICE}") from error
+                raise _refusal(self._failure, error) from error
             else:
                 # The cache keeps each file as snapshots/COMMIT/NAME, so this works offline too.
                 self.commit = path.parents[name.count("/")].name
@@ -78,6 +77,56 @@ class HubModel:
             f"{self._failure}: the hub does not answer or does not offer it, and {names[0]} is not in its cache. "
             "Check the name and the connection, or name a folder that holds the model."
         ) from unanswered
+
+
+def fetch_dataset_file(location: Location) -> Path:
+    """The file that hf://datasets/ORG/NAME/PATH names. Without the hub's answer, it is the one last fetched."""
+    failure = f"{location.source} cannot be fetched from Hugging Face"
+    require_hub_extra(failure, "huggingface_hub")
+    from huggingface_hub import errors, hf_hub_download
+
+    assert location.dataset_file is not None
+    name, revision, path = location.dataset_file
+    try:
+        return Path(hf_hub_download(name, path, repo_type="dataset", revision=revision))
+    except errors.LocalEntryNotFoundError as error:
+        raise UserError(
+            f"{failure}: the hub does not answer or does not offer it, and it is not in its cache. {_ACCESS_ADVICE}"
+        ) from error
+    except errors.EntryNotFoundError as error:
+        raise UserError(f"{failure}: {name} has no file {path}.") from error
+    except Exception as error:
+        raise _refusal(failure, error) from error
+
+
+def match_dataset_files(location: Location) -> list[str]:
+    """The files that a pattern matches, all in one commit. The hub must answer, as its cache may hold only some."""
+    failure = f"{location.source} cannot be listed on Hugging Face"
+    require_hub_extra(failure, "huggingface_hub")
+    from huggingface_hub import HfApi
+
+    assert location.dataset_file is not None
+    name, revision, pattern = location.dataset_file
+    try:
+        listed = HfApi().dataset_info(name, revision=revision)
+    except Exception as error:
+        raise _refusal(failure, error) from error
+    paths = [file.rfilename for file in listed.siblings or ()]
+    # As on a disk, only ** goes into further folders.
+    matched = [
+        path
+        for path in paths
+        if fnmatchcase(path, pattern.replace("**/", "*")) and ("**" in pattern or path.count("/") == pattern.count("/"))
+    ]
+    if not matched:
+        raise UserError(f"{location.source} matches no file. Those of {name} are: {listing(paths)}.")
+    return [f"hf://datasets/{name}@{listed.sha}/{path}" for path in matched]
+
+
+def _refusal(failure: str, error: Exception) -> UserError:
+    """For any error, since the client's HTTP library, and so the types of its errors, change between its releases."""
+    reason = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+    return UserError(f"{failure}: {reason}. {_ACCESS_ADVICE}")
 
 
 def _status(error: BaseException | None) -> int | None:

@@ -2,10 +2,12 @@
 
 import gzip
 import json
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
 from expframe import UserError
@@ -15,21 +17,27 @@ from expframe.data.origins import Precedent
 from expframe.data.readers import READERS, choose_reader
 from expframe.data.readers.arrays import NpyReader, NpzReader
 from expframe.data.readers.base import FormatReader, InputFile, ReadRequest
+from expframe.data.readers.class_folders import ClassFoldersReader
+from expframe.data.readers.conll import ConllReader, ConlluReader
+from expframe.data.readers.frames import ArrowReader, ParquetReader
 from expframe.data.readers.json_files import JsonLinesReader, JsonReader
 from expframe.data.readers.labelled import LabelledReader
 from expframe.data.readers.lines import PlainLinesReader
 from expframe.data.readers.tables import TableReader
+from expframe.data.readers.workbooks import WorkbookReader
 from expframe.data.reading import collect, read_files, read_split
 from expframe.runs.job import resolve
 from tests.support import write_lines
 
 FIELDS = {"text": FieldConfig(), "label": FieldConfig("label", answer=True)}
-TEXTS, LABELS = ["Un café, merci.", "bad day", "good day"], ["pos", "neg", "pos"]
+TAGGED = {"text": FIELDS["text"], "tags": FieldConfig("tags", answer=True)}
+TEXTS, LABELS = ["bad day", "Un café, merci.", "good day"], ["neg", "pos", "pos"]
 ROWS = list(zip(TEXTS, LABELS, strict=True))
 RECORDS = [dict(zip(FIELDS, row, strict=True)) for row in ROWS]
+FRAME = pl.DataFrame(RECORDS)
 
 
-class ArrowReader(FormatReader):
+class ArrowLinesReader(FormatReader):
     description = "lines with an arrow"
     formats = ("arrows",)
 
@@ -40,24 +48,41 @@ class ArrowReader(FormatReader):
         return (file.record(text.split(" => ")[: len(file.fields)], number) for number, text in file.lines())
 
 
+def write_tokens(file, row):
+    sentences = ([row.format(number, word) for number, word in enumerate(text.split(), 1)] for text in TEXTS)
+    write_lines(file.name, (line for sentence in sentences for line in [*sentence, ""]))
+
+
+def write_class_folders(file):
+    with zipfile.ZipFile(file, "w") as archive:
+        for number, (text, label) in enumerate(ROWS):
+            archive.writestr(f"{label}/{number}.txt", text)
+
+
 # How to write the examples, and the fields that the format holds.
 CASES = {
     NpzReader: (lambda file: np.savez(file, text=TEXTS, label=LABELS), FIELDS),
     NpyReader: (lambda file: np.save(file, TEXTS), ["text"]),
+    ParquetReader: (FRAME.write_parquet, FIELDS),
+    ArrowReader: (FRAME.write_ipc, FIELDS),
+    WorkbookReader: (FRAME.write_excel, FIELDS),
+    ClassFoldersReader: (write_class_folders, FIELDS),
+    ConllReader: (lambda file: write_tokens(file, "{1} O"), TAGGED),
+    ConlluReader: (lambda file: write_tokens(file, "{0}\t{1}\t_\tO" + "\t_" * 6), TAGGED),
     JsonReader: (lambda file: file.write(json.dumps(RECORDS, indent=1).encode()), FIELDS),
     JsonLinesReader: (lambda file: write_lines(file.name, map(json.dumps, RECORDS)), FIELDS),
     TableReader: (lambda file: write_lines(file.name, ["text;label", *map(";".join, ROWS)]), FIELDS),
     LabelledReader: (lambda file: write_lines(file.name, (f"{label} {text}" for text, label in ROWS)), FIELDS),
     PlainLinesReader: (lambda file: write_lines(file.name, TEXTS), ["text"]),
-    ArrowReader: (lambda file: write_lines(file.name, map(" => ".join, ROWS)), FIELDS),
+    ArrowLinesReader: (lambda file: write_lines(file.name, map(" => ".join, ROWS)), FIELDS),
 }
 
 
 @pytest.fixture(autouse=True)
 def _registered():
-    READERS.insert(2, ArrowReader)
+    READERS.insert(2, ArrowLinesReader)
     yield
-    READERS.remove(ArrowReader)
+    READERS.remove(ArrowLinesReader)
 
 
 @pytest.fixture(params=CASES, ids=lambda reader: reader.__name__)
@@ -70,11 +95,12 @@ def data(reader):
     write, names = CASES[reader]
     with Path("file").open("wb") as file:
         write(file)
-    return DataConfig({name: FIELDS[name] for name in names}, {"path": "file"})
+    return DataConfig({name: (FIELDS | TAGGED)[name] for name in names}, {"path": "file"})
 
 
 def assert_reads_the_examples(data):
-    assert read_split(data, "train").digest() == collect(RECORDS, data, list(data.fields), "list").digest()
+    records = [record | {"tags": ["O"] * len(record["text"].split())} for record in RECORDS]
+    assert read_split(data, "train").digest() == collect(records, data, list(data.fields), "list").digest()
 
 
 def as_users_reader(data, reader):
@@ -94,7 +120,8 @@ def test_it_is_chosen_by_content_and_reads_the_examples(reader, data):
 
 def test_prediction_takes_the_inputs_from_the_training_file(data):
     records = read_files(ReadRequest(data, "input", data.inputs, Precedent({"label": LABELS})), data.train)
-    assert list(records) == [{"text": text} for text in TEXTS]
+    as_read = str.split if "tags" in data.fields else str
+    assert list(records) == [{"text": as_read(text)} for text in TEXTS]
 
 
 def test_it_serves_as_a_public_reader(reader, data):

@@ -1,9 +1,8 @@
 """Reads NumPy's .npy and .npz files."""
 
-import io
 import zipfile
 import zlib
-from typing import IO, cast
+from typing import IO
 
 import numpy as np
 
@@ -22,7 +21,7 @@ class NpyReader(ArrayReader):
     description = "a NumPy array"
 
     def recognise(self, file: InputFile) -> bool:
-        return is_npy(cast(io.BufferedReader, file.stream).peek(8))
+        return is_npy(file.start)
 
     def arrays(self, file: InputFile) -> StoredArrays:
         if len(file.fields) > 1:

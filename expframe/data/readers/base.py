@@ -4,8 +4,9 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from io import BufferedReader
 from itertools import chain, islice
 from typing import Any, BinaryIO, ClassVar, Protocol, cast
 
@@ -13,11 +14,13 @@ import numpy as np
 
 from expframe.config.data import DataConfig, FieldConfig
 from expframe.core import UserError, listing
-from expframe.data.fields import TokenField, declare_fields
+from expframe.data.fields import Field, TokenField, declare_fields
 from expframe.data.findings import Finding, report
 from expframe.data.origins import Layout, Precedent
 from expframe.data.readers.profiles import Profile, normalise_name
+from expframe.data.readers.several_columns import combine, parts_of
 from expframe.data.readers.unsupported import open_corpus
+from expframe.files.inputs import Bundle
 from expframe.files.locations import display_name
 from expframe.files.pipes import PacedStream
 from expframe.files.text import decode_lines
@@ -42,7 +45,7 @@ class Split:
     """`train`, `dev`, `test`, or `input` in prediction."""
     files: Mapping[str, str]
     """The entries of `data.<name>`: `path`, or a file for each field."""
-    columns: Mapping[str, str | int]
+    columns: Mapping[str, str | int | Sequence[str | int]]
     """The fields to yield, each with its `column` setting, or its own name without one."""
     kinds: Mapping[str, str]
     """The `kind` of each of those fields."""
@@ -81,15 +84,17 @@ class ReadRequest:
 class Record(dict[str, Any]):
     """An example that knows where it was read."""
 
-    __slots__ = ("files", "line")
+    __slots__ = ("files", "line", "unit")
 
-    def __init__(self, values: Iterable[tuple[str, Any]], files: Mapping[str, str], line: int) -> None:
+    def __init__(
+        self, values: Iterable[tuple[str, Any]], files: Mapping[str, str], line: int, unit: str = "line"
+    ) -> None:
         super().__init__(values)
-        self.files, self.line = files, line
+        self.files, self.line, self.unit = files, line, unit
 
     def where(self, field: str, number: int) -> str:
         """`number` counts the examples, and stands in where the example has no line of its own."""
-        return f"{self.files[field]}, " + (f"line {self.line:,}" if self.line else f"example {number:,}")
+        return f"{self.files[field]}, " + (f"{self.unit} {self.line:,}" if self.line else f"example {number:,}")
 
 
 class StoredArrays(dict[str, tuple[np.ndarray, str]]):
@@ -120,20 +125,49 @@ class InputFile(ExitStack):
         super().__init__()
         self.location, self.request, self.data, self.precedent = location, request, request.data, request.precedent
         self.declared = declare_fields(request.data)
-        self.fields = {name: self.declared[name] for name in ([only] if only else request.fields)}
-        self.columns = {name: field.config.column or name for name, field in self.fields.items()}
+        self.wanted = {name: self.declared[name] for name in ([only] if only else request.fields)}
+        self._set_fields({name: {name: field} if only else parts_of(field) for name, field in self.wanted.items()})
         self.has_one_field, self.is_stream = bool(only), bool(stream)
         self.predicting = request.split == PREDICTION_SPLIT
         # The stored format is that of the training data, and a model with one input takes bare lines as well.
-        self.format = "auto" if self.predicting and len(self.fields) == 1 else self.data.format
+        self.format = "auto" if self.predicting and len(self.wanted) == 1 else self.data.format
         self.is_slow = False
         """Whether the sample is short because a pipe had no more lines yet."""
-        self._stream, self.locations = stream, dict.fromkeys(self.fields, location)
+        self.unit = "line"
+        """What messages call the numbered parts of the file."""
+        self._stream, self.locations = stream, dict.fromkeys(self.wanted, location)
+        self._count = 0
         self._classes = {name: set(classes) for name, classes in self.precedent.classes.items()}
 
+    def _set_fields(self, parts: Mapping[str, Mapping[str, Field]]) -> None:
+        self._parts = parts
+        self.fields = {part: field for its_parts in parts.values() for part, field in its_parts.items()}
+        """What a reader is to find. A field of several columns is here once for each, and `record` joins them."""
+        self.columns = {name: cast(str | int, field.config.column or name) for name, field in self.fields.items()}
+        self.joins_columns = self.fields.keys() != self.wanted.keys()
+        self._column_names = {name: str(column) for name, column in self.columns.items()}
+
+    def expect_whole_values(self) -> None:
+        """For a file without columns, in which a field of several is one value already."""
+        fields = self.wanted.items()
+        self._set_fields(
+            {name: {name: replace(field, config=replace(field.config, column=None))} for name, field in fields}
+        )
+
     @cached_property
-    def stream(self) -> BinaryIO:
+    def content(self) -> BinaryIO | Bundle:
         return self._stream or self.enter_context(open_corpus(self.location))
+
+    @property
+    def stream(self) -> BinaryIO:
+        if isinstance(self.content, Bundle):
+            raise self.content.refusal
+        return self.content
+
+    @property
+    def start(self) -> bytes:
+        """Its first bytes, if it is one file."""
+        return b"" if isinstance(self.content, Bundle) else cast(BufferedReader, self.content).peek(64)[:64]
 
     @cached_property
     def sample(self) -> list[Line]:
@@ -154,9 +188,9 @@ class InputFile(ExitStack):
 
     @cached_property
     def label_and_text(self) -> tuple[str, str] | None:
-        """The names of the two fields, if the config has just a label or a number, and a text."""
+        """The names of the two fields, if the config has just a label, a set of labels or a number, and a text."""
         texts = [name for name, field in self.declared.items() if field.is_text]
-        labels = [name for name, field in self.declared.items() if field.is_scalar]
+        labels = [name for name, field in self.declared.items() if field.is_scalar or field.is_label_set]
         return (labels[0], texts[0]) if len(texts) == len(labels) == 1 and len(self.declared) == 2 else None
 
     def lines(self) -> Iterator[Line]:
@@ -165,10 +199,33 @@ class InputFile(ExitStack):
 
     def record(self, values: Iterable[Any], line: int) -> Record:
         """The values are in the order of `fields`."""
-        return Record(zip(self.fields, values, strict=True), self.locations, line)
+        pairs: Iterable[tuple[str, Any]] = zip(self.fields, values, strict=True)
+        self._count += 1
+        if self.joins_columns:
+            cells = dict(pairs)
+            pairs = ((name, self._join(name, cells, line)) for name in self.wanted)
+        return Record(pairs, self.locations, line, self.unit)
+
+    def _join(self, name: str, cells: Mapping[str, Any], line: int) -> Any:
+        if name in cells:
+            return cells[name]
+        field, parts = self.wanted[name], self._parts[name]
+        for part in parts if field.config.ignore and not self.predicting else ():
+            if field.is_ignored(cells[part]):  # That drops the whole example.
+                return cells[part]
+        try:
+            return combine(field, [self._column_names[part] for part in parts], [cells[part] for part in parts])
+        except ValueError as error:
+            raise UserError(
+                f"{self.where(line) if line else f'{self.location}, example {self._count:,}'}: {error}"
+            ) from error
+
+    def where(self, line: int) -> str:
+        """Line 0 is the whole file, as for the names of a frame's columns."""
+        return f"{self.location}, {self.unit} {line:,}" if line else self.location
 
     def error(self, line: int, message: str) -> UserError:
-        return UserError(f"{self.location}, line {line:,}: {message}")
+        return UserError(f"{self.where(line)}: {message}")
 
     def warn(self, message: str) -> None:
         self.request.note(Finding(message))
@@ -190,8 +247,9 @@ class InputFile(ExitStack):
         fields = list(self.fields)
         numbers = dict(zip(fields, columns, strict=False))
         named = dict(zip(fields, map(str.strip, names), strict=False))
-        layout = Layout(display_name(self.location), form, fields, numbers, named, may_have_header)
-        self.request.layouts[fields[0]] = layout
+        self._column_names |= {part: name for part, name in named.items() if isinstance(self.columns[part], int)}
+        layout = Layout(display_name(self.location), form, list(self.wanted), numbers, named, may_have_header)
+        self.request.layouts[layout.fields[0]] = layout
 
     def is_class(self, value: str) -> bool:
         """Whether a cell or a word is a class of the training data."""
@@ -202,7 +260,7 @@ class InputFile(ExitStack):
         """What the training file called a field's column, unless its `column` has been set to another since."""
         if (layout := self.precedent.layout) is None:
             return None
-        is_same = self.declared[field].config.column in (None, layout.columns.get(field))
+        is_same = self.fields[field].config.column in (None, layout.columns.get(field))
         return layout.names.get(field) if is_same else None
 
     def keys_of(self, field: str) -> list[str]:
@@ -229,6 +287,8 @@ class FormatReader(ABC):
     """The format in a user's words."""
     formats: ClassVar[tuple[str, ...]] = ()
     """The values of `data.format` that choose it. If there are none, it is tried whatever that setting is."""
+    has_columns: ClassVar[bool] = False
+    """Whether it can find several columns for one field."""
 
     @abstractmethod
     def recognise(self, file: InputFile) -> bool:
@@ -255,8 +315,16 @@ class FormatReader(ABC):
             yield from self.records(file)
 
 
-class ArrayReader(FormatReader):
+class BinaryReader(FormatReader):
+    """Reads a format that is not lines of text. It goes by `file.start` or `file.content`, and never by the sample."""
+
+    has_columns = True
+
+
+class ArrayReader(BinaryReader):
     """Reads a binary format that stores each field whole, so that its column needs no copy."""
+
+    has_columns = False
 
     @abstractmethod
     def arrays(self, file: InputFile) -> StoredArrays:

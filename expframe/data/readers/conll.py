@@ -4,10 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
-from typing import ClassVar
+from typing import ClassVar, cast
 
 from expframe.core import UserError, listing, suggest
-from expframe.data.fields import TagsField
 from expframe.data.readers.base import FormatReader, InputFile, Record, index_of
 from expframe.data.readers.profiles import normalise_name
 from expframe.files.locations import display_name
@@ -157,7 +156,7 @@ class ConllReader(FormatReader):
 
     def _choose_columns(self, file: InputFile) -> list[int]:
         """The index of each wanted field's cell."""
-        if not all(field.is_text or isinstance(field, TagsField) for field in file.fields.values()):
+        if not all(field.is_text or field.is_tags for field in file.fields.values()):
             raise UserError(f"{file.location} is read as {self.description}, {_NEEDS_TAGS}")
         if not self._width:
             return []
@@ -175,11 +174,11 @@ class ConllReader(FormatReader):
         return indices
 
     def _index(self, name: str, file: InputFile) -> int:
-        field = file.declared[name]
-        column = field.config.column
+        field = (file.declared | file.fields)[name]
+        column = cast(str | int | None, field.config.column)
         if column is None:
             is_named = file.find_column(name, self._names) is not None
-            column = name if is_named else self._defaults[isinstance(field, TagsField)]
+            column = name if is_named else self._defaults[field.is_tags]
         if isinstance(column, int):
             if (index := index_of(column, self._width)) is None:
                 raise UserError(
@@ -216,12 +215,10 @@ class ConlluReader(ConllReader):
         return bool(listed or has_words) and _suits_fields(file, self.description)
 
     def records(self, file: InputFile) -> Iterator[Sentence]:
-        answers = [
-            name for name, field in file.declared.items() if isinstance(field, TagsField) and field.config.answer
-        ]
+        answers = [name for name, field in file.declared.items() if field.is_tags and field.config.answer]
         self._answer = self._index(answers[0], file) if answers else self._width - 1
         for name, field in file.fields.items():
-            if isinstance(field, TagsField) and field.config.column is None and file.request.split == "train":
+            if field.is_tags and field.config.column is None and file.request.split == "train":
                 chosen = self._names[self._index(name, file)]
                 file.warn(f"{file.location}: field {name} is {chosen}. For another column, set {field.key}.column.")
         return super().records(file)
@@ -252,13 +249,13 @@ def _suits_fields(file: InputFile, form: str) -> bool:
     if _has_tags_field(file):
         return not file.precedent.literal or file.predicting
     # A line of CoNLL is a fine value for a single field.
-    if len(file.fields) > 1:
+    if len(file.wanted) > 1:
         file.doubt(f"{file.location} is in the form of {form}, {_NEEDS_TAGS}")
     return False
 
 
 def _has_tags_field(file: InputFile) -> bool:
-    return any(isinstance(field, TagsField) for field in file.declared.values())
+    return any(field.is_tags for field in file.declared.values())
 
 
 def _starts_document(text: str) -> bool:

@@ -26,6 +26,7 @@ class JsonLinesReader(FormatReader):
 
     description = "JSON Lines"
     formats = ("jsonl",)
+    has_columns = True
 
     def recognise(self, file: InputFile) -> bool:
         if file.format in self.formats:
@@ -35,7 +36,7 @@ class JsonLinesReader(FormatReader):
         if _has_an_object_a_line(texts):
             return True
         # Where one field is wanted, a line in brackets may be its bare value: a list of numbers, or text.
-        return len(file.fields) > 1 and _parsed(texts[0]) is not None
+        return len(file.wanted) > 1 and _parsed(texts[0]) is not None
 
     def columns(self, file: InputFile) -> list[Profile]:
         return _profiles(filter(None, map(_parsed, file.sample_texts)))
@@ -61,6 +62,7 @@ class JsonReader(FormatReader):
 
     description = "JSON"
     formats = ("json",)
+    has_columns = True
     _items: list[Any] | None = None
 
     def recognise(self, file: InputFile) -> bool:
@@ -145,7 +147,7 @@ def _is_one_example(items: list[Any], file: InputFile) -> bool:
 def _are_columns(lists: dict[str, list[Any]], file: InputFile, or_one_example: bool) -> bool:
     """Whether each list has a value for each example, and not the tokens or the numbers of one."""
     by_name = {normalise_name(name): values for name, values in lists.items()}
-    for name, field in file.declared.items():
+    for name, field in (file.declared | file.fields).items():
         values = by_name.get(normalise_name(str(field.config.column or name)), [])
         are_texts = field.is_text and any(isinstance(value, list) or len(str(value).split()) > 1 for value in values)
         if values and (field.is_scalar or are_texts):
@@ -188,7 +190,7 @@ def _look_up(item: Any, field: str, file: InputFile) -> tuple[str | int | None, 
             raise LookupError(f"{item!r:.40} is one value, where an object or a list is needed.")
         return None, item
     if isinstance(column, str) or (index := index_of(column, len(item))) is None:
-        raise LookupError(f"this is a list, so data.fields.{field}.column must be a number from 1 to {len(item)}.")
+        raise LookupError(f"this is a list, so {file.fields[field].key}.column must be a number from 1 to {len(item)}.")
     return column, item[index]
 
 

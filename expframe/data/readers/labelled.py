@@ -68,11 +68,13 @@ class _Reading:
         assert file.label_and_text is not None
         if self.place != _FIRST and not (all(self.texts) and all(labels.values)):
             return False
-        if not file.declared[file.label_and_text[0]].is_label:
+        if not file.declared[file.label_and_text[0]].holds_classes:
             return all(is_number(label) or _DECIMAL_COMMA.fullmatch(label) for label in labels.values)
         if file.predicting or (self.has_known_classes and not file.precedent.literal):
             return self.has_known_classes
         if self.place == _FIRST:
+            if file.declared[file.label_and_text[0]].is_label_set and labels.holds_label_sets:
+                return True
             # Marks after all of them are those of a table, with spaces after its separators.
             is_table = all(label.endswith((",", ";")) for label in labels.values)
             return not is_table and (len(labels.values) < _LINES_FOR_RECURRENCE or labels.recurs)
@@ -166,7 +168,7 @@ class LabelledReader(FormatReader):
 
     def records(self, file: InputFile) -> Iterator[Record]:
         if (names := file.label_and_text) is None:
-            wanted = "one of kind label or number, and one of text"
+            wanted = "one of kind label, labels or number, and one of text"
             raise UserError(f"data.format={file.format} needs just two fields: {wanted}.")
         may_have_header = _may_have_header(self._place, file)
         file.describe(self._place.description, may_have_header=may_have_header and file.data.header == "auto")
@@ -175,9 +177,13 @@ class LabelledReader(FormatReader):
             next(lines)
         header = None if file.data.header is False else tuple(map(normalise_name, names))
         for number, line in lines:
-            if line.count("__label__") > 1 and len(_MARKED.findall(line)) > 1:
-                advice = "A multi-label corpus is not read: keep one label for each example."
-                raise file.error(number, f"there are several labels. {advice}")
+            marked = _MARKED.findall(line) if line.count("__label__") > 1 else []
+            if len(marked) > 1 and not file.declared[names[0]].is_label_set and names[0] in file.wanted:
+                raise file.error(
+                    number,
+                    "there are several labels, so this is a multi-label corpus. Add "
+                    f"data.fields.{names[0]}.kind=labels, or use +experiment=multilabel_w2v or multilabel_hf.",
+                )
             try:
                 parts = self._place.split(line)
             except ValueError as error:
@@ -187,7 +193,9 @@ class LabelledReader(FormatReader):
                 number == 1 or file.correct(f"{file.location}, line {number:,} is a header, and is skipped.")
             ):
                 continue
-            values = dict(zip(names, parts, strict=True))
+            values = dict(
+                zip(names, (marked, _MARKED.sub("", line).strip()) if len(marked) > 1 else parts, strict=True)
+            )
             yield file.record([values[name] for name in file.fields], number)
 
 
@@ -204,7 +212,10 @@ def _find_labels(file: InputFile) -> _Place | None:
     texts, first = file.sample_texts, _Reading(_FIRST, file)
     if file.precedent.literal and file.format != "label_last":
         return _FIRST if file.format == "labelled" or first.fits else None
-    if all(map(_MARKED.search, texts)) and not all(_MARKED.match(text.lstrip()) for text in texts):
+    wants_label_sets = any(field.is_label_set for field in file.declared.values())
+    if all(map(_MARKED.search, texts)) and (
+        wants_label_sets or not all(_MARKED.match(text.lstrip()) for text in texts)
+    ):
         return _ANYWHERE
     if file.format == "labelled":
         return _FIRST

@@ -12,7 +12,7 @@ class PlainLinesReader(FormatReader):
     description = "plain lines"
 
     def recognise(self, file: InputFile) -> bool:
-        return len(file.fields) == 1
+        return len(file.wanted) == 1
 
     def records(self, file: InputFile) -> Iterator[Record]:
         warn_of_columns(file)

@@ -5,15 +5,21 @@ import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from statistics import fmean
 
+from expframe.config.data import FieldConfig
+from expframe.config.hydra_adapter import quoted
 from expframe.config.overrides import assignment
 from expframe.core import listing
 from expframe.data.fields import Field
+from expframe.data.fields.classes import LabelSetTokenizer
 from expframe.data.findings import shell_word
+from expframe.data.readers.several_columns import INDICATORS
 
 _BARE_NAME = re.compile(r"(?!(true|false|null|nan|inf)$)[a-z_][\w.-]*", re.ASCII | re.IGNORECASE)
+_LABEL_WORD = re.compile(r"[^\s,;|\[\]'\"][^,;|\[\]'\"]*")
+_split_labels = LabelSetTokenizer(FieldConfig()).split
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,35 @@ class Profile:
         return fmean([len(value.split()) for value in self.filled] or [0])
 
     @cached_property
+    def label_sets(self) -> list[list[str]]:
+        """Each value as a field of kind `labels` would take it."""
+        return list(map(_split_labels, self.filled))
+
+    @cached_property
+    def holds_labels(self) -> bool:
+        """Whether its values, or their parts between separators, are short names that recur."""
+        names = Profile("", list(chain.from_iterable(self.label_sets)))
+        return names.distinct > 1 and names.recurs and names.words <= 3 and not self.has_fractions
+
+    @property
+    def holds_label_sets(self) -> bool:
+        """Whether examples differ in how many labels they have, which a label with a comma in it would not explain."""
+        several = [labels for labels in self.label_sets if len(labels) > 1]
+        alone = {labels[0] for labels in self.label_sets if len(labels) == 1}
+        has_no_repeats = all(len(set(labels)) == len(labels) for labels in map(_LABEL_WORD.findall, self.filled))
+        return self.holds_labels and has_no_repeats and any(map(alone.intersection, several))
+
+    @property
+    def is_indicator(self) -> bool:
+        """Whether it says of each example, by 0 or 1, whether it has one label."""
+        return bool(self.filled) and all(value.lower() in INDICATORS for value in self.filled)
+
+    def has_labels_of(self, cell: str) -> bool:
+        """Whether a cell has a label that it has too, or several ids where it has ids."""
+        labels, known = _split_labels(cell), set(chain.from_iterable(self.label_sets))
+        return bool(known.intersection(labels)) or (len(labels) > 1 and all(map(str.isdecimal, labels)))
+
+    @cached_property
     def size(self) -> int:
         return sum(map(len, self.values))
 
@@ -95,23 +130,38 @@ def likely_columns(fields: Mapping[str, Field], columns: Sequence[Profile]) -> d
             return not column.is_text, column.recurs and column.words < 2, -column.words if texts == 1 else 0
         if field.is_label:
             return column.is_id, column.distinct < 2, column.distinct, column.size, -free.index(column)
+        if field.is_label_set:
+            return not column.holds_label_sets, not column.holds_labels, column.is_id, column.size
         return column.is_id, field.holds_classes == column.is_numeric
 
-    for name, field in sorted(fields.items(), key=lambda item: not item[1].is_scalar):
+    for name, field in sorted(fields.items(), key=lambda item: not (item[1].is_scalar or item[1].is_label_set)):
         if free:
             chosen[name] = min(free, key=lambda column: misfit(field, column))
             free.remove(chosen[name])
     return chosen
 
 
-def column_settings(columns: Mapping[str, Profile]) -> str:
+def indicator_columns(columns: Sequence[Profile]) -> list[Profile]:
+    """The 0/1 columns of a multi-label corpus, if there are several and no column lists the labels."""
+    indicators = [column for column in columns if column.is_indicator]
+    return indicators if len(indicators) > 1 and not any(column.holds_label_sets for column in columns) else []
+
+
+def column_settings(columns: Mapping[str, Profile | Sequence[Profile]]) -> str:
     """The overrides that choose these columns, as a shell takes them."""
     settings = []
-    for name, column in columns.items():
-        key, value = f"data.fields.{name}.column", str(column.key)
-        is_bare = isinstance(column.key, int) or _BARE_NAME.fullmatch(value)
-        settings.append(f"{key}={value}" if is_bare else shell_word(assignment(key, value)))
+    for name, chosen in columns.items():
+        key = f"data.fields.{name}.column"
+        if not isinstance(chosen, Profile):
+            items = (str(column.key) if _is_bare(column) else quoted(str(column.key)) for column in chosen)
+            settings.append(shell_word(f"{key}=[{','.join(items)}]"))
+        else:
+            settings.append(f"{key}={chosen.key}" if _is_bare(chosen) else shell_word(assignment(key, str(chosen.key))))
     return " ".join(settings)
+
+
+def _is_bare(column: Profile) -> bool:
+    return isinstance(column.key, int) or bool(_BARE_NAME.fullmatch(column.key))
 
 
 def advise_columns(fields: Mapping[str, Field], columns: Sequence[Profile]) -> str:
@@ -121,9 +171,15 @@ def advise_columns(fields: Mapping[str, Field], columns: Sequence[Profile]) -> s
     lacking = {name: field for name, field in fields.items() if wanted[name] not in by_name}
     free = [column for key, column in by_name.items() if key not in wanted.values()]
     shown = listing(f"{column.key} ({next(iter(column.filled), '')!r:.40})" for column in columns)
+    if part := next((field for name, field in lacking.items() if name != field.name), None):
+        return f"The columns are {shown}. Correct the list in {part.key}.column."
     if len(free) < len(lacking):
         return f"The columns are {shown}, which are too few for the fields {listing(fields)}."
-    advice = f"The columns are {shown}. To read the likeliest, add {column_settings(likely_columns(lacking, free))}"
-    if sum(column.words > 2 for column in free) > sum(field.is_text for field in lacking.values()) > 0:
-        advice += "\nA field takes one column. To make one text of two, join them in the file."
+    chosen: dict[str, Profile | Sequence[Profile]] = dict(likely_columns(lacking, free))
+    if indicators := indicator_columns(free):
+        chosen |= {name: indicators for name, field in lacking.items() if field.is_label_set}
+    advice = f"The columns are {shown}. To read the likeliest, add {column_settings(chosen)}"
+    texts, names = [column for column in free if column.words > 2], [name for name in lacking if fields[name].is_text]
+    if len(texts) > len(names) > 0:
+        advice += f"\nTo make one text of several columns, list them, as in {column_settings({names[0]: texts})}"
     return advice

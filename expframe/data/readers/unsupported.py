@@ -1,40 +1,27 @@
 """Names the formats that no reader takes, so that they are refused as what they are, and never read as plain text."""
 
-import os
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from io import BufferedReader
-from itertools import islice
-from pathlib import PurePosixPath
-from typing import BinaryIO, cast
+from contextlib import contextmanager
+from typing import BinaryIO
 
 from expframe.core import UserError
-from expframe.files.containers import SeveralMembers
-from expframe.files.inputs import open_input
-from expframe.files.locations import is_local, parse_location
+from expframe.files.inputs import Bundle, open_file_or_bundle
 
-_SAVE_AS_CSV = "Save it as CSV."
+_SAVE_AS_CSV = "Save it as CSV or .xlsx."
 _CONVERT = "Load it with the library that wrote it, and save it as CSV or JSON Lines."
 _BINARY_SIGNATURES = {
-    rb"PAR1\x15": f"a Parquet file. {_CONVERT}",
-    rb"ARROW1\x00|\xff{4}.{4}\x10\x00": f"an Arrow file. {_CONVERT}",
     rb"SQLite format 3\x00": f"an SQLite database. {_CONVERT}",
     rb"\x80[\x02-\x05]": f"a Python pickle, which is never loaded because that can run any code. {_CONVERT}",
-    rb"\xd0\xcf\x11\xe0": f"an Excel or Word file. {_SAVE_AS_CSV}",
+    rb"\xd0\xcf\x11\xe0": f"an old Excel or Word file, or one with a password. {_SAVE_AS_CSV}",
     rb"%PDF-\d": "a PDF document. Save its text, with an example on each line.",
     rb"version https://git-lfs\.": "a Git LFS pointer, and not the file itself. Fetch that with `git lfs pull`.",
 }
 _MEMBER_SIGNATURES = {
-    "xl/workbook.xml": f"an Excel workbook. {_SAVE_AS_CSV}",
+    "xl/workbook.bin": f"a binary Excel workbook. {_SAVE_AS_CSV}",
     "content.xml": f"an OpenDocument file. {_SAVE_AS_CSV}",
     "word/document.xml": "a Word document. Save it as plain text, with an example on each line.",
 }
-_FOLDER_PER_CLASS = (
-    "a folder for each class, with a file for each example, and that form is not read. Write its examples to one CSV "
-    "or JSON Lines file, with the folder's name as the label."
-)
 
 _MARKUP = {
     r"<(srcset|refset|tstset|mteval)\b|<(doc|seg) [^>]*id=": (
@@ -48,37 +35,16 @@ _TREE = re.compile(r"\s*\([^\s()]* *\(.*\)\s*\)\s*")
 
 
 @contextmanager
-def open_corpus(location: str) -> Iterator[BinaryIO]:
-    """Opens a corpus file, and refuses the binary formats, archives and folders that hold a corpus in another form."""
-    refuse_class_folders(location)
-    with ExitStack() as stack:
-        try:
-            stream = stack.enter_context(open_input(location))
-        except SeveralMembers as error:
-            _refuse_members(location, iter(error.names))
-            raise
-        start = cast(BufferedReader, stream).peek(64)
-        for signature, description in _BINARY_SIGNATURES.items():
-            if re.match(signature, start, re.DOTALL):
-                raise UserError(f"{location} is {description}")
-        yield stream
-
-
-def refuse_class_folders(location: str) -> None:
-    if is_local(location) and os.path.isdir(path := parse_location(location).path):  # noqa: PTH112 (it cannot raise)
-        _refuse_members(location, (file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file()))
-
-
-def _refuse_members(location: str, names: Iterator[str]) -> None:
-    files_by_folder = Counter[PurePosixPath]()
-    for name in islice(names, 100_000):
-        if name in _MEMBER_SIGNATURES:
-            raise UserError(f"{location} is {_MEMBER_SIGNATURES[name]}")
-        if not re.search(r"train|dev|val|test|readme|\.(csv|tsv|jsonl?)\b", PurePosixPath(name).name, re.IGNORECASE):
-            files_by_folder[PurePosixPath(name).parent] += 1
-    siblings = Counter(folder.parent for folder, count in files_by_folder.items() if count > 1 and folder.name)
-    if max(siblings.values(), default=0) > 1:
-        raise UserError(f"{location} holds {_FOLDER_PER_CLASS}")
+def open_corpus(location: str) -> Iterator[BinaryIO | Bundle]:
+    """Opens a corpus, and refuses the binary formats and documents that hold one in another form."""
+    with open_file_or_bundle(location) as content:
+        if isinstance(content, Bundle):
+            found = [what for name, what in _MEMBER_SIGNATURES.items() if name in content.members]
+        else:
+            found = [what for signature, what in _BINARY_SIGNATURES.items() if re.match(signature, content.peek(64))]
+        if found:
+            raise UserError(f"{location} is {found[0]}")
+        yield content
 
 
 def markup(lines: Sequence[str]) -> str | None:

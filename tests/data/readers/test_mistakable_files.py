@@ -2,11 +2,9 @@
 
 import io
 import json
-import tarfile
 import zipfile
 from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -223,18 +221,13 @@ def test_markup_is_refused_as_one_side_of_a_parallel_corpus_too():
         start(TRANSLATE, "data.train.source=file", "data.train.target=file")
 
 
-def test_a_folder_for_each_class_and_a_workbook_are_named():
-    for name in ("pos/1.txt", "pos/2.txt", "neg/3.txt", "neg/4.txt"):
-        Path("reviews", name).parent.mkdir(parents=True, exist_ok=True)
-        write_lines(Path("reviews", name), ["a film"])
-    with tarfile.open("reviews.tar.gz", "w:gz") as archive:
-        archive.add("reviews")
+@pytest.mark.parametrize(("member", "name"), [("content.xml", "OpenDocument"), ("xl/workbook.bin", "binary Excel")])
+def test_a_spreadsheet_that_is_not_read_is_named(member, name):
     with zipfile.ZipFile("book", "w") as archive:
-        for name in ("xl/workbook.xml", "xl/styles.xml"):
-            archive.writestr(name, "<x/>")
-    for path, name in (("reviews", "folder for each"), ("reviews.tar.gz", "folder for each"), ("book", "Excel")):
-        with pytest.raises(UserError, match=name):
-            classify(path)
+        for part in (member, "styles.xml"):
+            archive.writestr(part, "<x/>")
+    with pytest.raises(UserError, match=rf"{name}.*Save it as CSV or \.xlsx"):
+        classify("book")
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ class TableReader(FormatReader):
 
     description = "a table of separated columns"
     formats = ("csv", "tsv")
+    has_columns = True
     _dialect = Dialect(",")
 
     def recognise(self, file: InputFile) -> bool:
@@ -24,18 +25,12 @@ class TableReader(FormatReader):
         return True
 
     def columns(self, file: InputFile) -> list[Profile]:
-        return TableSample(file, self._dialect).named_columns()
+        return self._sample(file).named_columns()
 
     def records(self, file: InputFile) -> Iterator[Record]:
-        if not (sample := TableSample(file, self._dialect)).rows:
-            return
-        table = sample.decide()
-        rows = replace(self._dialect, width=table.most).rows(file.lines())
-        for number, cells in table.without_totals(rows):
-            if (table.header and number <= table.header.line) or table.take_header(number, cells):
-                continue
-            if cells and not file.predicting and not any(map(str.strip, cells)):
-                continue
-            if not table.fewest <= len(cells) <= table.most:
-                table.check_width(number, cells)
-            yield file.record([cells[index] for index in table.indices], number)
+        if (sample := self._sample(file)).rows:
+            table = sample.decide(self._dialect.form)
+            yield from table.records(replace(self._dialect, width=table.most).rows(file.lines()))
+
+    def _sample(self, file: InputFile) -> TableSample:
+        return TableSample(file, self._dialect, self._dialect.rows(file.sample))

@@ -48,6 +48,18 @@ class Dialect:
         widths = Counter(len(row.cells) for row in dialect.rows(sample) if row.cells)
         return replace(dialect, width=max(widths, key=lambda width: (widths[width], width > 1), default=0))
 
+    @classmethod
+    def of_cells(cls, width: int) -> "Dialect":
+        """For a table whose cells come apart already, so that no mark in a text can be taken for a separator."""
+        return ONE_COLUMN if width == 1 else cls("\t", width)
+
+    @property
+    def form(self) -> str:
+        """The format in a user's words."""
+        if self is ONE_COLUMN:
+            return "one column"
+        return {",": "CSV", "\t": "TSV"}.get(self.separator, f"columns separated by {SEPARATORS[self.separator]}")
+
     def rows(self, lines: Iterable[Line]) -> Iterator[Row]:
         """A row for each line that is not blank, or for several where a quoted cell holds line breaks."""
         rest, ahead = iter(lines), deque[Line]()

@@ -45,11 +45,18 @@ def is_header(first: Row, columns: Sequence[Profile], chosen: Sequence[int], fil
     """
     if isinstance(file.data.header, bool):
         return file.data.header
-    where, cells = f"{file.location}, line {first.line}", first.cells
+    where, cells = file.where(first.line), first.cells
+    fields = zip(file.fields.values(), chosen, strict=True)
+    if any(field.is_label_set and columns[index].has_labels_of(cells[index]) for field, index in fields) and not (
+        _are_column_numbers(cells, columns) or _is_repeated_header(cells, columns, chosen)
+    ):
+        return False
     if not any(map(is_number, cells)) and any(columns[index].is_numeric for index in chosen):
         file.warn(f"{where} is taken as column names, since numbers follow it. {ADVICE}")
         return True
-    labels = [index for field, index in zip(file.fields.values(), chosen, strict=True) if field.is_label]
+    labels = [
+        index for field, index in zip(file.fields.values(), chosen, strict=True) if field.is_label or field.is_label_set
+    ]
     labels += [index for index, column in enumerate(columns) if column.share(file.is_class) > 0.5]
     has_a_class = any(cells[index] in columns[index].values or file.is_class(cells[index]) for index in labels)
     # pandas numbers the columns of a frame that has no names, and 0 or 1 may be a class too.
@@ -67,7 +74,7 @@ def _point_out_possible_names(
     first: Row, columns: Sequence[Profile], chosen: Sequence[int], labels: list[int], file: InputFile
 ) -> None:
     """Refuses or warns of a first row that is about to be taken as an example, as far as it looks like names."""
-    where, cells = f"{file.location}, line {first.line}", first.cells
+    where, cells = file.where(first.line), first.cells
     question = f"{where} may be column names or an example: {listing(cells)}. {ADVICE}"
     are_words, are_names = all(_ONE_WORD.fullmatch(cell.strip()) for cell in cells), all(map(is_name, cells))
     other_labels_recur = any(columns[index].distinct < len(columns[index].filled) for index in labels)

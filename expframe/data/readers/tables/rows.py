@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from expframe.core import listing
-from expframe.data.readers.base import InputFile
+from expframe.data.readers.base import InputFile, Record
 from expframe.data.readers.profiles import normalise_name
 from expframe.data.readers.tables.dialects import SEPARATORS, Dialect, Row, count_filled
 
@@ -28,13 +28,25 @@ class Table:
     def __post_init__(self) -> None:
         self._set_names(self.header.cells if self.header else [])
 
+    def records(self, rows: Iterator[Row]) -> Iterator[Record]:
+        """The examples among all rows of the table."""
+        file = self.file
+        for number, cells in self.without_totals(rows):
+            if (self.header and number <= self.header.line) or self.take_header(number, cells):
+                continue
+            if cells and not file.predicting and not any(map(str.strip, cells)):
+                continue
+            if not self.fewest <= len(cells) <= self.most:
+                self.check_width(number, cells)
+            yield file.record([cells[index] for index in self.indices], number)
+
     def take_header(self, number: int, cells: list[str]) -> bool:
         """Whether a row is the header of another file that was joined to this one. Its order counts from here on."""
         if not any(cell.strip().casefold() in self._spellings for cell in cells[:2]) or not self._is_header(cells):
             return False
         if cells == self._names and not self.file.predicting:
             return True
-        if not self.file.correct(f"{self.file.location}, line {number:,} is another header, and is skipped."):
+        if not self.file.correct(f"{self.file.where(number)} is another header, and is skipped."):
             return False
         names, wanted = list(map(normalise_name, cells)), zip(self.indices, self._wanted_names(), strict=True)
         self.indices = [index if index < 0 else names.index(name) for index, name in wanted]
@@ -45,7 +57,7 @@ class Table:
         """The rows, but for one in which a spreadsheet adds up the others, at the end of it or of a joined file."""
         for row in rows:
             while row.cells and len(row.cells[0]) <= _LONGEST_TOTAL and self._is_totals(row):
-                where, cells = f"{self.file.location}, line {row.line:,}", listing(filter(None, row.cells))
+                where, cells = self.file.where(row.line), listing(filter(None, row.cells))
                 following = next((later for later in rows if not later.is_blank), None)
                 is_last = following is None or self._is_header(following.cells)
                 if not is_last and "total" in cells.casefold():
@@ -78,7 +90,7 @@ class Table:
             return "Put quotes around a cell that holds one."
         way_on = 'the further cells are not needed, add "data.allow=[extra_cells]"'
         if self.most - 1 in self.indices:
-            last = list(self.file.fields)[self.indices.index(self.most - 1)]
+            last = list(self.file.fields.values())[self.indices.index(self.most - 1)].name
             way_on = f"{last} is the last cell of every row, add data.fields.{last}.column=-1"
         return f"If rows differ in length and {way_on}\nIf a text holds a tab, replace that by a space."
 

@@ -1,7 +1,7 @@
 """Decides from the first rows of a table which is its header, and which column each field has."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from expframe.core import listing
@@ -12,7 +12,6 @@ from expframe.data.readers.tables import headers
 from expframe.data.readers.tables.dialects import ONE_COLUMN, SEPARATORS, Dialect, Row, count_filled
 from expframe.data.readers.tables.rows import Table
 
-_FORMS = {",": "CSV", "\t": "TSV"}
 _DIGITS_BEFORE_TEXT = re.compile(r"\d+\s")
 _DIGITS_AFTER_TEXT = re.compile(r"\s[-+]?\d+\Z")
 
@@ -20,15 +19,16 @@ _DIGITS_AFTER_TEXT = re.compile(r"\s[-+]?\d+\Z")
 class TableSample:
     """The first rows of a table, from which its header and the wanted fields' columns are decided."""
 
-    def __init__(self, file: InputFile, dialect: Dialect) -> None:
+    def __init__(self, file: InputFile, dialect: Dialect, rows: Iterable[Row]) -> None:
         self.file, self.dialect = file, dialect
-        self.rows = [row for row in dialect.rows(file.sample) if not row.is_blank]
+        self.rows = [row for row in rows if not row.is_blank]
         full = [row for row in self.rows if len(row.cells) >= dialect.width] or self.rows[:1]
         start = next((at for at, row in enumerate(full) if count_filled(row.cells) >= min(2, dialect.width)), 0)
         self.full = full[start:]
         """The rows that have all columns, from the first that is no title."""
 
-    def decide(self) -> Table:
+    def decide(self, form: str) -> Table:
+        """`form` names the format."""
         file, may_have_header = self.file, False
         if found := headers.with_wanted_names(self.rows, file):
             names, columns = found
@@ -42,17 +42,16 @@ class TableSample:
             if first is not top and len(top.cells) == self.dialect.width and file.data.header == "auto":
                 # In prediction, one answer too many would shift all the others.
                 (file.doubt if file.predicting and all(map(headers.is_name, top.cells)) else file.warn)(
-                    f"{file.location}, line {top.line} is taken as an example. If it is a title or a header, delete "
+                    f"{file.where(top.line)} is taken as an example. If it is a title or a header, delete "
                     "it. If not, set data.header=false."
                 )
             is_header = headers.is_header(first, self._profiles(self.full[1:]), indices, file)
             header, may_have_header = first if is_header else None, is_header is None
             self._check_texts(indices)
         if header and header is not self.rows[0]:
-            file.warn(f"{file.location}: the column names are in line {header.line}, and what is above is skipped.")
-        separator = self.dialect.separator
-        form = _FORMS.get(separator, f"columns separated by {SEPARATORS[separator]}")
-        form = "one column" if self.dialect is ONE_COLUMN else form
+            file.warn(
+                f"{file.location}: the column names are in {file.unit} {header.line}, and what is above is skipped."
+            )
         file.describe(
             f"{form} {'with' if header else 'without'} a header",
             [index + 1 if index >= 0 else index for index in indices],
@@ -60,6 +59,14 @@ class TableSample:
             may_have_header=may_have_header,
         )
         return Table(file, self.dialect, header, indices, self.full)
+
+    def named_indices(self) -> list[int]:
+        """The index of each wanted field's column, where the first row is known to be the names."""
+        if found := headers.with_wanted_names(self.rows[:1], self.file):
+            return [self._index(field, column, found[0]) for field, column in found[1].items()]
+        indices = self._indices_without_names()
+        self._check_texts(indices)
+        return indices
 
     def named_columns(self) -> list[Profile]:
         """The columns, by the names in the first full row if that seems a header. This is for advice."""
@@ -84,7 +91,7 @@ class TableSample:
 
     def _index(self, field: str, column: str | int, first: Row) -> int:
         """Negative for a column that is counted from the end of each row."""
-        file, key = self.file, f"data.fields.{field}.column"
+        file, key = self.file, f"{self.file.fields[field].key}.column"
         if isinstance(column, int):
             if (index := index_of(column, len(first.cells))) is None:
                 raise file.error(first.line, f"{key} is {column}, and the columns end at {len(first.cells)}.")
@@ -98,13 +105,15 @@ class TableSample:
     def _indices_without_names(self) -> list[int]:
         """The columns that are chosen by number. Where none is chosen, they are inferred from the fields' kinds."""
         file, first = self.file, self.full[0]
-        if self.dialect is ONE_COLUMN:
+        if self.dialect is ONE_COLUMN and len(file.fields) == 1:
             return [0]
         any_named = set(map(normalise_name, file.declared)) & set(map(normalise_name, first.cells))
         order: list[str] = []
         if not any_named and not any(field.config.column for field in file.declared.values()):
             width = max(count_filled(row.cells) for row in self.full if len(row.cells) == len(first.cells))
             fields = next((fields for fields in (file.declared, file.fields) if len(fields) == width), {})
+            if width > 2 and (indices := self._text_and_label_sets()):
+                return indices
             if len(set(map(type, fields.values()))) == 1:
                 order = list(fields)
             elif width == 2 and (pair := file.label_and_text):
@@ -119,6 +128,28 @@ class TableSample:
             f"To choose, set each field's column, as in data.fields.{order[0]}.column=1."
         )
         return [order.index(field) for field in file.fields]
+
+    def _text_and_label_sets(self) -> list[int]:
+        """Of a multi-label corpus with further columns, such as ids. Empty unless just one column suits each field."""
+        file, trained = self.file, self.file.precedent.layout
+        if not file.label_and_text or not file.declared[file.label_and_text[0]].is_label_set:
+            return []
+        label, text = file.label_and_text
+        columns = self._profiles(self.full[1:] or self.full)  # The first row may be a header.
+        texts = [column for column in columns if column.words > 2 and not column.holds_labels]
+        labels = [column for column in columns if column.holds_labels]
+        if len(texts) == len(labels) == 1:
+            chosen = {text: texts[0], label: labels[0]}
+        elif trained and not trained.names and 0 < max(trained.columns.values(), default=0) <= len(columns):
+            # The labels of a few rows need not recur.
+            chosen = {name: columns[number - 1] for name, number in trained.columns.items()}
+        else:
+            return []
+        file.warn(
+            f"{file.location} does not name the fields, so {text} is taken to be column {chosen[text].key} and {label} "
+            f"column {chosen[label].key}. To choose, set each field's column, as in {column_settings(chosen)}"
+        )
+        return [int(chosen[name].key) - 1 for name in file.fields]
 
     def _texts_around_a_number(self, fields: Mapping[str, Field]) -> list[str]:
         """Texts and one number, as of scored pairs, in the columns' order. Empty unless just one column has numbers."""
@@ -141,10 +172,12 @@ class TableSample:
         left, right = self._profiles(self.full[1:])[:2] if self.full[2:] else columns  # The first may be a header.
         if (left.share(file.is_class) > 0.5) != (right.share(file.is_class) > 0.5):
             return left.share(file.is_class) > 0.5
-        if not file.declared[label].is_label and left.is_numeric != right.is_numeric:
+        if not file.declared[label].holds_classes and left.is_numeric != right.is_numeric:
             self._check_decimal_commas(left, right, refuse=True)
             return left.is_numeric
         self._check_decimal_commas(left, right, refuse=False)
+        if file.declared[label].is_label_set and left.holds_labels != right.holds_labels:
+            return left.holds_labels
         # That values recur is the surest sign of a label, and counts twice.
         recurrence = 0
         if min(left.distinct, right.distinct) > 1 and not file.predicting and (left.recurs or right.recurs):
@@ -188,7 +221,7 @@ class TableSample:
         used = [columns[index] for index in indices]
         unused = [column for column in columns if column not in used and column.is_text and column.words > 1]
         for (name, field), column in zip(file.fields.items(), used, strict=True):
-            if field.is_text and unused and (column.is_id or column.share(file.is_class) > 0.9):
+            if field.is_text and name in file.wanted and unused and (column.is_id or column.share(file.is_class) > 0.9):
                 (file.doubt if file.predicting else file.warn)(
                     f"{file.location}: field {name} would be column {column.key}, which holds values such as "
                     f"{column.filled[0]!r:.40}. For the texts, add {column_settings({name: unused[0]})}"
@@ -202,7 +235,7 @@ class TableSample:
         most_titles = 2 if len(file.fields) > 1 else 0
         if len(above) > most_titles and len(header.cells) > 1 and file.data.header == "auto":
             file.doubt(
-                f"{file.location}, line {header.line} looks like column names, and the rows above it like examples. "
+                f"{file.where(header.line)} looks like column names, and the rows above it like examples. "
                 "Move the names to the top. Or set data.header=true to skip those rows, or data.header=false to "
                 "read every row."
             )

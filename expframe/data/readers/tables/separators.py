@@ -10,6 +10,10 @@ from expframe.files.locations import display_name
 
 def detect_dialect(file: InputFile) -> Dialect | None:
     """A header with the wanted names decides. Without one, the separator that gives the most regular rows does."""
+    # fastText's lines may have a tab before the text, and are still not one cell of labels.
+    has_marks = all(text.lstrip().startswith("__label__") for text in file.sample_texts)
+    if has_marks and file.format == "auto" and any(field.is_label_set for field in file.declared.values()):
+        return None
     separators = ["\t"] if file.format == "tsv" else SEPARATORS
     dialects = [Dialect.of(file.sample, mark, quoted=mark in ",;" or file.format == "csv") for mark in separators]
     rows = {dialect: list(dialect.rows(file.sample)) for dialect in dialects}
@@ -19,11 +23,11 @@ def detect_dialect(file: InputFile) -> Dialect | None:
         for dialect, its_rows in rows.items()
     }
     tables = [dialect for dialect in dialects if dialect.width > 1 and regularity[dialect] >= 0.5]
-    first, *others = file.fields.values()
+    first, *others = file.wanted.values()
     trained_on_one_file = "path" in file.data.train
     for dialect, header in named.items():
         # A single name can turn up in prose, so then the rest must look like a table too.
-        if len(header.cells) > 1 and (others or dialect in tables):
+        if len(header.cells) > 1 and (len(file.fields) > 1 or dialect in tables):
             return dialect
     if named and others:
         return next(iter(named))
@@ -40,13 +44,13 @@ def detect_dialect(file: InputFile) -> Dialect | None:
             if not others and best.separator != "\t":
                 file.warn(f"{file.location} is read as columns that are separated by {SEPARATORS[best.separator]}.")
             return best
-    return ONE_COLUMN if not others and _is_one_column(file) else None
+    return ONE_COLUMN if len(file.fields) == 1 and _is_one_column(file) else None
 
 
 def _separates_columns(dialect: Dialect, regularity: float, file: InputFile) -> bool:
     """Whether a mark separates columns, or is just punctuation in lines of bare or labelled text."""
     mark, texts = dialect.separator, file.sample_texts
-    if mark == "\t" or _has_table_extension(file) or not (len(file.fields) == 1 or file.label_and_text):
+    if mark == "\t" or _has_table_extension(file) or not (len(file.wanted) == 1 or file.label_and_text):
         return True
     if not file.precedent.literal:
         # Prose has no quotes that keep every further mark from separating.
