@@ -53,8 +53,9 @@ class VocabConfig:
     """Keep this many of the commonest tokens, besides the special ones."""
     same_as: str | None = None
     """Share another field's vocabulary, which then counts the tokens of both."""
-    from_vectors: Count | Literal["all"] | None = None
-    """Also take in this many words from the top of the field's vector file, so that unseen words have vectors."""
+    from_vectors: Count | Literal["all", "auto"] | None = None
+    """Also take in this many words from the top of the field's vector file, so that unseen words have vectors.
+    `auto` is 100,000, and none where the field has no vectors."""
     path: str | None = None
     """Someone else's word list, a token a line in row order, in place of one counted here."""
     specials: SpecialsConfig = field(default_factory=SpecialsConfig)
@@ -102,6 +103,7 @@ class FieldConfig:
     A list of columns is joined into one text, or for kind `labels` has a 0/1 column for each label."""
     tokenizer: str | PretrainedTokenizerConfig = "punctuation"
     """`punctuation` splits marks from words and rejoins them in output; `whitespace` is for tokenised text;
+    `any_case` is too, and looks an unknown word up again in lower case;
     `character` gives characters; `sentencepiece` learns `vocab.max_size` subwords, or 8,000, on the first run. A
     mapping names a pretrained one."""
     lowercase: bool = False
