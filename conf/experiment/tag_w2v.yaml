@@ -6,7 +6,7 @@ data:
     text:
       tokenizer: any_case
       # Words that occur once and have no vector become the unknown token, so that the model learns to handle it.
-      vocab: {min_count: 2, from_vectors: 100000}
+      vocab: {min_count: 2, from_vectors: auto}
     tags: {kind: tags, answer: true}
   train: {path: "demo:chunking/train.conll"}
   dev: {path: "demo:chunking/dev.conll"}

@@ -21,6 +21,8 @@ from expframe.sources.base import Blocks, VariableSpec
 WriteFiles = Callable[[Path], Mapping[str, Any]]
 """Fills a component's folder, and returns what run.json should say of its source."""
 
+_WORDS_FROM_VECTORS = 100_000
+
 
 class StoredResources:
     """The resources of a restore or a fork. They come from the run folder, as the sources may be gone."""
@@ -70,15 +72,17 @@ class FirstRunResources:
             self.records[component] = [{"kind": "component", "summary": "pretrained", **write(folder)}]
         return folder
 
-    def extend_vocabulary(self, vocabulary: Vocabulary, count: int | Literal["all"]) -> Vocabulary:
+    def extend_vocabulary(self, vocabulary: Vocabulary, count: int | Literal["all", "auto"]) -> Vocabulary:
         """Adds words from the first source that has any, among those of the components that read the vocabulary."""
-        owner = vocabulary.name
+        owner, wanted = vocabulary.name, _WORDS_FROM_VECTORS if count == "auto" else count
         fields = {name for name, field in self._config.data.fields.items() if owner in (name, field.vocab.same_as)}
         for name, component in self._config.model.items():
             wired = {wire.removeprefix("data.") for wire in component.inputs.values() if wire.startswith("data.")}
             for source in self._sources[name] if fields & {*wired, component.arguments.get("vocabulary")} else ():
-                if (extended := source.extend_vocabulary(vocabulary, count)) is not None:
+                if (extended := source.extend_vocabulary(vocabulary, wanted)) is not None:
                     return extended
+        if count == "auto":
+            return vocabulary
         raise UserError(f"data.fields.{owner}.vocab.from_vectors needs an embedding of that field with init.vectors.")
 
     def bind(self, variables: Iterable[VariableSpec]) -> None:
@@ -129,7 +133,7 @@ def fit_fields(corpus: Corpus, resources: FirstRunResources) -> dict[str, Field]
             return field.vocabulary_from_list(read_word_list(settings.path, corpus.data.encoding))
         vocabulary = field.fit_vocabulary(corpus.counts(field.name))
         if settings.from_vectors:
-            return resources.extend_vocabulary(vocabulary, settings.from_vectors)
+            vocabulary = resources.extend_vocabulary(vocabulary, settings.from_vectors)
         if len(vocabulary) == len(vocabulary.specials):
             raise UserError(field.explain_empty_vocabulary(corpus.train))
         return vocabulary

@@ -15,7 +15,7 @@ class RandomScope(dict):
     def __init__(self, path="evaluate", answer=None):
         self.path, self._answer, self._random = path, answer, np.random.default_rng(0)
 
-    def variable(self, name, shape, initializer=None, rows=None):
+    def variable(self, name, shape, initializer=None, rows=None, trainable=True):
         return tf.constant(self.setdefault(name, self._random.normal(size=shape).astype(np.float32)))
 
     def answer(self, port):
@@ -49,4 +49,4 @@ def apply(component, scope=None, **ports):
             port: features(*value) if isinstance(value, tuple) else features(value) for port, value in ports.items()
         }
         result = component.build(RandomScope() if scope is None else scope, **given)
-        return session.run({name: value for name, value in vars(result).items() if value is not None}, feed)
+        return session.run({name: value for name, value in vars(result).items() if tf.is_tensor(value)}, feed)

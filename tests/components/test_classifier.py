@@ -1,14 +1,19 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import expit
+from sklearn.metrics import log_loss
+from sklearn.utils.class_weight import compute_sample_weight
 
 from expframe.components import Answer, Classifier
+from expframe.data.fields import ClassCounts
 from expframe.data.vocabulary import NO_CLASS, Vocabulary
 from tests.components.support import RandomScope, apply, padded, random
 
 CLASSES = Vocabulary("y", ["a", "b", "c"], {})
 LABEL, TAGS = Answer("y", "label", (), CLASSES), Answer("y", "tags", (None,), CLASSES)
 NUMBER = Answer("y", "number", (1,), None)
+LABELS = Answer("y", "labels", (None,), CLASSES, counts=ClassCounts((1, 5, 8), 10))
 
 
 def log_probabilities(scope, x):
@@ -23,6 +28,35 @@ def test_the_loss_is_cross_entropy_over_known_labels_and_is_smoothed_in_training
     logs = log_probabilities(scope, x)[[0, 2]]
     expected = -(1 - smoothing) * (logs[0, 2] + logs[1, 0]) - smoothing * logs.mean(1).sum()
     assert loss == {"total": pytest.approx(expected, rel=1e-5), "count": 2}
+
+
+@pytest.mark.parametrize(("weights", "theirs"), [("balanced",) * 2, ({"a": 3, "c": 0}, {0: 3, 1: 1, 2: 0})])
+def test_class_weights_are_scikit_learns_and_count_in_training_only(weights, theirs):
+    x, target, head = random(6, 4), np.int32([0, 1, 1, 1, 2, 2]), Classifier(class_weights=weights)
+    for path, sample_weight in ("train", compute_sample_weight(theirs, target)), ("evaluate", None):
+        scope = RandomScope(path, Answer("y", "label", (), CLASSES, counts=ClassCounts((1, 3, 2), 6)))
+        loss = apply(head, scope, x=x, target=target)
+        expected = log_loss(target, np.exp(log_probabilities(scope, x)), normalize=False, sample_weight=sample_weight)
+        assert loss == {"total": pytest.approx(expected, rel=1e-5), "count": 6}
+
+
+@pytest.mark.parametrize(("weights", "of_present"), [(None, 1), ("balanced", [9, 1, 1 / 4]), ({"b": 2}, [1, 2, 1])])
+def test_each_of_a_set_of_labels_has_its_own_cross_entropy(weights, of_present):
+    scope, x = RandomScope("train", LABELS), random(3, 4)
+    target = np.int32([[2, 0], [NO_CLASS, NO_CLASS], [1, NO_CLASS]]), [2, 0, 2]
+    loss = apply(Classifier(class_weights=weights, threshold=0.5), scope, x=x, target=target)
+    chances, present = expit(x @ scope["kernel"].T + scope["bias"]), np.array([[1, 0, 1], [0, 0, 0], [0, 1, 0]])
+    expected = -np.where(present, np.log(chances) * of_present, np.log1p(-chances)).sum()
+    assert loss == {"total": pytest.approx(expected, rel=1e-5), "count": 3}
+
+
+def test_the_labels_that_reach_the_threshold_are_predicted_with_the_log_probability_of_that_set():
+    scope, x = RandomScope("predict", LABELS), random(9, 4)
+    prediction = apply(Classifier(threshold=0.3), scope, x=x)
+    chances = expit(x @ scope["kernel"].T + scope["bias"])
+    chosen = [ids[:count].tolist() for ids, count in zip(prediction["values"], prediction["lengths"], strict=True)]
+    assert chosen == [np.flatnonzero(row >= 0.3).tolist() for row in chances]
+    assert_allclose(prediction["scores"], np.log(np.where(chances >= 0.3, chances, 1 - chances)).sum(1), atol=1e-5)
 
 
 def test_a_batch_without_a_known_label_has_no_loss():
@@ -61,8 +95,10 @@ def test_a_batch_of_empty_sentences_gets_no_tags():
         (Classifier(), LABEL, {"x": padded([2, 1], 3)}, "not a sequence. Put a Pool or Flatten"),
         (Classifier(), LABEL, {"x": random(2, 4, 4, 3)}, r"not \(4, 4, 3\). Put a Pool or Flatten"),
         (Classifier(), TAGS, {"x": random(2, 3)}, "needs a sequence"),
+        (Classifier(threshold=0.4), LABEL, {"x": random(2, 3)}, "`threshold` is for a field of kind labels"),
+        (Classifier(class_weights={"A": 2}), LABEL, {"x": random(2, 3)}, "class_weights: y has no class A"),
     ],
 )
 def test_a_head_refuses_what_it_cannot_learn_from(head, answer, ports, message):
     with pytest.raises(ValueError, match=message):
-        apply(head, RandomScope(answer=answer), **ports)
+        apply(head, RandomScope("train", answer), **ports)

@@ -9,6 +9,7 @@ import pytest
 
 import expframe
 from expframe import components
+from expframe.data.fields import format_value
 from expframe.demo import demo_path
 from tests.support import (
     TINY_MODELS,
@@ -54,12 +55,14 @@ CASES = {
     "Concat": {"inputs": {"a": "TextCNN", "b": "Pool", "c": "Flatten", "d": "Graft", "e": "PreClassifier"}},
     "Dense": {"inputs": {"x": "Concat"}, "units": 5, "activation": "tanh"},
     "Classifier": {"inputs": {"x": "Dense", "target": "data.label"}},
+    "CharacterEncoder": {"inputs": {"words": "data.source"}, "dim": 3, "filters": 2},
+    "CRF": {"inputs": {"x": "spelt", "target": "data.tags"}, "rank": 3},
     "Regressor": {"inputs": {"x": "Dense", "target": "data.size"}},
     "CosineSimilarity": {"inputs": {"x": "Flatten", "other": "mirror", "target": "data.size"}},
     "InBatchNegatives": {"inputs": {"x": "Flatten", "other": "mirror", "x_ids": "data.source"}},
 }
 WITHOUT_VARIABLES = {"Dropout", "Pool", "Flatten", "Concat", "InBatchNegatives"}
-SCORING_HEADS = ["AttentionDecoder", "TransformerDecoder", "Classifier"]
+SCORING_HEADS = ["AttentionDecoder", "TransformerDecoder", "Classifier", "CRF"]
 GAINS = {"text_gain": "Embedding", "grid_gain": "data.grid", "number_gain": "data.number", "mirror": "Flatten"}
 FIELDS = {
     "source": {},
@@ -68,6 +71,7 @@ FIELDS = {
     "number": {"kind": "number"},
     "target": {"answer": True},
     "label": {"kind": "label", "answer": True},
+    "tags": {"kind": "tags", "answer": True},
     "size": {"kind": "number", "answer": True},
 }
 
@@ -78,12 +82,13 @@ def write_project():
     random = np.random.default_rng(0)
     examples = (
         {"source": text, "pieces": text, "grid": random.normal(size=(2, 2)).tolist(), "number": random.normal()}
-        | {"target": translate(text), "label": text[0], "size": len(text)}
+        | {"target": translate(text), "label": text[0], "tags": text.split(), "size": len(text)}
         for text in sentences(40, 0)
     )
     write_lines("data.jsonl", map(json.dumps, examples))
     model = {name: {"_target_": f"expframe.components.{name}", **settings} for name, settings in CASES.items()}
     model |= {name: {"_target_": "plugins.Gain", "inputs": {"x": source}} for name, source in GAINS.items()}
+    model["spelt"] = {"_target_": "expframe.components.Concat", "inputs": {"a": "RNN", "b": "CharacterEncoder"}}
     model["target_table"] = {"_target_": "expframe.components.Embedding", "vocabulary": "target", "dim": 8}
     data, train = {"fields": FIELDS, "train": {"path": "data.jsonl"}}, {"batch_size": 12, "steps": 4, "eval_every": 9}
     write_experiment("all", data=data, model=model, head="Classifier", optimizer={"weight_decay": 0.1}, train=train)
@@ -156,7 +161,7 @@ def test_the_saved_model_answers_as_the_run_does_through_every_component(runs, s
     served, has_scores = saved_model(inputs, head), head in SCORING_HEADS
     predicted = expframe.load(runs[0].path, [f"head={head}", f"decode.scores={has_scores}"]).predict(records)
     if has_scores:
-        assert served["answer"] == [answer for answer, _ in predicted]
+        assert served["answer"] == [format_value(answer) for answer, _ in predicted]
         assert served["score"] == pytest.approx([score for _, score in predicted], rel=1e-4)
     else:
         assert served["answer"] == pytest.approx(predicted, rel=1e-4)

@@ -31,6 +31,7 @@ TEXTS = ["The cat, too.", "(A) dog", "Été"]
 # The settings of a field, and values that must come back as they went in.
 CASES = {
     **{name: ({"tokenizer": name}, TEXTS) for name in ("punctuation", "whitespace", "character", "sentencepiece")},
+    "any_case": ({"tokenizer": "any_case"}, TEXTS),
     "bytes": ({"tokenizer": "bytes"}, ["Two  spaces", " E\u0301\tx", "a"]),
     "pairs": ({"tokenizer": "pairs"}, ["a  b", "B", "ab"]),
     "pretrained": ({"tokenizer": {"pretrained": str(TINY_MODELS / "roberta")}}, ["ant  bee", " cat", "dog hen "]),
@@ -40,6 +41,8 @@ CASES = {
     "array": ({"kind": "array"}, [[[1, 2]], [[3, 4]], [[5, 6]]]),
     "time": ({"kind": "time"}, ["09:30", "23:05", "10:00"]),
 }
+# It cannot be an input to echo. tests/end_to_end/test_multi_label.py takes it through the same steps.
+ONLY_ANSWERS = {"labels"}
 INPUTS = {name: values for name, (_, values) in CASES.items()} | {"other": ["b a", "a", " B"]}
 EXPECTED = INPUTS | {"pairs": ["a  b|b a", "B|a", "ab| B"]}
 RECORDS = [dict(zip(INPUTS, values, strict=True)) for values in zip(*INPUTS.values(), strict=True)]
@@ -111,7 +114,7 @@ def served(runs):
 
 
 def test_no_kind_or_tokenizer_is_left_out():
-    assert {settings.get("kind", "text") for settings, _ in CASES.values()} == set(FIELD_KINDS)
+    assert {settings.get("kind", "text") for settings, _ in CASES.values()} == FIELD_KINDS.keys() - ONLY_ANSWERS
     assert {structure(FieldConfig, settings).tokenizer_name for settings, _ in CASES.values()} == set(TOKENIZERS)
 
 

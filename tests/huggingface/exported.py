@@ -19,9 +19,9 @@ def part(name, kind, settings="", **inputs):
 
 
 def train(experiment, model, folder, *overrides):
-    """A few steps, large enough to move every weight that learns. The corpus has the fields of both experiments."""
+    """A few steps, large enough to move every weight that learns. The corpus has the fields of every experiment."""
     rows = [
-        {"text": text, "other": other, "label": LABELS[number % 3], "score": 1 + number % 5}
+        {"text": text, "other": other, "label": LABELS[number % 3], "score": 1 + number % 5, "tags": text.upper()}
         for number, (text, other) in enumerate(zip(sentences(40, "text"), sentences(40, "other"), strict=True))
     ]
     write_lines("corpus.jsonl", map(json.dumps, rows))

@@ -13,12 +13,14 @@ from safetensors.numpy import load_file, save_file
 
 import expframe
 from expframe.huggingface.architecture import FAMILIES
-from tests.huggingface.exported import MODELS, export, part, read_json, train
+from tests.huggingface.exported import LABELS, MODELS, export, part, read_json, train
 
 pytestmark = pytest.mark.slow
 
 INPUTS = read_json(MODELS, "expected", "inputs.json")
 TEXTS, PAIRS = [*INPUTS["texts"], "ANT Bee"], INPUTS["pairs"]
+TAGGED = ["ant bee-cat dog", "The hen's eel"]
+TAGGERS = ("bert", "roberta")
 FORMATS = ("hf", "peft")
 MORE_HEADS = (
     "data.fields.score={kind: number, answer: true}",
@@ -105,6 +107,12 @@ def results(oracle, module_folder):
             add(f"{run.path.name}_pooled", run, FORMATS, TEXTS, scores_of(run, "on_pooled", TEXTS), "head=on_pooled")
         for name, run, formats, output in sentence_models():
             add(name, run, formats, TEXTS, run.predict(TEXTS, component=output))
+        for family in TAGGERS:
+            run = train("tag_hf", family, f"{family}_tagger", "tuning=lora")
+            add(run.path.name, run, FORMATS, TAGGED, expframe.load(run.path, ["decode.scores=true"]).predict(TAGGED))
+        run = train("multilabel_hf", "distilbert", "multi_label")
+        chances = run.predict(TEXTS, component="classifier.probabilities").tolist()
+        add("multi_label", run, ["hf"], TEXTS, [dict(zip(sorted(LABELS), row, strict=True)) for row in chances])
         Path("cases.json").write_text(json.dumps(inputs))
         command = [oracle, Path(__file__).with_name("oracle") / "load_exports.py", "cases.json", "found.json"]
         subprocess.run(command, check=True, env=os.environ | {"HF_HUB_OFFLINE": "1"})
@@ -118,7 +126,11 @@ def assert_same_scores(found, expected):
 
 @pytest.mark.parametrize(
     "name",
-    ["fine_tuned.hf", *(f"{name}.{form}" for name in (*FAMILIES, "regressor", "pairs", "stale") for form in FORMATS)],
+    [
+        "fine_tuned.hf",
+        "multi_label.hf",
+        *(f"{name}.{form}" for name in (*FAMILIES, "regressor", "pairs", "stale") for form in FORMATS),
+    ],
 )
 def test_a_classifier_loads_whole_and_gives_the_labels_and_scores_of_its_run(results, name):
     expected, found, _ = results[name]
@@ -135,6 +147,14 @@ def test_a_classifier_on_pooled_gives_its_logits_in_sentence_transformers(result
     weights = np.exp(found["vectors"])
     assert found["unmatched"] == []
     assert_same_scores([dict(zip(labels, row / row.sum(), strict=True)) for row in weights], expected)
+
+
+@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize("family", TAGGERS)
+def test_a_tagger_gives_the_tags_and_scores_of_its_run(results, family, form):
+    expected, found, _ = results[f"{family}_tagger.{form}"]
+    assert found["unmatched"] == []
+    assert found["tags"] == [[tags, pytest.approx(score, abs=1e-4)] for tags, score in expected]
 
 
 @pytest.mark.parametrize("name", ["similarity.hf", "similarity.peft", "negatives.hf", "own_pooling.hf"])

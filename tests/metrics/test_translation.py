@@ -70,7 +70,7 @@ def test_a_run_records_each_signature_and_evaluation_shows_it(trained, capsys):
     signatures = {"bleu": BLEU().signature(["text"]), "chrf": ChrF().signature(["text"])}
     assert stored_signatures(trained) == {"dev": signatures, "test": signatures}
     assert main(["mode=evaluate", at(trained)]) == 0
-    assert capsys.readouterr().out.splitlines()[-2:] == [f"  {name}  {text}" for name, text in signatures.items()]
+    assert capsys.readouterr().out.splitlines()[1:3] == [f"  {name}  {text}" for name, text in signatures.items()]
 
 
 @pytest.mark.slow

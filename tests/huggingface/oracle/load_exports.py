@@ -6,6 +6,7 @@ CASES is a JSON file that maps each folder to its inputs. An input is a text, or
 """
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -46,6 +47,17 @@ def classify(pipeline, inputs):
     return [{row["label"]: row["score"] for row in rows} for rows in pipeline(inputs, top_k=None, batch_size=4)]
 
 
+def tag(model, tokenizer, texts):
+    """For each text, the tag of each word's first subword and the sum of those tags' log-probabilities."""
+    found = []
+    for text in texts:
+        encoding = tokenizer(text, return_tensors="pt")
+        starts = [encoding.char_to_token(word.start()) for word in re.finditer(r"\S+", text)]
+        scores, ids = model.eval()(**encoding).logits[0, starts].log_softmax(-1).max(-1)
+        found.append([[model.config.id2label[row] for row in ids.tolist()], scores.sum().item()])
+    return found
+
+
 @torch.no_grad()
 def results(folder, inputs):
     variables, is_adapter = run_usage(folder), Path(folder, "adapter_config.json").exists()
@@ -57,6 +69,12 @@ def results(folder, inputs):
             "vectors": vectors,
             "unmatched": unmatched_adapter_weights(folder, model) if is_adapter else unmatched_weights(folder),
         }
+    if read_json(folder, "config.json")["architectures"][0].endswith("TokenClassification"):
+        if is_adapter:
+            model, tokenizer = variables["model"], variables["tokenizer"]
+            return {"tags": tag(model, tokenizer, inputs), "unmatched": unmatched_adapter_weights(folder, model)}
+        pipeline = variables["tag"]
+        return {"tags": tag(pipeline.model, pipeline.tokenizer, inputs), "unmatched": unmatched_weights(folder)}
     if not is_adapter:
         return {"scores": [classify(variables["classify"], inputs)], "unmatched": unmatched_weights(folder)}
     adapter, config = read_json(folder, "adapter_config.json"), transformers.AutoConfig.from_pretrained(folder)
