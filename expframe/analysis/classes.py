@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from expframe.analysis.predictions import Predictions
-from expframe.analysis.tables import EXAMPLES, Cell, Table, as_line, example_table, number
+from expframe.analysis.tables import EXAMPLES, NONE, Cell, Table, as_line, example_table, number
 from expframe.metrics.classification import Counts, class_counts
 from expframe.metrics.spans import are_span_tags, span_counts, spans
 
 _LARGEST_MATRIX = 20
 _MOST_CLASSES = 200
-_NONE, _OTHERS = "(none)", "(others)"
+_OTHERS = "(others)"
 
 Confusions = Counter[tuple[Any, Any]]
 """How often each pair of an answer and a prediction occurs. None is the side that has no label, or no span."""
@@ -30,7 +30,7 @@ def class_tables(predictions: Predictions) -> Iterator[Table]:
         unit, counts, pairs = "class", class_counts(predicted, answers), map(_tag_pairs, [answers], [predicted])
     elif are_span_tags(answers):
         unit, counts, pairs = "span type", span_counts(predicted, answers), map(_span_pairs, answers, predicted)
-        note += f"; {_NONE} where no span has the same ends"
+        note += f"; {NONE} where no span has the same ends"
     elif list(map(len, answers)) == list(map(len, predicted)):
         unit, counts, pairs = "tag", class_counts(predicted, answers), map(_tag_pairs, answers, predicted)
     else:  # A decoder has generated the tags, and there is no telling which belongs to which.
@@ -81,7 +81,7 @@ def _scores(unit: str, counts: Mapping[Any, Counts]) -> Table:
 def _confusion_tables(confusions: Confusions, counts: Mapping[Any, Counts], note: str) -> Iterator[Table]:
     shown = _in_order(_by_mistakes(counts)[:_LARGEST_MATRIX])
     has_others, has_none = len(shown) < len(counts), any(None in pair for pair in confusions)
-    names = [*map(_name, shown), *([_OTHERS] if has_others else []), *([_NONE] if has_none else [])]
+    names = [*map(_name, shown), *([_OTHERS] if has_others else []), *([NONE] if has_none else [])]
     places = {name: place for place, name in enumerate(shown)} | {None: len(names) - 1}
     matrix = np.zeros((len(names), len(names)), int)
     for (answer, predicted), count in confusions.items():
@@ -98,7 +98,7 @@ def _confusion_tables(confusions: Confusions, counts: Mapping[Any, Counts], note
 
 
 def _name(name: Any) -> str:
-    return _NONE if name is None else as_line(str(name))
+    return NONE if name is None else as_line(str(name))
 
 
 def _mistakes(predictions: Predictions) -> Table:

@@ -11,6 +11,7 @@ Cell = int | float | str | None
 
 EXAMPLES = 10
 """How many examples a table lists."""
+NONE = "(none)"
 _LONGEST_TEXT = 300
 
 
@@ -50,6 +51,8 @@ def example_table(title: str, note: str, columns: Mapping[str, Sequence[Cell]]) 
 
 def as_line(value: Any) -> str:
     """An input, an answer or a prediction as a short line."""
+    if isinstance(value, frozenset):
+        value = format_value(value).replace(",", ", ") or NONE
     text = f"{value:.6g}" if isinstance(value, float) else " ".join(format_value(value).split())
     return text if len(text) <= _LONGEST_TEXT else f"{text[: _LONGEST_TEXT - 1]}…"
 

@@ -32,7 +32,7 @@ modes:
   plan       say what training would do, and write nothing
   evaluate   score a run, and show its mistakes; with predictions=FILE, write every example as .csv or .tsv
   compare    test whether two runs differ on the same examples
-  predict    answer standard input, or input=FILE; with component=NAME, write that output as .npy
+  predict    answer standard input, or input=FILE; format=conll for tags; with component=NAME, an output as .npy
   export     write a SavedModel, format=hf or format=peft; with component=NAME, a table as word vectors
   inspect    describe a corpus, a vector file, a TensorFlow model or a run
   report     rank the runs in a folder: in the terminal, or as .csv or .html

@@ -1,11 +1,12 @@
 """The schema of a whole config. The docstrings of the fields, here and in the sections' modules, are its reference."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
 from expframe.config.cluster import ClusterConfig
-from expframe.config.data import DataConfig
+from expframe.config.data import DataConfig, FieldConfig, PretrainedTokenizerConfig
 from expframe.config.model import ComponentConfig
 from expframe.config.optimizer import OptimizerConfig
 from expframe.config.structure import Bounds, Count, Natural, NonNegative, Plugin
@@ -21,7 +22,7 @@ MODE_ARGUMENTS = {
     "checkpoint": ("predict", "evaluate", "export", "compare"),
     "split": ("evaluate", "compare"),
     "component": ("predict", "export"),
-    "format": ("export",),
+    "format": ("predict", "export"),
     "binary": ("export",),
     "word": ("inspect",),
     "word_list": ("inspect",),
@@ -152,8 +153,9 @@ class Config:
     component: str | None = None
     """In prediction: the output to write as an .npy file, such as `encoder.pooled`. In export: the component whose
     table to write as word vectors."""
-    format: Literal["saved_model", "hf", "peft"] = "saved_model"
-    """In export: a SavedModel, a folder for transformers or sentence-transformers, or an adapter for PEFT."""
+    format: Literal["saved_model", "hf", "peft", "conll"] = "saved_model"
+    """In export: a SavedModel, a folder for transformers or sentence-transformers, or an adapter for PEFT. In
+    prediction: `conll` writes each word with its tag, as does an `output` that ends in .conll or .conllu."""
     binary: bool | Literal["auto"] = "auto"
     """In export: write word2vec's binary format. `auto` does when `output` ends in .bin."""
     word: str | None = None
@@ -187,6 +189,8 @@ class Config:
                 scores_input = (self.mode, key) == ("evaluate", "input")
                 hint = " To score other files, name them in data.test." if scores_input else ""
                 raise ValueError(f"{key} has no effect in mode={self.mode}. It is for: {', '.join(modes)}.{hint}")
+        if self.format != Config.format and self.mode != (needed := "predict" if self.format == "conll" else "export"):
+            raise ValueError(f"format={self.format} has no effect in mode={self.mode}. It is for mode={needed}.")
         if isinstance(self.input, list) and self.mode != "compare":
             raise ValueError(f"input must be one location in mode={self.mode}. A list of runs is for mode=compare.")
         if taken := self.metrics.keys() & {LOSS, "step", "split"}:
@@ -197,6 +201,17 @@ class Config:
         for key, head in heads.items():
             if head not in (None, *self.model):
                 raise ValueError(f"{key}: there is no component {head}. {suggest(str(head), self.model)}")
+        if windowed := dict(self._windowed_fields()):
+            object.__setattr__(self, "data", replace(self.data, fields=self.data.fields | windowed))
+
+    def _windowed_fields(self) -> Iterator[tuple[str, FieldConfig]]:
+        """Where an encoder's `words` are wired, its text is read in windows, so that no word is cut off."""
+        wires = {wire for component in self.model.values() for wire in component.inputs.values()}
+        read = {encoder.inputs.get("ids") for name, encoder in self.model.items() if f"{name}.words" in wires}
+        for name, text in self.data.fields.items():
+            tokenizer = text.tokenizer
+            if f"data.{name}" in read and isinstance(tokenizer, PretrainedTokenizerConfig) and not tokenizer.pair:
+                yield name, replace(text, tokenizer=replace(tokenizer, windows=True))
 
     @property
     def input_location(self) -> str | None:

@@ -29,7 +29,6 @@ def run(job: Job) -> dict[str, Any]:
     for name, result in found.differences.items():
         if result.signature:
             say(f"  {name}  {result.signature}")
-    say(format_tables(wins.table for wins in found.wins))
     runs = {
         name: {"run": str(side.folder), "steps": steps, "better_on": sorted((wins.indices + 1).tolist())}
         for name, side, steps, wins in zip("ab", (first, second), found.steps, found.wins, strict=True)
@@ -39,6 +38,8 @@ def run(job: Job) -> dict[str, Any]:
     if output := job.raw_config.output:
         with open_output(output) as file:
             file.write(json.dumps(results).encode() + b"\n")
+    if output != "-":  # There the JSON stays the last line.
+        say(format_tables(wins.table for wins in found.wins))
     return results
 
 

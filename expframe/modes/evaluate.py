@@ -31,14 +31,14 @@ def run(job: Job) -> dict[str, float]:
     for line in format_thresholds(thresholds):
         say(line)
     # The files come before the tables, whose reader may close the pipe, as `head` does.
+    if predictions and config.predictions:
+        write_predictions(with_written_inputs(predictions, job, examples), config.predictions)
+        say(f"Wrote {len(predictions):,} predictions to {config.predictions}")
     if config.output:
         weights = {"step": steps[-1]} | ({"averaged_steps": steps} if len(steps) > 1 else {})
         chosen = {f"{head}.threshold": threshold for head, threshold in thresholds.items()}
         with open_output(config.output) as file:
             file.write(json.dumps({**weights, "split": split, **metrics, **chosen}).encode() + b"\n")
-    if predictions and config.predictions:
-        write_predictions(with_written_inputs(predictions, job, examples), config.predictions)
-        say(f"Wrote {len(predictions):,} predictions to {config.predictions}")
     # With output=-, the JSON stays the last line.
     if analysis and analysis.tables and config.output != "-":
         say(format_tables(analysis.tables))

@@ -31,7 +31,7 @@ def write_predictions(predictions: Predictions, location: str) -> None:
     """A header and a row for each example, to a file with one of the suffixes in `SEPARATORS`."""
     records = predictions.records()
     rows = [list(records[0]), *([_cell(value) for value in record.values()] for record in records)]
-    with open_output(location) as file:
+    with open_output(location, "predictions") as file:
         # Without a byte order mark, Excel reads the file in the system's legacy encoding.
         file.write(delimited(rows, SEPARATORS[Path(location).suffix.lower()]).encode("utf-8-sig"))
 

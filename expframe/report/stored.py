@@ -23,9 +23,9 @@ from expframe.config.structure import TARGET, structure, unstructure
 from expframe.config.tree import Tree, map_texts, merged
 from expframe.core import UserError
 from expframe.core.redaction import is_redacted, redact, without_credentials
+from expframe.files.run_files import ANALYSIS
 from expframe.report.ranking import Entry
 from expframe.runs import ASIDE_SUFFIX, CONFIG, MANIFEST, TRACEBACK, Manifest, RunFolder
-from expframe.runs.folder import ANALYSIS
 
 _ASIDE = re.compile(rf".+{re.escape(ASIDE_SUFFIX)}(-\d+)?")
 # Means and chart axes would overflow on larger numbers.

@@ -23,6 +23,7 @@ from expframe.data.fields.tokens import read_vocabulary
 from expframe.data.vocabulary import Vocabulary
 from expframe.files.outputs import TEMPORARY_SUFFIX, replacing, sync, write_text
 from expframe.files.run_files import (
+    ANALYSIS,
     CONFIG,
     EXAMPLES,
     HISTORY,
@@ -35,8 +36,6 @@ from expframe.runs import integrity
 from expframe.runs.checkpoints import CheckpointFolder
 from expframe.runs.locking import locked
 from expframe.runs.manifest import RESTORE_ADVICE, Manifest
-
-ANALYSIS = "error_analysis.json"
 
 
 class RunFolder:

@@ -12,6 +12,7 @@ from expframe.core import UserError
 from expframe.files.locations import Location, is_local, parse_location
 from expframe.files.outputs import refuse_run_file
 from expframe.files.run_files import is_own_file
+from expframe.files.shards import find_shards
 from expframe.runs.job import Job, stored_config
 
 _FILE_KEYS = (
@@ -34,7 +35,8 @@ def check_output(job: Job) -> None:
 
 def _check_file(job: Job, key: str, output: str) -> None:
     path = Location(output).path
-    refuse_run_file(path)
+    refuse_run_file(path, key)
+    _refuse_joining_corpus(job.raw_config, key, path)
     # A pipe or a device is written to, and not replaced.
     if not (path.is_file() or path.is_dir()):
         return
@@ -42,6 +44,18 @@ def _check_file(job: Job, key: str, output: str) -> None:
         with suppress(OSError, ValueError):  # A trained run's sources may be gone.
             if file.exists() and any(map(path.samefile, [file, *file.resolve().parents])):
                 raise UserError(f"{key}: writing {output} would destroy {role}. Name another path.")
+
+
+def _refuse_joining_corpus(config: Config, key: str, path: Path) -> None:
+    """A new file in a split's folder, or one that its pattern matches, would be read as examples from then on."""
+    for split in SPLITS if config.data.reader is None else ():
+        for name, location in config.data.files(split).items():
+            corpus = Location(location).path
+            is_match = not corpus.exists() and path.absolute().match(str(corpus))
+            if is_local(location) and (is_match or corpus.resolve() in path.resolve().parents):
+                raise UserError(
+                    f"{key}: {path} would be a part of the corpus in data.{split}.{name}. Name another path."
+                )
 
 
 def _protected_files(job: Job) -> Iterator[tuple[str, Path]]:
@@ -64,4 +78,6 @@ def _named_files(config: Config) -> Iterator[tuple[str, Path]]:
     for key, location in locations.items():
         if isinstance(location, str) and is_local(location):
             with suppress(UserError):  # A setting of a user's class need not be a location.
-                yield f"the file that {key} names", parse_location(location).path
+                yield from (
+                    (f"the file that {key} names", parse_location(shard).path) for shard in find_shards(location)
+                )
