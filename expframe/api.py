@@ -1,20 +1,22 @@
 """The Python API: `expframe.train` and `expframe.load`, and the `Run` that both return."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
+from expframe.config.from_python import as_overrides
 from expframe.config.overrides import assignment
 from expframe.config.schema import Config
 from expframe.core import UserError
 from expframe.data.in_memory import as_records
 from expframe.data.origins import Precedent
-from expframe.runs import RunFolder, resolve
+from expframe.runs import RunFolder, resolve, stored_config
 from expframe.runs.corpus import precedent_of
+from expframe.runs.from_python import training_job
 
 if TYPE_CHECKING:
     from expframe.inference.trained import TrainedModel
@@ -35,6 +37,17 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<Run {self.path}: {self.status} at step {self.step:,}, {self.metrics}>"
+
+    def _repr_html_(self) -> str | None:
+        """Its scores and learning curves, for Jupyter."""
+        from expframe.report.notebook import run_to_html
+
+        return run_to_html(self.path)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """Every setting that it is trained with, as in `config["train"]["epochs"]`. Changing this copy does nothing."""
+        return stored_config(self._folder)
 
     @property
     def path(self) -> Path:
@@ -96,6 +109,16 @@ class Run:
 
         return execute(resolve([*self._arguments, *_checked(overrides), "mode=evaluate"]))
 
+    def predictions(self, split: str = "auto") -> list[dict[str, Any]]:
+        """A record for each example of `dev` or `test`: its inputs, its `answer`, its `prediction` and the `score`.
+
+        By default that is the test set, or the dev set if there is none. `pandas.DataFrame` takes the records.
+        """
+        job = resolve([*self._arguments, *as_overrides({"split": split}), "mode=evaluate"])
+        from expframe.inference.scoring import prediction_records
+
+        return prediction_records(job)
+
     def vectors(self, component: str) -> "Vectors":
         """An embedding as word vectors, without special tokens, as in `run.vectors("source_embedding")`."""
         from expframe.inference.trained import read_vectors
@@ -117,20 +140,25 @@ class Run:
         return TrainedModel(self._config, self._folder)
 
 
-def train(overrides: Sequence[str]) -> Run:
+def train(
+    overrides: Sequence[str] = (), *, config: Mapping[str, Any] | None = None, data: Mapping[str, Any] | None = None
+) -> Run:
     """Trains a model, given the command line's arguments as a list.
 
         run = expframe.train(["+experiment=classify_w2v", "data.train.path=reviews.csv", "train.epochs=3"])
+        run = expframe.train(["+experiment=classify_w2v"], config={"train": {"epochs": 3}}, data={"train": frame})
+
+    Each value in `config` is one more override. `data` has the examples of `train`, `dev` or `test`: a data frame of
+    pandas or Polars, a list of mappings, or a mapping of lists or arrays. The run keeps a copy of them.
 
     The same call again continues the same run from its last checkpoint, so it is safe to interrupt and rerun a cell.
     A mistake in the config or the data raises `expframe.UserError`.
     """
-    job = resolve(_checked(overrides))
-    if job.raw_config.mode != "train":
-        raise UserError(f"expframe.train only trains. For mode={job.raw_config.mode}, use expframe.load.")
     from expframe.modes import train
 
-    train.run(job)
+    arguments = [*_checked(overrides), *as_overrides({} if config is None else config)]
+    with training_job(arguments, {} if data is None else data) as job:
+        train.run(job)
     return Run(job.folder.path)
 
 

@@ -7,11 +7,15 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
 from typing import Any, Protocol, TextIO, cast
 
 from expframe.core.redaction import redact
 
 _SECONDS_BETWEEN_LINES = 10.0
+_SECONDS_BETWEEN_UPDATES = 1.0
+_BAR_WIDTH = 20
 
 
 class ProgressCallback(Protocol):
@@ -88,9 +92,37 @@ def format_bytes(size: int) -> str:
 
 
 def progress(title: str, total: float | None) -> AbstractContextManager[ProgressCallback]:
-    """Shows a progress bar on a terminal. Elsewhere it prints a line every few seconds, so quick work is silent."""
+    """Shows a progress bar on a terminal or in a notebook. Elsewhere it prints a line every few seconds."""
     title = redact(title)
+    if _is_notebook():
+        return _progress_in_notebook(title, total)
     return _progress_bar(title, total) if sys.stderr.isatty() else _progress_lines(title, total)
+
+
+@cache
+def _is_notebook() -> bool:
+    from rich.console import Console
+
+    return Console().is_jupyter
+
+
+@contextmanager
+def _progress_in_notebook(title: str, total: float | None) -> Iterator[ProgressCallback]:
+    """One line that is rewritten, and emptied at the end. Unlike rich's bar, it needs no widgets."""
+    line, is_shown = import_module("IPython.display").DisplayHandle(), False
+
+    def show(done: float, text: str) -> None:
+        nonlocal is_shown
+        filled = int(_BAR_WIDTH * done / total) if total else 0
+        bar = f"{'█' * filled:░<{_BAR_WIDTH}} " if total else ""
+        (line.update if is_shown else line.display)({"text/plain": f"{title}: {bar}{text}"}, raw=True)
+        is_shown = True
+
+    try:
+        yield _every(_SECONDS_BETWEEN_UPDATES, total, show)
+    finally:
+        if is_shown:
+            line.update({"text/plain": ""}, raw=True)
 
 
 @contextmanager
@@ -100,7 +132,7 @@ def _progress_bar(title: str, total: float | None) -> Iterator[ProgressCallback]
 
     columns = (
         TextColumn("{task.description}", markup=False),
-        BarColumn(bar_width=20),
+        BarColumn(bar_width=_BAR_WIDTH),
         TaskProgressColumn(),
         TimeRemainingColumn(),
         TextColumn("{task.fields[note]}", markup=False),
@@ -113,16 +145,21 @@ def _progress_bar(title: str, total: float | None) -> Iterator[ProgressCallback]
 
 @contextmanager
 def _progress_lines(title: str, total: float | None) -> Iterator[ProgressCallback]:
+    yield _every(_SECONDS_BETWEEN_LINES, total, lambda done, text: tell(f"{title}: {text}"))
+
+
+def _every(seconds: float, total: float | None, show: Callable[[float, str], None]) -> ProgressCallback:
+    """Passes on the amount, and the same in words, at most this often. Quick work is therefore silent."""
     last = time.monotonic()
 
     def report(done: float, note: str = "") -> None:
         nonlocal last
-        if time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
+        if time.monotonic() - last >= seconds:
             last = time.monotonic()
             amount = f"{done / total:.0%}" if total else f"{done:,.0f}"
-            print(f"{title}: {amount}  {note}".rstrip(), file=sys.stderr, flush=True)
+            show(done, f"{amount}  {note}".rstrip())
 
-    yield report
+    return report
 
 
 def format_shape(shape: Sequence[int]) -> str:

@@ -19,6 +19,10 @@ class UserError(Exception):
     def __init__(self, *args: object) -> None:
         super().__init__(*(redact(arg) if isinstance(arg, str) else arg for arg in args))
 
+    def _render_traceback_(self) -> list[str]:
+        """What IPython and Jupyter show. The message names the cause, and our stack would only bury it."""
+        return [f"UserError: {self}"]
+
 
 class Interrupted(KeyboardInterrupt):
     """A signal stopped the command. If it was training, it saved a checkpoint first."""
@@ -26,6 +30,10 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)
         self.signal_number = signal_number
+
+    def _render_traceback_(self) -> list[str]:
+        """What IPython and Jupyter show in place of a traceback."""
+        return ["Interrupted. The run is saved, and the same call continues it."]
 
 
 @contextmanager

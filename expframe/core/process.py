@@ -34,5 +34,15 @@ def handling_signals(signals: Iterable[int], handler: Callable[[int], None]) -> 
         yield
 
 
+@contextmanager
+def postponing_interrupts() -> Iterator[None]:
+    """Ctrl-C takes effect when the block ends, for work that an interactive session could not take up again."""
+    received: list[int] = []
+    with handling_signals([signal.SIGINT], received.append):
+        yield
+    if received:
+        signal.raise_signal(signal.SIGINT)
+
+
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -15,6 +15,8 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, TypeAlias
 
+from expframe.core.process import postponing_interrupts
+
 Tensor: TypeAlias = Any
 
 
@@ -56,7 +58,8 @@ def importing_tensorflow() -> Iterator[None]:
     if platform.machine().lower() in ("x86_64", "amd64"):
         # TensorFlow leaves oneDNN off on some processors where it makes matrix products twice as fast.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    with tempfile.TemporaryFile() as captured, ExitStack() as restore:
+    # TensorFlow cannot be imported a second time, so half an import would spoil a notebook's kernel.
+    with postponing_interrupts(), tempfile.TemporaryFile() as captured, ExitStack() as restore:
         # The import creates a million objects and no garbage, yet the collector would take a seventh of its time.
         if gc.isenabled():
             gc.disable()

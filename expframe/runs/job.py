@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +24,7 @@ from expframe.data.fields import declare_fields, token_fields
 from expframe.data.readers import format_names
 from expframe.files.locations import is_local, parse_location
 from expframe.files.run_files import CONFIG
+from expframe.files.shards import find_shards
 from expframe.runs import tables
 from expframe.runs.credentials import find_folder, warn_of_secrets, with_secrets
 from expframe.runs.folder import RunFolder
@@ -183,9 +185,15 @@ def _compose(overrides: Sequence[Override], stored: Tree | None) -> Tree:
         # A path on the command line is relative to the working folder, and not to the run's stored data.root.
         for key, value in given.items():
             is_split_file = within(key, [f"data.{split}.*" for split in SPLITS]) and isinstance(value, str)
-            if is_split_file and is_local(value) and parse_location(value).path.exists():
+            if is_split_file and is_local(value) and _is_in_working_folder(value):
                 put(tree, key, str(Path(value).expanduser().absolute()))
     return tree
+
+
+def _is_in_working_folder(location: str) -> bool:
+    with suppress(UserError):  # A pattern that matches nothing here.
+        return any(parse_location(shard).path.exists() for shard in find_shards(location))
+    return False
 
 
 def validate(tree: Tree, overrides: Sequence[Override]) -> Config:
