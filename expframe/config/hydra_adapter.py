@@ -4,10 +4,12 @@ Hydra's public entry points keep global state, which the host program may be usi
 themselves. We need just three of its parts: the override grammar, the config loader, and the launchers and sweepers.
 """
 
+import pickle
 import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, cast
@@ -94,6 +96,7 @@ class Hydra:
     """Hydra's config loader and plugins, for one search path."""
 
     def __init__(self, built_in: Path, user: UserFolder | None) -> None:
+        self._built_in, self._has_user_files = built_in, user is not None
         self._search_path = create_config_search_path(str(built_in))
         if user:
             self._search_path.prepend(user.provider, user.full_path(), SearchPathQuery(provider="schema"))
@@ -106,6 +109,13 @@ class Hydra:
         return self._loader.repository.get_group_options(group)
 
     def load(self, primary: str | None, arguments: Sequence[str]) -> DictConfig:
+        if self._has_user_files:
+            return self._merge(primary, arguments)
+        config, files = pickle.loads(_merged_built_in(self._built_in, primary, tuple(arguments)))
+        self.loaded_files.update(files)
+        return cast(DictConfig, config)
+
+    def _merge(self, primary: str | None, arguments: Sequence[str]) -> DictConfig:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "(?s).*_self_")
             return self._loader.load_configuration(primary, list(arguments), RunMode.RUN, from_shell=False)
@@ -122,6 +132,17 @@ class Hydra:
         setup_globals()
         context = HydraContext(_PassThroughLoader(self._search_path), Callbacks())
         return {"hydra_context": context, "task_function": task, "config": config}
+
+
+@lru_cache
+def _merged_built_in(folder: Path, primary: str | None, arguments: tuple[str, ...]) -> bytes:
+    """A merged config and its files' contents, pickled so that each caller gets a copy of its own.
+
+    Merging takes a hundred times as long as unpickling, and a sweep composes every job several times. Unlike a user's
+    files, the built-in ones do not change while a process runs.
+    """
+    hydra = Hydra(folder, None)
+    return pickle.dumps((hydra._merge(primary, arguments), hydra.loaded_files))
 
 
 def has_grid_sweeper(config: DictConfig) -> bool:

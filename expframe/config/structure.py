@@ -8,6 +8,7 @@ import types
 from collections import abc
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, fields, is_dataclass
+from functools import cache
 from importlib import import_module, invalidate_caches
 from importlib.util import find_spec
 from pathlib import Path
@@ -78,20 +79,27 @@ class Setting:
     default: Any
 
 
-def settings_of(cls: type) -> dict[str, Setting]:
-    """The settings that a class takes, by key. A parameter named `except_` has the key `except`."""
-    if cls.__init__ is object.__init__:  # type: ignore[misc]
-        return {}
+@cache
+def _introspect(cls: type) -> tuple[dict[str, Any], inspect.Signature]:
+    """The types and the parameters of a class's constructor. Composing one config asks for them a hundred times."""
     try:
         hints = get_type_hints(cls if is_dataclass(cls) else cls.__init__, include_extras=True)  # type: ignore[misc]
     except NameError:  # An annotation that only type checkers can resolve.
         hints = {}
+    return hints, inspect.signature(cls)
+
+
+def settings_of(cls: type) -> dict[str, Setting]:
+    """The settings that a class takes, by key. A parameter named `except_` has the key `except`."""
+    if cls.__init__ is object.__init__:  # type: ignore[misc]
+        return {}
+    hints, signature = _introspect(cls)
     factories = {f.name: f.default_factory for f in fields(cls)} if is_dataclass(cls) else {}
     made = {name: factory() for name, factory in factories.items() if callable(factory)}
     own = {f.name for f in fields(Plugin)} if issubclass(cls, Plugin) else set()
     return {
         name.removesuffix("_"): Setting(name, hints.get(name, Any), made.get(name, parameter.default))
-        for name, parameter in inspect.signature(cls).parameters.items()
+        for name, parameter in signature.parameters.items()
         if name not in own and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
     }
 
