@@ -15,6 +15,7 @@ from expframe.graph import Model, TrainStep
 from expframe.graph.session import gpu_memory
 from expframe.hooks.context import TrainingContext
 from expframe.huggingface.architecture import Architecture
+from expframe.inference.alignment import check_tags
 from expframe.inference.capacity import check_search, sequence_lengths, transformer_of
 from expframe.inference.predictor import Predictor
 from expframe.layers.transformer import TransformerSettings
@@ -35,6 +36,7 @@ def prepare_scoring(model: Model, predictor: Predictor, plan: StartPlan) -> Exam
         warn(f"{next(iter(too_long.values()))} Dev scores leave out every such example: {len(too_long):,} in all.")
         dev = dev.select(np.delete(np.arange(len(dev)), list(too_long)))
     splits = plan.corpus.held_out | {"dev": dev}
+    check_tags(model, plan.corpus.train)
     predictor.check(*splits.values(), trained=not plan.first_run)
     signatures = {split: found for split, examples in splits.items() if (found := predictor.signatures(examples))}
     monitor = model.config.train.monitor
