@@ -28,13 +28,13 @@ def class_tables(predictions: Predictions) -> Iterator[Table]:
         note += "; a missed label counts against each label that was predicted in error"
     elif not isinstance(answers[0], list):
         unit, counts, pairs = "class", class_counts(predicted, answers), map(_tag_pairs, [answers], [predicted])
+    elif list(map(len, answers)) != list(map(len, predicted)):
+        unit, counts = "", {}  # A decoder has generated the tags, and there is no telling which belongs to which.
     elif are_span_tags(answers):
         unit, counts, pairs = "span type", span_counts(predicted, answers), map(_span_pairs, answers, predicted)
         note += f"; {NONE} where no span has the same ends"
-    elif list(map(len, answers)) == list(map(len, predicted)):
+    else:
         unit, counts, pairs = "tag", class_counts(predicted, answers), map(_tag_pairs, answers, predicted)
-    else:  # A decoder has generated the tags, and there is no telling which belongs to which.
-        unit, counts = "", {}
     if counts:
         yield _scores(unit, counts)
         yield from _confusion_tables(Counter(pair for some in pairs for pair in some), counts, note)
