@@ -63,7 +63,7 @@ def _holds_arrays(data: DataConfig, split: str, location: str) -> bool:
 
 def _paths(files: Mapping[str, str]) -> dict[str, Path]:
     """Every file that is read, by a name that changes if it is renamed: shards, and all that is in a folder."""
-    paths = {}
+    paths: dict[str, Path] = {}
     for shard in (shard for location in files.values() for shard in find_shards(location)):
         with explaining_unreadable(shard):
             inner = files_in(path) if (path := locate(shard)).is_dir() else {"": path}

@@ -14,8 +14,8 @@ from expframe.files.text import decode_lines
 _SPLIT = re.compile(r"train(ing)?|dev|val(id(ation)?)?|test(ing)?", re.IGNORECASE)
 _UNLABELLED = re.compile(r"unsup(ervised)?|unlabell?ed", re.IGNORECASE)
 _NO_EXAMPLE = re.compile(
-    r"\A(readme|licen[cs]e)(\.\w+)?\Z|\A(train|dev|val|valid|test)\b|\A(thumbs\.db|desktop\.ini)\Z"
-    r"|\.([ct]sv|jsonl?|parquet|arrow|xlsx|np[yz]|bin|safetensors|onnx|pb|index)\b",
+    r"\A(readme|licen[cs]e)(\.\w+)?\Z|\A(train|dev|val|valid|test)(\.[a-z]+)*\Z"
+    r"|\.([ct]sv|jsonl?|parquet|arrow|xlsx|np[yz]|bin|safetensors|onnx|pb|index|gz|bz2|xz|zip)\Z",
     re.IGNORECASE,
 )
 _CLUTTER = re.compile(r"(\A|/)(\.[^/.]|thumbs\.db\Z|desktop\.ini\Z)", re.IGNORECASE)
@@ -63,9 +63,11 @@ class ClassFoldersReader(BinaryReader):
     def _examples(self, root: PurePosixPath, file: InputFile) -> list[str]:
         """The files in the classes' folders. All that is left out, or that may be no class, is pointed out."""
         paths = {name: PurePosixPath(name) for name in self._bundle.members if not _CLUTTER.search(name)}
-        examples = [name for name, path in paths.items() if len(path.parts) > 1 and path.parent.parent == root]
+        examples = [name for name, path in paths.items() if _may_be_example(path) and path.parent.parent == root]
         if others := sorted(paths.keys() - examples):
-            file.warn(f"{file.location}: skipped what is not directly in a class's folder: {listing(others, 3)}.")
+            file.warn(
+                f"{file.location}: skipped what is not a text directly in a class's folder: {listing(others, 3)}."
+            )
         for field in file.fields.values():
             for name in {paths[name].parent.name for name in examples} if field.holds_classes else ():
                 if _UNLABELLED.fullmatch(name) and not field.is_ignored(name):
@@ -80,7 +82,7 @@ def class_roots(names: Iterable[str], classes: Iterable[str] = ()) -> list[PureP
     """The folders that hold a folder for each class, going by the names of all files and any known classes."""
     folders: dict[PurePosixPath, Counter[str]] = defaultdict(Counter)
     for path in (PurePosixPath(name) for name in names if not _CLUTTER.search(name)):
-        if path.parent.name and not _NO_EXAMPLE.search(path.name):
+        if _may_be_example(path):
             folders[path.parent.parent][path.parent.name] += 1
     known = set(classes)
     return sorted(
@@ -88,3 +90,7 @@ def class_roots(names: Iterable[str], classes: Iterable[str] = ()) -> list[PureP
         for root, counts in folders.items()
         if counts.keys() <= known or (counts.total() > len(counts) > 1 and not all(map(_SPLIT.fullmatch, counts)))
     )
+
+
+def _may_be_example(path: PurePosixPath) -> bool:
+    return bool(path.parent.name) and not _NO_EXAMPLE.search(path.name)

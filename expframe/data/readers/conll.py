@@ -55,6 +55,8 @@ class ConllReader(FormatReader):
     _names: Sequence[str] = ()
     _header: str | None = None
     _has_tabs = False
+    _is_numbered = False
+    """Whether the first column counts the tokens."""
     _width = 0
 
     def recognise(self, file: InputFile) -> bool:
@@ -66,6 +68,8 @@ class ConllReader(FormatReader):
         if rows and self._is_header(rows[0], file):
             self._header, self._names, rows = texts[0], rows[0], rows[1:]
         self._tags = {row[-1] for row in rows}
+        self._is_numbered = len(rows) > 1 and all(_ID.fullmatch(row[0]) for row in rows)
+        texts = [text for text in texts if not self._is_remark(self._split(text))]
         if file.format in self.formats:
             return True
         is_regular = bool(rows) and 10 * (len(rows) + 2) > 9 * len(texts) and 2 * len(rows) > len(texts)
@@ -109,12 +113,14 @@ class ConllReader(FormatReader):
     def _token(self, number: int, text: str, is_inside: bool, file: InputFile) -> list[str] | None:
         """The cells of a line, or None if it is a comment or the header. Those stand only above a sentence."""
         cells = self._split(text)
-        if not is_inside:
-            is_remark = text.startswith("# ") and len(cells) != self._width and cells[-1] not in self._tags
-            if is_remark or _METADATA.match(text) or text == self._header:
-                return None
+        if not is_inside and (self._is_remark(cells) or _METADATA.match(text) or text == self._header):
+            return None
         self._check_width(number, cells, file)
         return cells
+
+    def _is_remark(self, cells: list[str]) -> bool:
+        """Whether a line is a comment in free words, and not the token # with or without all its columns."""
+        return f"{cells[0]} ".startswith("# ") and len(cells) != self._width and cells[-1] not in self._tags
 
     def _check_width(self, number: int, cells: list[str], file: InputFile) -> None:
         if (count := sum(map(bool, cells))) != self._width or count != len(cells):
@@ -169,6 +175,9 @@ class ConllReader(FormatReader):
                     f"{file.location}: field {name} and another would both be column {index + 1}. "
                     f"Choose its own in data.fields.{name}.column."
                 )
+            if index == 0 and self._is_numbered and self._width > 2 and file.fields[name].config.column is None:
+                advice = f"If the words are in the second, add data.fields.{name}.column=2"
+                file.doubt(f"{file.location}: field {name} would be the first column, which holds numbers. {advice}")
         names = [self._names[index] for index in indices] if self._names else []
         file.describe(self.description, [index + 1 for index in indices], names)
         return indices
@@ -211,7 +220,8 @@ class ConlluReader(ConllReader):
         words = [row for row in rows if len(row) == self._width and _ID.fullmatch(row[0])]
         # A table of ten columns may number its rows too, but has no _ for what is unspecified.
         is_regular = 2 * len(words) > len(rows) and rows[0][0] in ("1", "1-2", "1-3", "0.1")
-        has_words = is_regular and (any("_" in row for row in words) or len(rows) < len(file.sample_texts))
+        has_gaps = 2 * sum("_" in row for row in words) > len(words)
+        has_words = is_regular and (has_gaps or any(map(_METADATA.match, file.sample_texts)))
         return bool(listed or has_words) and _suits_fields(file, self.description)
 
     def records(self, file: InputFile) -> Iterator[Sentence]:

@@ -15,7 +15,7 @@ from expframe.core import listing
 from expframe.data.fields import Field
 from expframe.data.fields.classes import LabelSetTokenizer
 from expframe.data.findings import shell_word
-from expframe.data.readers.several_columns import INDICATORS
+from expframe.data.readers.several_columns import as_indicator
 
 _BARE_NAME = re.compile(r"(?!(true|false|null|nan|inf)$)[a-z_][\w.-]*", re.ASCII | re.IGNORECASE)
 _LABEL_WORD = re.compile(r"[^\s,;|\[\]'\"][^,;|\[\]'\"]*")
@@ -91,7 +91,7 @@ class Profile:
     @property
     def is_indicator(self) -> bool:
         """Whether it says of each example, by 0 or 1, whether it has one label."""
-        return bool(self.filled) and all(value.lower() in INDICATORS for value in self.filled)
+        return bool(self.filled) and all(as_indicator(value) is not None for value in self.filled)
 
     def has_labels_of(self, cell: str) -> bool:
         """Whether a cell has a label that it has too, or several ids where it has ids."""

@@ -8,7 +8,14 @@ from expframe.core import UserError
 from expframe.data.fields import Field
 from expframe.data.fields.base import short_repr
 
-INDICATORS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
+
+def as_indicator(cell: Any) -> bool | None:
+    """What a cell of 1 or 0, or of true or false, says. None for any other."""
+    text = str(cell).strip().lower()
+    try:
+        return {0.0: False, 1.0: True}.get(float(text))
+    except ValueError:
+        return {"false": False, "true": True}.get(text)
 
 
 def parts_of(field: Field) -> dict[str, Field]:
@@ -39,7 +46,7 @@ def _as_text(name: str, cell: Any) -> str:
 def _labels(names: Sequence[str], cells: Sequence[Any]) -> list[str]:
     labels = []
     for name, cell in zip(names, cells, strict=True):
-        if (is_set := INDICATORS.get(str(cell).strip().lower())) is None:
+        if (is_set := as_indicator(cell)) is None:
             raise ValueError(f"column {name} must be 0, 1, true or false, not {short_repr(cell)}.")
         if is_set:
             labels.append(name)

@@ -58,6 +58,13 @@ def test_columns_are_chosen_by_number_or_by_the_names_in_a_header():
         read("file", "tags", label=4)
 
 
+def test_a_first_column_of_numbers_is_not_taken_for_the_words():
+    write_lines("file", ["#\tnews.example\t[2009]", "1\tAnn\tB-PER\tO", "2\truns\tO\tO", ""] * 9)
+    with pytest.raises(UserError, match=r"holds numbers.*data\.fields\.text\.column=2"):
+        read("file", "tags")
+    assert rows("file", "tags", text=2, label=3) == SENTENCES[:1] * 9
+
+
 def test_two_fields_never_share_a_column_by_default():
     write_lines("file", COLUMNS)
     data = config("file", "tags")
@@ -119,7 +126,8 @@ def test_prediction_takes_tagged_tokens_bare_tokens_or_sentences(lines, form, te
 
 
 def written_back(lines):
-    sentences = prediction_input(write_lines("file", lines) or "file", config("file", "tags"))
+    write_lines("file", lines)
+    sentences = prediction_input("file", config("file", "tags"))
     return [line for sentence in sentences for line in sentence.with_tags(["X"] * len(sentence["text"]))]
 
 
