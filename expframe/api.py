@@ -11,6 +11,7 @@ import numpy as np
 from expframe.config.from_python import as_overrides
 from expframe.config.overrides import assignment
 from expframe.config.schema import Config
+from expframe.config.stored import without_command_keys
 from expframe.core import UserError
 from expframe.data.in_memory import as_records
 from expframe.data.origins import Precedent
@@ -47,7 +48,7 @@ class Run:
     @property
     def config(self) -> dict[str, Any]:
         """Every setting that it is trained with, as in `config["train"]["epochs"]`. Changing this copy does nothing."""
-        return stored_config(self._folder)
+        return without_command_keys(stored_config(self._folder))
 
     @property
     def path(self) -> Path:

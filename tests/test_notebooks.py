@@ -88,6 +88,12 @@ def test_a_named_run_refuses_other_examples(run):
     assert tables("run") == tables(run.path)
 
 
+def test_the_same_call_mends_a_damaged_table(run):
+    shutil.copytree(run.path, "run")
+    next(Path("run/data").glob("train-*")).write_bytes(b"PAR1")
+    assert tables(train(4, run_dir="run").path) == tables(run.path)
+
+
 def test_a_run_shows_its_scores_and_curves(run):
     html = run._repr_html_()
     assert f"<td>{run.metrics['test']['loss']:.4g}</td>" in html
@@ -143,6 +149,7 @@ def test_a_kernel_survives_an_interrupt_and_continues_bit_for_bit():
         stopped = execute(CELL, interrupt_at="update_display_data")
         assert stopped["error"][0]["traceback"] == ["Interrupted. The run is saved, and the same call continues it."]
         assert re.match(r"Training: █*░+ \d+%  step \d+/60", stopped["display_data"][0]["data"]["text/plain"])
+        assert "tensorflow" not in str(stopped["stream"])
         interrupted = expframe.load(next(Path("outputs").glob("*/*")))
         assert interrupted.status == "interrupted" and 0 < interrupted.step < 60
         assert "<svg" in execute(f"Slow.seconds = 0\n{CELL}")["execute_result"][0]["data"]["text/html"]

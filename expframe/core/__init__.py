@@ -24,4 +24,4 @@ from expframe.core.errors import (
     wrong_value,
 )
 from expframe.core.process import CLOSED_PIPE, StopRequests, cores, handling_signals
-from expframe.core.tensorflow import Tensor, importing_tensorflow, tf, v1, with_assertion
+from expframe.core.tensorflow import Tensor, hiding_tensorflow_info, importing_tensorflow, tf, v1, with_assertion

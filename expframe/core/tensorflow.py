@@ -5,6 +5,7 @@ shown, without the wait.
 """
 
 import gc
+import logging
 import os
 import platform
 import re
@@ -73,6 +74,20 @@ def importing_tensorflow() -> Iterator[None]:
             os.close(original)
             captured.seek(0)
             os.write(2, b"".join(line for line in captured if not _BANNER.match(line)))
+
+
+@contextmanager
+def hiding_tensorflow_info() -> Iterator[None]:
+    """In an interactive session, such as a notebook, TensorFlow would report each stage of opening a session."""
+
+    def is_shown(record: logging.LogRecord) -> bool:
+        return record.levelno != logging.INFO
+
+    tf.get_logger().addFilter(is_shown)
+    try:
+        yield
+    finally:
+        tf.get_logger().removeFilter(is_shown)
 
 
 def with_assertion(values: Tensor, condition: Tensor, message: str) -> Tensor:

@@ -30,7 +30,7 @@ def _has_gap(value: Any) -> bool:
 def find_gaps(cells: Cells) -> np.ndarray:
     """For each row, whether its value is missing or holds a missing one."""
     if isinstance(cells, np.ndarray):
-        return np.isnan(cells).any(tuple(range(1, cells.ndim)))
+        return np.asarray(np.isnan(cells).any(tuple(range(1, cells.ndim))))
     return np.fromiter(map(_has_gap, cells), bool, len(cells))
 
 

@@ -12,7 +12,7 @@ _CLASS = "expframe-run"
 # Each rule is confined to our own element. Colours derive from the notebook's text, so they suit any theme.
 _RULES = {
     "p": "margin: 4px 0; overflow-wrap: anywhere",
-    "table": "margin: 8px 0; border-collapse: collapse",
+    "table": "margin: 8px 0; border-collapse: collapse; color: inherit; font: inherit",
     ":is(th, td)": "padding: 3px 10px; text-align: right; font-variant-numeric: tabular-nums",
     ".charts": "display: flex; flex-wrap: wrap; gap: 8px 16px",
     "figure": "margin: 0; width: 300px; max-width: 100%",
@@ -29,7 +29,7 @@ _STYLE = Markup("".join(f".{_CLASS} {selector} {{{rule}}}" for selector, rule in
 def run_to_html(path: Path) -> str | None:
     """None if the folder no longer holds a run."""
     run = next(find_runs(path, warn), None)
-    return run and tag("div", tag("style", _STYLE), _parts(run, path), class_=_CLASS)
+    return None if run is None else tag("div", tag("style", _STYLE), _parts(run, path), class_=_CLASS)
 
 
 def _parts(run: StoredRun, path: Path) -> Iterator[Content]:

@@ -14,7 +14,7 @@ from expframe.config.tree import flatten, within
 from expframe.core import UserError, explaining_full_disk, suggest
 from expframe.data.given_tables import make_tables
 from expframe.runs.job import Job, resolve
-from expframe.runs.tables import file_name, table_location
+from expframe.runs.tables import file_name, has_table, table_location
 
 
 @contextmanager
@@ -34,15 +34,20 @@ def training_job(arguments: Sequence[str], data: Mapping[str, Any]) -> Iterator[
     tables = make_tables(splits, config.data)
     job = _resolve([*arguments, *(_override(split, table.digest) for split, table in tables.items())])
     with TemporaryDirectory(prefix="expframe-") as folder:
-        files = {Path(folder, file_name(table_location(split, table.digest))): table for split, table in tables.items()}
-        for path, table in files.items():
-            with explaining_full_disk(path), path.open("wb") as file:
-                table.frame.write_parquet(file)
+        origins = {}
+        for split, table in tables.items():
+            table.frame.write_parquet(buffer := io.BytesIO())
+            location = table_location(split, table.digest)
+            origins[path := Path(folder, file_name(location))] = table.origin
+            # The run's own copy is read if it has one, because the corpus cache finds a file by its path.
+            if not has_table(job.folder, location, buffer.getvalue()):
+                with explaining_full_disk(path):
+                    path.write_bytes(buffer.getvalue())
         try:
             yield replace(job, given_tables=Path(folder))
         except UserError as error:
-            for path, table in files.items():  # The caller knows nothing of these files.
-                error.args = (str(error).replace(str(path), table.origin).replace(f" {path.name}", f" {table.origin}"),)
+            for path, origin in origins.items():  # The caller knows nothing of these files.
+                error.args = (str(error).replace(str(path), origin).replace(f" {path.name}", f" {origin}"),)
             raise
 
 

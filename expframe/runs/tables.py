@@ -40,10 +40,14 @@ def find_table(location: str, run: RunFolder, folders: Iterable[Path]) -> Path:
     return min(run.path.absolute().parent.glob(f"*/{FOLDER}/{name}"), default=own)
 
 
+def has_table(run: RunFolder, location: str, content: bytes) -> bool:
+    """Whether the run has that very file, undamaged."""
+    return (path := run.path / FOLDER / file_name(location)).is_file() and path.read_bytes() == content
+
+
 def save_tables(run: RunFolder, tables: Mapping[str, bytes]) -> None:
     """Writes the content of each location's file, unless the run has it."""
     for location, content in tables.items():
-        path = run.path / FOLDER / file_name(location)
-        if not path.is_file() or path.read_bytes() != content:
-            with replacing(path) as file:
+        if not has_table(run, location, content):
+            with replacing(run.path / FOLDER / file_name(location)) as file:
                 file.write(content)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from expframe.contract import Loss
-from expframe.core import handling_signals, tf, v1
+from expframe.core import handling_signals, hiding_tensorflow_info, tf, v1
 from expframe.data.batches import BatchEncoder, Order
 from expframe.graph import Model, TrainStep
 from expframe.hooks.context import TrainingContext
@@ -36,6 +36,7 @@ class TrainingLoop(v1.train.SessionRunHook):
     def run(self, hooks: Sequence[v1.train.SessionRunHook], master: str, config: v1.ConfigProto) -> None:
         progress, strategy, inputs = self.context.progress, self.strategy, self.strategy.inputs
         scaffold = _EmptyScaffold()
+        self.cleanup.enter_context(hiding_tensorflow_info())
         with v1.train.MonitoredTrainingSession(master, scaffold=scaffold, hooks=hooks, config=config) as session:
             prepared = PreparedStep(self._session, strategy.train_op, strategy.results, self, hooks, inputs.is_light)
             try:
