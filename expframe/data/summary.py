@@ -22,7 +22,8 @@ def describe_corpus(corpus: Corpus, fields: Mapping[str, Field]) -> Iterator[Fac
             yield from describe_files(examples)
     sizes = [_count(len(corpus.train), "training example")]
     for split, examples in corpus.held_out.items():
-        notes = [] if corpus.data.files(split) else ["split off the training data"]
+        fold = f"fold {corpus.data.fold} of {corpus.data.folds}, counted from 0"
+        notes = [] if corpus.data.files(split) else [fold if split == "test" else "split off the training data"]
         notes += [f"{copies:,} of them also in training"] if (copies := find_copies(corpus, examples).sum()) else []
         sizes.append(", ".join([_count(len(examples), f"{split} example"), *notes]))
     yield "examples", "; ".join(sizes)

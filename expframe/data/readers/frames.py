@@ -5,7 +5,6 @@ import re
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from expframe.core import UserError
@@ -79,12 +78,11 @@ def frame_records(file: InputFile, frame: "pl.DataFrame", form: str) -> Iterator
     frame = _flattened(frame)
     indices = choose_columns(file, frame.columns, [_sample(column) for column in frame.iter_columns()], form)
     chosen = [frame.to_series(index) for index in indices]
+    names, has_nulls = [column.name for column in chosen], any(column.has_nulls() for column in chosen)
     for start in range(0, frame.height, _ROWS_AT_ONCE):
-        columns = (
-            _values(column.slice(start, _ROWS_AT_ONCE), partial(_for_null, file, name, column.name, start))
-            for name, column in zip(file.fields, chosen, strict=True)
-        )
-        yield from (file.record(values, row) for row, values in enumerate(zip(*columns, strict=True), start + 1))
+        rows = zip(*(_values(column.slice(start, _ROWS_AT_ONCE)) for column in chosen), strict=True)
+        for row, values in enumerate(rows, start + 1):
+            yield file.record(_without_nulls(values, names, row, file) if has_nulls else values, row)
 
 
 def choose_columns(
@@ -124,7 +122,7 @@ def _sample(column: "pl.Series") -> list[str]:
     return ["" if value is None else str(value) for value in head.to_list()]
 
 
-def _values(column: "pl.Series", for_null: "partial[Any]") -> Iterator[Any]:
+def _values(column: "pl.Series") -> Iterator[Any]:
     """Single values become text, as in CSV. Lists stay lists, as in JSON, and arrays keep their type, as in .npz."""
     import polars as pl
 
@@ -136,14 +134,17 @@ def _values(column: "pl.Series", for_null: "partial[Any]") -> Iterator[Any]:
     else:
         # Polars writes a float32 with the digits that it has, where Python would add others.
         values = map(str, (filled.cast(pl.String) if filled.dtype.is_float() else filled).to_list())
-    return (for_null(row) if is_null else next(values) for row, is_null in enumerate(column.is_null(), 1))
+    return (None if is_null else next(values) for is_null in column.is_null())
 
 
-def _for_null(file: InputFile, name: str, column: str, start: int, row: int) -> str:
-    """A spelling of null that the field's `ignore` drops. Without one, the cell is refused."""
-    field = file.fields[name]
-    for spelling in () if file.predicting else ("null", "NaN", ""):
-        if field.is_ignored(spelling):
-            return spelling
-    advice = "." if file.predicting else f", or drop such rows with {field.advice_to_ignore(['null'])}"
-    raise file.error(start + row, f"column {column} is null. Give it a value{advice}")
+def _without_nulls(values: Sequence[Any], columns: Sequence[str], row: int, file: InputFile) -> Sequence[Any]:
+    """Refuses a null, unless some field's `ignore` drops the row. It may spell a null as null, NaN or ''."""
+    if not (nulls := [index for index, value in enumerate(values) if value is None]):
+        return values
+    fields, filled = list(file.fields.values()), list(values)
+    for index in nulls:
+        filled[index] = next(filter(fields[index].is_ignored, ("null", "NaN")), "")
+    if not file.predicting and any(field.is_ignored(value) for field, value in zip(fields, filled, strict=True)):
+        return filled
+    advice = "." if file.predicting else f", or drop such rows with {fields[nulls[0]].advice_to_ignore(['null'])}"
+    raise file.error(row, f"column {columns[nulls[0]]} is null. Give it a value{advice}")

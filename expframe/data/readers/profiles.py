@@ -179,7 +179,9 @@ def advise_columns(fields: Mapping[str, Field], columns: Sequence[Profile]) -> s
     if indicators := indicator_columns(free):
         chosen |= {name: indicators for name, field in lacking.items() if field.is_label_set}
     advice = f"The columns are {shown}. To read the likeliest, add {column_settings(chosen)}"
-    texts, names = [column for column in free if column.words > 2], [name for name in lacking if fields[name].is_text]
+    names = [name for name in lacking if fields[name].is_text]
+    answers = [column for name, column in chosen.items() if name not in names]
+    texts = [column for column in free if column.words > 2 and column not in answers]
     if len(texts) > len(names) > 0:
         advice += f"\nTo make one text of several columns, list them, as in {column_settings({names[0]: texts})}"
     return advice

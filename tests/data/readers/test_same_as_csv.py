@@ -128,6 +128,8 @@ def test_a_null_names_its_row_and_column_and_the_advice_drops_it():
         read("file")
     assert advice(error.value) == ["data.fields.label.ignore=['null']"]
     assert rows("file", ignore=["null"]) == [("a", ["x"]), ("c", ["y"])]
+    pl.DataFrame({"text": ["a", None], "label": ["x", "-"]}).write_parquet("file")
+    assert rows("file", ignore=["-"]) == [("a", ["x"])]
 
 
 @pytest.mark.parametrize("location", ["file.parquet", "titled.xlsx"])
