@@ -91,7 +91,7 @@ def _confusion_tables(confusions: Confusions, counts: Mapping[Any, Counts], note
         note += f"; the {len(shown)} of {len(counts):,} with the most mistakes"
     yield Table("Confusion matrix", "confusion", ["answer", *names], rows, note)
     # Sets have no order, so ties are broken by name.
-    wrong = sorted((-count, *map(_name, pair)) for pair, count in confusions.items() if pair[0] != pair[1])
+    wrong = sorted((-count, _name(one), _name(other)) for (one, other), count in confusions.items() if one != other)
     if has_others and wrong:
         rows = [[f"{answer} → {predicted}", -count] for count, answer, predicted in wrong[:EXAMPLES]]
         yield Table("Commonest confusions", "scores", ["answer → prediction", "times"], rows)

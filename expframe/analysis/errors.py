@@ -63,7 +63,7 @@ def _rows_by_band(
     for members in (np.flatnonzero(bands == band) for band in np.unique(bands)):
         ends = dict.fromkeys(f"{end:.6g}" for end in (values[members].min(), values[members].max()))
         predicted, answers = (
-            [side[index] for index in members] for side in (predictions.predicted, predictions.answers)
+            [side[index] for index in members.tolist()] for side in (predictions.predicted, predictions.answers)
         )
         rows.append([" to ".join(ends), len(members), *map(number, scores(predicted, answers))])
     return rows
