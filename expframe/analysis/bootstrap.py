@@ -30,7 +30,7 @@ class Difference:
     p_value: float
     """Two-sided."""
     better: Literal["A", "B"] | None
-    """None unless the p-value is below 0.05."""
+    """None unless the p-value is below 0.05 and the interval excludes 0."""
     resamples: int
     """Those on which the metric is defined."""
     signature: str | None
@@ -55,7 +55,7 @@ def paired_bootstrap(metric: Any, first: Sequence[Any], second: Sequence[Any], a
     if signature(metric, answers) and differences.any():
         p_value, described = _sacrebleu_test(metric, first, second, answers)
     b_leads = (b > a) == getattr(metric, "higher_is_better", True)
-    better: Literal["A", "B"] | None = None if p_value >= _SIGNIFICANT or a == b else "B" if b_leads else "A"
+    better: Literal["A", "B"] | None = None if p_value >= _SIGNIFICANT or low <= 0 <= high else "B" if b_leads else "A"
     return Difference(a, b, b - a, (low, high), p_value, better, len(differences), described)
 
 
