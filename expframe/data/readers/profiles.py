@@ -181,7 +181,9 @@ def advise_columns(fields: Mapping[str, Field], columns: Sequence[Profile]) -> s
     advice = f"The columns are {shown}. To read the likeliest, add {column_settings(chosen)}"
     names = [name for name in lacking if fields[name].is_text]
     answers = [column for name, column in chosen.items() if name not in names]
-    texts = [column for column in free if column.words > 2 and column not in answers]
+    # The items of a JSON list count as words, although they may be ids or labels.
+    prose = [column for column in free if column.words > 2 and column.share(lambda value: value[0] == "[") < 1]
+    texts = [column for column in prose if column not in answers]
     if len(texts) > len(names) > 0:
         advice += f"\nTo make one text of several columns, list them, as in {column_settings({names[0]: texts})}"
     return advice
