@@ -56,7 +56,7 @@ def class_sections(module, method):
     """The Markdown for each dataclass that a package exports and that defines this method."""
     for name in sorted(module.__all__):
         cls = getattr(module, name)
-        if is_dataclass(cls) and method in vars(cls):
+        if is_dataclass(cls) and any(method in vars(base) for base in cls.__mro__):
             yield f"### {module.__name__}.{name}\n\n{inspect.getdoc(cls)}\n"
             if method == "build":
                 ports = list(inspect.signature(cls.build).parameters.values())[2:]

@@ -5,6 +5,7 @@ defaults:
   - /tuning: full
   - _self_
   - optional /tuning/classify: ${tuning}
+  - optional /tuning/many_answers: ${tuning}
 
 data:
   fields:
@@ -27,7 +28,7 @@ model:
     inputs: {x: pre_classifier, target: data.label}
     lr_scale: 10
 optimizer:
-  schedule: {warmup_steps: 30}
+  schedule: {warmup_steps: 30, decay: inverse_sqrt, start: 200}
 train:
   batch_size: 32
   monitor: f1

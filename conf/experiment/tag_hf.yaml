@@ -3,12 +3,12 @@
 defaults:
   - /tuning: full
   - _self_
-  - optional /tuning/tag: ${tuning}
+  - optional /tuning/many_answers: ${tuning}
 
 data:
   fields:
     text:
-      tokenizer: {pretrained: "${model.encoder.path}", windows: true}
+      tokenizer: {pretrained: "${model.encoder.path}"}
     tags: {kind: tags, answer: true}
   train: {path: "demo:chunking/train.conll"}
   dev: {path: "demo:chunking/dev.conll"}

@@ -24,12 +24,14 @@ def find_errors(predictions: Predictions, metrics: Mapping[str, Any]) -> list[Ta
 
 
 def _text_tables(predictions: Predictions, metrics: Mapping[str, Any]) -> Iterator[Table]:
-    scorers = {name: metric for name, metric in metrics.items() if isinstance(metric, TextMetric)} or {"chrf": ChrF()}
+    chosen = {name: metric for name, metric in metrics.items() if isinstance(metric, TextMetric)} or {"chrf": ChrF()}
+    # BLEU chooses its tokenizer from the references, and every band must have the same.
+    scorers = {name: metric._scorer(predictions.answers) for name, metric in chosen.items()}
     lengths = np.array(list(map(count_words, predictions.answers)))
 
     def scores(predicted: Sequence[str], answers: Sequence[str]) -> list[float]:
         ratio = sum(map(count_words, predicted)) / max(1, sum(map(count_words, answers)))
-        return [*(scorer(predicted, answers) for scorer in scorers.values()), ratio]
+        return [*(scorer.corpus_score(predicted, [answers]).score for scorer in scorers.values()), ratio]
 
     rows = _rows_by_band(predictions, lengths, scores)
     note = "the length ratio is of the predictions' words to the answers'"

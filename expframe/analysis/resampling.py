@@ -1,16 +1,15 @@
 """Scores a model on many resamples of the same examples, quickly: a built-in metric looks at each example once."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from expframe.metrics import F1, MAE, MSE, R2, Accuracy, Matthews, Pearson, Precision, Recall, RocAuc, SpanF1, Spearman
 from expframe.metrics.checks import signature
-from expframe.metrics.classification import CountingMetric, Counts, tally
+from expframe.metrics.classification import CountingMetric, Counts
 from expframe.metrics.probabilities import as_arrays
-from expframe.metrics.spans import OUTSIDE, are_span_tags, spans
+from expframe.metrics.spans import are_span_tags, span_counts
 
 Scorer = Callable[[np.ndarray], float]
 """The score on the examples at some indices, which are as many as the examples and may repeat."""
@@ -29,7 +28,8 @@ def resample_scorer(metric: Any, predicted: Sequence[Any], answers: Sequence[Any
             metric, [metric.counts([output], [answer]) if answer != [] else {} for output, answer in examples]
         )
     if type(metric) is SpanF1:
-        return _from_counts(metric, list(map(partial(_span_counts, are_span_tags(answers)), predicted, answers)))
+        mark_spans, pairs = are_span_tags(answers), zip(predicted, answers, strict=True)
+        return _from_counts(metric, [span_counts([output], [answer], mark_spans) for output, answer in pairs])
     if type(metric) is Accuracy:
         sizes = np.array([len(answer) if isinstance(answer, list) else 1 for answer in answers])
         right = np.rint(sizes * [metric([output], [answer]) if answer != [] else 0 for output, answer in examples])
@@ -45,14 +45,6 @@ def resample_scorer(metric: Any, predicted: Sequence[Any], answers: Sequence[Any
 def _times(indices: np.ndarray) -> np.ndarray:
     """How often a resample holds each example."""
     return np.bincount(indices, minlength=len(indices))
-
-
-def _span_counts(marks_spans: bool, *sides: Sequence[Any]) -> dict[Any, Counts]:
-    """Of one sentence's predicted and actual tags, which alone cannot tell whether the corpus's tags mark spans."""
-    found, expected = (
-        set(spans(tags if marks_spans else [tag if tag == OUTSIDE else f"S-{tag}" for tag in tags])) for tags in sides
-    )
-    return tally(*([span.type for span in some] for some in (found & expected, found, expected)))
 
 
 def _from_counts(metric: CountingMetric, by_example: Sequence[Mapping[Any, Counts]]) -> Scorer:

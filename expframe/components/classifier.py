@@ -1,6 +1,7 @@
 """The head for a label, a set of labels, or tags."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
+from inspect import get_annotations
 from typing import Annotated, Literal
 
 import numpy as np
@@ -26,6 +27,7 @@ class Classifier(Component):
 
     label_smoothing: Fraction = 0.0
     """The fraction of each label's probability that is spread over all classes, in training."""
+    _: KW_ONLY
     class_weights: Literal["balanced"] | dict[str, NonNegative] | None = None
     """How much an answer of each class counts in the training loss, where an unlisted class counts 1. `balanced` makes
     all classes count alike in total; for `labels`, it makes each count as much as its absence."""
@@ -33,6 +35,16 @@ class Classifier(Component):
     """For `labels`: the probability from which a label is predicted, or the dev score by which training chooses it."""
 
     def build(self, scope: Scope, x: Features, target: Features | None = None) -> Loss | Prediction:
+        return self._without_subclass_settings()._build(scope, x, target)
+
+    def _without_subclass_settings(self) -> "Classifier":
+        """A subclass that declares a `class_weights` or a `threshold` of its own applies it itself."""
+        subclasses = type(self).__mro__[: type(self).__mro__.index(Classifier)]
+        declared = {name for subclass in subclasses for name in get_annotations(subclass)}
+        settings = {name: getattr(self, name) for name in {"class_weights", "threshold"} - declared}
+        return Classifier(self.label_smoothing, **settings)
+
+    def _build(self, scope: Scope, x: Features, target: Features | None) -> Loss | Prediction:
         answer = scope.answer("target")
         is_training = scope.path == "train"
         smoothing, weights = (self.label_smoothing, self._weights(answer)) if is_training else (0.0, None)

@@ -29,12 +29,22 @@ def _is_key(key: object) -> bool:
     return isinstance(key, str) and bool(_KEY.fullmatch(key))
 
 
+def _has_names_as_keys(key: str) -> bool:
+    """Whether a setting's keys are the user's names, in which a dot, as in sci.med, does not nest."""
+    return key.endswith((".class_weights", "data.sha256"))
+
+
 def _leaves(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """A mapping whose keys no override could spell, such as the weights of classes by name, is one value."""
+    """A mapping whose keys no override could spell, such as numbers, is one value."""
     for name, value in config.items():
         # An empty mapping declares an entry, as in `data.fields.other={}`, but must not wipe out a whole section.
         declares = isinstance(value, Mapping) and not value and (prefix + name).startswith("data.fields.")
-        if isinstance(value, Mapping) and all(map(_is_key, value)) and not declares:
+        if (
+            isinstance(value, Mapping)
+            and all(map(_is_key, value))
+            and not declares
+            and not _has_names_as_keys(prefix + name)
+        ):
             yield from _leaves(value, f"{prefix}{name}.")
         else:
             yield prefix + name, value

@@ -17,6 +17,7 @@ from expframe.data.origins import Precedent
 from expframe.data.reading import read_split
 from expframe.data.summary import describe_files, format_facts
 from expframe.files.inputs import locate
+from expframe.files.shards import find_shards
 from expframe.inference.trained import TrainedModel
 from expframe.runs import Job, stored_config
 from expframe.runs.corpus import read_scored, reads_literally, without_doubts
@@ -78,9 +79,10 @@ def with_written_inputs(predictions: Predictions, job: Job, examples: Examples) 
     data, split = job.config.data, job.config.scored_split
     # What `ignore` drops can depend on the case.
     folded = [name for name in data.inputs if data.fields[name].lowercase and not data.fields[name].ignore]
-    files = data.files(split) or data.files("train")
+    patterns = (data.files(split) or data.files("train")).values()
+    files = (shard for pattern in patterns for shard in find_shards(pattern))
     # The examples must be read again for that, which a pipe does not allow.
-    if not folded or data.reader or any(locate(file).is_fifo() for file in files.values()):
+    if not folded or data.reader or any(locate(file).is_fifo() for file in files):
         return predictions
     data = replace(data, fields=data.fields | {name: replace(data.fields[name], lowercase=False) for name in folded})
     with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):  # The first reading has said it all.

@@ -35,6 +35,11 @@ def doubt(key: str, metric: Any, references: Sequence[Any]) -> str | None:
     """Why a score would be about 0 whatever the model predicted. `key` is the metric's place in the config."""
     if type(metric) in _CORRELATIONS and not metric(references, references):
         return f"{key} is always 0 on a set whose answers are all the same. Score examples whose answers differ."
+    if type(metric) is SpanF1 and all(isinstance(tag, int) for tags in references for tag in tags):
+        return (
+            f"{key}: the tags are numbers, which mark no spans, so it scores each word on its own. For spans, give the "
+            "tags as names such as B-PER and O."
+        )
     if type(metric) is RocAuc and len(set(references)) == 1:
         return f"{key} says nothing of a set whose answers are all the same. Score examples whose answers differ."
     if type(metric) is not BLEU:

@@ -44,14 +44,17 @@ def are_span_tags(sequences: Iterable[Sequence[Any]]) -> bool:
     return all(matches) or any(match and match[2] for match in matches)
 
 
-def span_counts(predictions: Sequence[Any], references: Sequence[Any]) -> dict[Any, Counts]:
+def span_counts(
+    predictions: Sequence[Any], references: Sequence[Any], mark_spans: bool | None = None
+) -> dict[Any, Counts]:
     """For each type of span. A span is right if its type and both its ends are.
 
     Where the tags mark no spans, as parts of speech do not, each word but those tagged O is a span of its own.
+    `mark_spans` says which it is, for a part of a corpus that is too small to tell.
     """
     if not all(isinstance(reference, list) for reference in references):
         raise ValueError("it scores tags, and the answers are none. Use F1, or another `head`.")
-    read = spans if are_span_tags(references) else _single_words
+    read = spans if (are_span_tags(references) if mark_spans is None else mark_spans) else _single_words
     predicted, actual = set(), set()
     for number, (prediction, reference) in enumerate(zip(predictions, references, strict=True), 1):
         require_equal_lengths(number, prediction, reference)

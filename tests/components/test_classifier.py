@@ -1,3 +1,5 @@
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -57,6 +59,18 @@ def test_the_labels_that_reach_the_threshold_are_predicted_with_the_log_probabil
     chosen = [ids[:count].tolist() for ids, count in zip(prediction["values"], prediction["lengths"], strict=True)]
     assert chosen == [np.flatnonzero(row >= 0.3).tolist() for row in chances]
     assert_allclose(prediction["scores"], np.log(np.where(chances >= 0.3, chances, 1 - chances)).sum(1), atol=1e-5)
+
+
+def test_a_subclass_keeps_its_own_settings_of_the_same_names():
+    @dataclass(frozen=True)
+    class Own(Classifier):
+        threshold: float = 0.9
+        class_weights: tuple = (1, 2, 3)
+
+    ports = {"x": random(3, 4), "target": np.int32([2, 1, 0])}
+    assert apply(Own(), RandomScope("train", LABEL), **ports) == apply(
+        Classifier(), RandomScope("train", LABEL), **ports
+    )
 
 
 def test_a_batch_without_a_known_label_has_no_loss():

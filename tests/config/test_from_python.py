@@ -27,6 +27,11 @@ def test_a_mapping_with_free_keys_is_one_value():
     assert override.value == {"très bien": 1e-5, "B-PER": 2, "0": 0.5}
 
 
+def test_a_dot_in_the_name_of_a_class_does_not_nest():
+    [override] = parse(as_overrides({"model": {"head": {"class_weights": {"sci.med": 2, "spam": 3}}}}))
+    assert (override.key, override.value) == ("model.head.class_weights", {"sci.med": 2, "spam": 3})
+
+
 def test_a_config_means_the_run_of_the_same_overrides():
     typed = ["optimizer=sgd", "optimizer.lr=1e-2", "seed=3", "data.train.path=a/b.csv", "data.allow=[copies]"]
     config = {

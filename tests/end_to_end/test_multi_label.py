@@ -17,7 +17,7 @@ TRAIN, DEV = sentences(200, "train"), [f"{text} ." for text in sentences(40, "de
 COMMAND = (
     *("+experiment=multilabel_w2v", "data.train.path=train.jsonl", "data.dev.path=dev.jsonl", "logging.samples=0"),
     *("model.source_embedding.dim=8", "model.encoder.widths=[1]", "model.encoder.filters=16", "optimizer.lr=0.02"),
-    "train.eval_every=8",
+    *("model.embedding_dropout.rate=0", "model.dropout.rate=0", "train.eval_every=8"),
 )
 
 
@@ -70,7 +70,8 @@ def test_the_saved_model_gives_the_labels_and_their_probabilities(runs):
             ["great fun", "joy"],
         ),
         (["4,27", "[4, 27]", "[27  4]", [27, 4], np.array([4.0, 27.0])], ["27", "4"]),
-        (["", "[]", [], None], []),
+        ([[0, 1, 0, 1], np.array([False, True, False, True]), "[0. 1. 0. 1.]", "0,1,0,1", [3, 1]], ["1", "3"]),
+        (["", "[]", [], None, [0, 0, 0]], []),
     ],
 )
 def test_the_way_that_labels_are_listed_makes_no_difference(cells, labels):
@@ -78,3 +79,9 @@ def test_the_way_that_labels_are_listed_makes_no_difference(cells, labels):
     for cell in cells:
         builder.add(cell)
     assert list(map(builder.finish().tokens, range(len(cells)))) == [labels] * len(cells)
+
+
+def test_a_row_of_two_indicators_is_refused_as_it_could_be_two_labels():
+    builder = declare_field("label", FieldConfig(kind="labels", answer=True)).column_builder()
+    with pytest.raises(ValueError, match="is 1, 1, but two such values could also be the labels 0 and 1"):
+        builder.add([1, 1])

@@ -49,6 +49,16 @@ def test_predictions_are_written_back_as_conll(tagger, capsys):
     assert capsys.readouterr().out == "A\tB-SUBJECT\nKing\tI-SUBJECT\nrides\tO\na\tB-OBJECT\nhorse\tI-OBJECT\n\n"
 
 
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(["mode=export", "output=model"], "It is for mode=predict"), (["mode=predict", "decode.scores=true"], "no place")],
+)
+def test_conll_is_for_predicted_tags_alone(tagger, capsys, arguments, message):
+    write_lines("in.txt", ["a king"])
+    assert main([at(tagger), "format=conll", *arguments, *["input=in.txt"] * ("mode=predict" in arguments)]) == 2
+    assert message in capsys.readouterr().err
+
+
 def test_the_saved_model_spells_and_tags_as_the_run_does(tagger):
     texts = [" ".join(ODD), "A King rides a zebra", "x" * 39 + " " + "y" * 20 + "z" * 21, ""]
     served = export(tagger)({"text": texts})

@@ -9,6 +9,7 @@ from seqeval.metrics.sequence_labeling import get_entities
 from sklearn import metrics as sklearn
 
 from expframe.metrics import F1, Accuracy, Matthews, Precision, Recall, RocAuc, SpanF1
+from expframe.metrics.checks import doubt
 from expframe.metrics.probabilities import best_threshold, labels_from
 from expframe.metrics.spans import spans
 
@@ -103,6 +104,11 @@ def test_spans_are_scored_as_in_seqeval(scheme, data, average, score):
 )
 def test_every_scheme_marks_the_same_spans(tags):
     assert spans(tags.split()) == [("PER", 0, 2), ("PER", 2, 3), ("LOC", 4, 5)]
+
+
+def test_numbered_tags_get_a_warning_as_they_may_stand_for_spans():
+    assert "the tags are numbers" in doubt("metrics.span_f1", SpanF1(), [[0, 1, 2]])
+    assert doubt("metrics.span_f1", SpanF1(), [["DT", "NN"]]) is None
 
 
 def test_parts_of_speech_are_each_a_span():

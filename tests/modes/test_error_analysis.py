@@ -87,6 +87,12 @@ def test_each_example_is_decoded_once_and_written_as_a_spreadsheet_needs_it(caps
     assert all(title in shown for title in ("Scores by class", "Confusion matrix", "Most confident mistakes"))
 
 
+def test_the_examples_of_shards_are_written_as_their_files_have_them():
+    write_corpus("part-1.csv", TEST[:5])
+    write_corpus("part-2.csv", TEST[5:])
+    assert written("a", "data.test.path=part-*.csv") == written("a")
+
+
 def test_a_dev_set_that_was_split_off_is_written_as_its_file_has_it():
     rows = written("a", "split=dev", file="errors.tsv")
     assert len(rows) == 10

@@ -19,6 +19,7 @@ _WHOLE_FLOAT = re.compile(r"(-?\d+)\.0+")
 LABEL_SEPARATOR = re.compile("[,;|]")
 # A list of labels as Python and pandas write it into a cell: ['joy', 'love'].
 _PRINTED_LIST = re.compile(r"\s*\[(.*)\]\s*", re.DOTALL)
+_INDICATOR = re.compile(r"[01](\.0*)?|true|false", re.IGNORECASE)
 
 
 class ClassField(TokenField):
@@ -144,8 +145,10 @@ class LabelSetTokenizer(WhitespaceTokenizer):
     def split(self, text: str) -> list[str]:
         if printed := _PRINTED_LIST.fullmatch(text):
             # NumPy prints no commas between the items.
-            text = re.sub(r"""(?<=['"\d])\s+(?=['"\d])""", ",", printed[1])
-        parts = (part.strip().strip("'\"") if printed else part for part in LABEL_SEPARATOR.split(text))
+            text = re.sub(r"""(?<=['"\d.])\s+(?=['"\d])""", ",", printed[1])
+        parts = [part.strip().strip("'\"" if printed else "") for part in LABEL_SEPARATOR.split(text)]
+        if len(parts) > 1 and all(map(_INDICATOR.fullmatch, parts)):
+            parts = _present_labels(parts)
         return sorted({label for part in parts for label in LabelTokenizer(self.config).split(part)})
 
     def join(self, tokens: Sequence[str]) -> str:
@@ -153,6 +156,19 @@ class LabelSetTokenizer(WhitespaceTokenizer):
 
     def join_tensor(self, tokens: Tensor, lengths: Tensor) -> Tensor:
         return tf.strings.reduce_join(tf.RaggedTensor.from_tensor(tokens, lengths), axis=1, separator=",")
+
+
+def _present_labels(parts: list[str]) -> list[str]:
+    """The labels that a row of 0s and 1s stands for: with three or more, the places of the 1s, counted from 0."""
+    is_present = [part[0] in "1tT" for part in parts]
+    if len(parts) > 2:
+        return [str(place) for place, present in enumerate(is_present) if present]
+    if is_present[0] == is_present[1] or parts[0].isalpha():
+        raise ValueError(
+            f"is {', '.join(parts)}, but two such values could also be the labels 0 and 1. Give the labels' names, or "
+            "a column for each label"
+        )
+    return parts
 
 
 def _are_whole_numbers(tokens: Iterable[str]) -> bool:

@@ -18,6 +18,7 @@ _SPAN_TAG = re.compile(r"O|[BIESLU]-\S+")
 _METADATA = re.compile(r"# *[\w.\[\]-]+( id)? = |# id \S{8}")
 _USUAL_NAME = re.compile(r"(word|token|form|text|tag|label|ner|pos|chunk)s?( tags?)?")
 _ID = re.compile(r"\d+([-.]\d+)?")
+_ROWS_BEYOND_CHANCE = 20
 _COLUMN_NAMES = "# global.columns ="
 _NEEDS_TAGS = (
     "with a token on each line, so it needs a text and a field of kind tags. To train a tagger on it, use "
@@ -152,13 +153,13 @@ class ConllReader(FormatReader):
             return True
         if not _has_tags_field(file):
             return False
-        if was_trained_so or re.search(r"\.conll\b", display_name(file.location), re.IGNORECASE):
-            # Short sentences to be tagged can have the same number of words by chance.
-            looks_tagged = (
-                self._has_tabs or has_span_tags or all(tag == tag.upper() != tag.lower() for tag in self._tags)
-            )
-            return has_sentences or looks_tagged or not file.predicting
-        return has_sentences or any(tag.startswith("I-") for tag in self._tags)
+        if re.search(r"\.conll\b", display_name(file.location), re.IGNORECASE):
+            return True
+        if self._has_tabs or not file.predicting:
+            return was_trained_so or has_sentences or any(tag.startswith("I-") for tag in self._tags)
+        # A few sentences to be tagged can have the same number of words by chance, and end in a word such as IBM.
+        looks_tagged = len(rows) >= _ROWS_BEYOND_CHANCE or all(tag == tag.upper() for tag in self._tags)
+        return was_trained_so and ((has_span_tags and self._tags != {"O"}) or (has_sentences and looks_tagged))
 
     def _choose_columns(self, file: InputFile) -> list[int]:
         """The index of each wanted field's cell."""

@@ -51,7 +51,7 @@ class FrameReader(BinaryReader):
 
 class ParquetReader(FrameReader):
     description = "Parquet"
-    signature = rb"PAR1[\x00-\x1f]"
+    signature = rb"PAR1[\x00-\x08\x0e-\x1f]"
 
     def load(self, content: bytes) -> "pl.DataFrame":
         import polars as pl

@@ -117,6 +117,18 @@ def test_an_experiment_without_tags_is_told_of_the_taggers_and_inspect_needs_non
         (["Ann", "runs"], "conll", [["Ann", "runs"]]),
         (["Ann", "runs", "", "#", "1"], "auto", [["Ann", "runs"], ["#", "1"]]),
         (["Ann runs fast", "Bo walks home"], "conll", ["Ann runs fast", "Bo walks home"]),
+        (["He works at IBM"], "conll", ["He works at IBM"]),
+        (
+            ["Ann joined NATO", "Bo left IBM", "She is in Rome"],
+            "conll",
+            ["Ann joined NATO", "Bo left IBM", "She is in Rome"],
+        ),
+        (
+            ["play some jazz", "book a flight", "", "turn it off"],
+            "conll",
+            ["play some jazz", "book a flight", "", "turn it off"],
+        ),
+        (["Ann NNP", "runs VBZ", "", "Bo NNP", "too RB"], "conll", [["Ann", "runs"], ["Bo", "too"]]),
     ],
 )
 def test_prediction_takes_tagged_tokens_bare_tokens_or_sentences(lines, form, texts):
