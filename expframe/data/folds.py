@@ -61,7 +61,7 @@ def _strata(examples: Examples, data: DataConfig, folds: int) -> np.ndarray:
 
 def _rarest_classes(column: TokenColumn, rows: np.ndarray) -> np.ndarray:
     """For each example, the rank of its rarest class, from the rarest of all. Those without a class rank last."""
-    ranks = np.argsort(np.lexsort([column.types, _examples_by_class(column, rows)]))
+    ranks = np.argsort(np.lexsort([np.array(column.types, str), _examples_by_class(column, rows)]))
     rarest = np.full(len(column), len(ranks))
     np.minimum.at(rarest, _row_of_each_token(column), ranks[column.ids])
     return rarest[rows]
