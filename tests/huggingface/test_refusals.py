@@ -21,7 +21,8 @@ QUERY = "encoder.layer.1.attention.self.query.weight"
 def assert_refused(message, *overrides):
     write_corpus()
     with pytest.raises(UserError, match=message):
-        expframe.train([*CLASSIFY, "model.encoder.path=model", *overrides])
+        # Frozen, as the backward pass would take most of the time, and weights are checked after it is built.
+        expframe.train([*CLASSIFY, "model.encoder.path=model", "model.encoder.freeze=true", *overrides])
     assert not Path("outputs").exists()
 
 

@@ -23,6 +23,9 @@ BERT = TINY_MODELS / "bert"
 FILES = {path.relative_to(BERT).as_posix(): path.read_bytes() for path in BERT.rglob("*") if path.is_file()}
 COMMAND = [*CLASSIFY, "model.encoder.path=hf:org/tiny", "train.eval_every=3", "optimizer.schedule.warmup_steps=0"]
 PAIRED = [*COMMAND, "tuning=lora", "data.fields.text.tokenizer.pair=other", "data.fields.other={}"]
+# Building the backward pass takes most of a test's time, and grows with the number of matrices that learn.
+FEW_ADAPTERS = "model.encoder.lora.only='.*query/kernel'"
+PLAN = ("mode=plan", "tuning=frozen")
 PAIRS = [("ant", "bee cat"), ("dog eel fox gnu", "hen")]
 RECORDS = [{"text": text, "other": other} for text, other in PAIRS]
 KERNEL = "encoder/layer0/attention/query/kernel"
@@ -40,11 +43,11 @@ def runs(module_folder):
     """An unbroken LoRA run on pairs, and one that lost the hub half way and was moved at the end."""
     with module_folder(), pytest.MonkeyPatch.context() as patch, mock_hub({OLD: FILES}, patch) as server:
         write_corpus()
-        whole = expframe.train([*PAIRED, "run_dir=whole", "train.steps=6"])
-        expframe.train([*PAIRED, "run_dir=halves", "train.steps=2"])
+        whole = expframe.train([*PAIRED, FEW_ADAPTERS, "run_dir=whole", "train.steps=6"])
+        expframe.train([*PAIRED, FEW_ADAPTERS, "run_dir=halves", "train.steps=2"])
         shutil.rmtree(server.constants.HF_HOME)
         server.asked = []
-        expframe.train([*PAIRED, "run_dir=halves", "train.steps=6"])
+        expframe.train([*PAIRED, FEW_ADAPTERS, "run_dir=halves", "train.steps=6"])
         assert not server.asked
         return whole, expframe.load(shutil.move("halves", "moved"))
 
@@ -99,7 +102,7 @@ def test_from_run_needs_no_hub_and_a_frozen_pattern_thaws(runs, hub):
 
 def test_a_revision_is_kept_though_the_branch_has_moved(hub, capsys):
     hub.main = NEW
-    assert main([*COMMAND, f"model.encoder.path=hf:org/tiny@{OLD}", "mode=plan"]) == 0
+    assert main([*COMMAND, f"model.encoder.path=hf:org/tiny@{OLD}", *PLAN]) == 0
     assert f"37 tensors from hf:org/tiny@{OLD[:12]}" in capsys.readouterr().out
 
 
@@ -116,15 +119,15 @@ def test_a_cached_model_serves_offline_and_a_doubt_about_its_pooling_is_said(hub
     assert main(["mode=inspect", "input=hf:org/tiny"]) == 0
     next(Path(hub.constants.HF_HUB_CACHE).rglob("modules.json")).unlink()
     monkeypatch.setattr(hub.constants, "HF_HUB_OFFLINE", True)
-    assert main([*COMMAND, "mode=plan"]) == 0
+    assert main([*COMMAND, *PLAN]) == 0
     assert "its cache has no modules.json" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
     ("status", "error_code", "message"),
     [
-        (401, "RepoNotFound", "Check the name; a private or gated model needs `hf auth login`"),
-        (403, "GatedRepo", "a private or gated model needs `hf auth login`"),
+        (401, "RepoNotFound", "Check the name; a private or gated one needs `hf auth login`"),
+        (403, "GatedRepo", "a private or gated one needs `hf auth login`"),
         (403, None, r"does not offer it \(403\). Check the name"),
     ],
 )
@@ -149,7 +152,7 @@ def test_the_yaml_that_inspection_prints_trains(hub, capsys):
     config = yaml.safe_load(pasted)
     assert config["model"]["encoder"]["path"] == f"hf:org/tiny@{OLD}"
     write_experiment("pasted", **config)
-    run = expframe.train(["+experiment=pasted", "data.train.path=data.tsv", "train.steps=1"])
+    run = expframe.train(["+experiment=pasted", "data.train.path=data.tsv", "train.steps=1", FEW_ADAPTERS])
     assert set(run.predict(WORDS)) <= {"early", "late"}
 
 
@@ -160,7 +163,7 @@ def test_a_fork_says_that_another_path_has_no_effect(runs, capsys):
 
 def test_the_second_half_of_a_pair_takes_its_tokenizer_from_the_run_too(runs, hub):
     parts = [f"{key}.from_run={runs[0].path}" for key in ("model.encoder", "data.fields.text")]
-    assert main([*PAIRED, *parts, "mode=plan"]) == 0
+    assert main([*PAIRED, *parts, *PLAN]) == 0
     assert not hub.asked
 
 
@@ -173,7 +176,10 @@ def test_a_run_is_not_mistaken_for_a_model(runs, hub):
     ("change", "advice"),
     [
         (["tuning=frozen"], "warm-start a new run from it"),
-        (["model.pre_classifier._target_=expframe.components.Dense", "model.pre_classifier.units=4"], "with from_run"),
+        (
+            [FEW_ADAPTERS, "model.pre_classifier._target_=expframe.components.Dense", "model.pre_classifier.units=4"],
+            "with from_run",
+        ),
     ],
 )
 def test_no_fork_is_offered_to_another_head(runs, hub, capsys, change, advice):

@@ -11,21 +11,27 @@ from expframe.graph import frozen_prefix
 from expframe.runs import resolve
 from expframe.training import frozen_cache
 from tests.data.support import BAG_OF_WORDS, CLASSIFY, labelled, write
-from tests.support import TINY_MODELS, at, changed, checkpoint
+from tests.huggingface.support import copy_model
+from tests.support import at, changed, checkpoint
 
 EXAMPLES, FOLDS = 44, 2
 SMALL = (CLASSIFY, BAG_OF_WORDS, "data.train.path=all.tsv", f"data.folds={FOLDS}", "logging.tensorboard=false")
 FROZEN = (
     "+experiment=classify_hf",
     "tuning=frozen",
-    f"model.encoder.path={TINY_MODELS / 'bert'}",
-    "model.tally={_target_: tests.training.frozen_plugins.Tally, inputs: {x: encoder.pooled}}",
-    "model.pre_classifier.inputs.x=tally",
+    "model.encoder.path=model",
     "data.train.path=all.tsv",
     f"data.folds={FOLDS}",
     "train.batch_size=4",
     "logging.tensorboard=false",
 )
+
+
+def counting(output, reader):
+    return (
+        f"model.tally={{_target_: tests.training.frozen_plugins.Tally, inputs: {{x: {output}}}}}",
+        f"model.{reader}.inputs.x=tally",
+    )
 
 
 @pytest.fixture(autouse=True)
@@ -55,7 +61,9 @@ def encoded(monkeypatch):
 
 
 def test_a_sweep_over_the_folds_of_a_frozen_encoder_encodes_each_example_once_and_gives_their_mean(encoded, capsys):
-    assert main(["-m", *FROZEN, f"data.fold=range({FOLDS})", "train.steps=2", "train.checkpoint_every=1"]) == 0
+    copy_model(num_hidden_layers=1)
+    command = [*FROZEN, *counting("encoder.pooled", "pre_classifier")]
+    assert main(["-m", *command, f"data.fold=range({FOLDS})", "train.steps=2", "train.checkpoint_every=1"]) == 0
     assert encoded() == (EXAMPLES, 1)
     printed = capsys.readouterr().out
     assert f"These runs together computed frozen outputs for {EXAMPLES} examples." in printed
@@ -72,7 +80,8 @@ def test_a_sweep_over_the_folds_of_a_frozen_encoder_encodes_each_example_once_an
 
 def test_with_dev_files_a_fold_is_still_scored_from_the_cache(encoded):
     write("dev.tsv", labelled(6, seed=1))
-    expframe.train([*FROZEN, "data.dev.path=dev.tsv", "data.fold=0", "train.epochs=1"])
+    frozen = ["model.embedding.freeze=true", "train.cache_frozen=true", *counting("pool", "classifier")]
+    expframe.train([*SMALL, *frozen, "data.dev.path=dev.tsv", "data.fold=0", "train.epochs=1"])
     assert encoded() == (EXAMPLES + 6, 2)
 
 
