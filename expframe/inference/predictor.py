@@ -115,7 +115,7 @@ class Predictor:
     def probabilities(self, session: v1.Session, examples: Examples, head: str | None = None) -> list[dict[Any, float]]:
         """For each example, the probability of every class."""
         head = self.heads.choose(head)
-        classes, rows = cast(ClassField, self._fields[head]).classes, {}
+        classes, rows = cast(ClassField, self._fields[head]).classes, dict[int, list[float]]()
         for indices, batch in list(self.run_batches(session, self.heads.predictions[head].probabilities, examples)):
             rows.update(zip(indices.tolist(), batch.tolist(), strict=True))
         return [dict(zip(classes, rows[index], strict=True)) for index in range(len(examples))]

@@ -15,7 +15,7 @@ class Chain:
     def __init__(self, emissions: Features, transitions: Tensor, start: Tensor, end: Tensor) -> None:
         self._tags, self._transitions = emissions.width, transitions
         time = tf.shape(emissions.values)[1]
-        first, last = tf.one_hot(0, time), tf.one_hot(emissions.lengths - 1, time)
+        first, last = tf.one_hot(0, time), tf.one_hot(tf.subtract(emissions.lengths, 1), time)
         scores = emissions.with_values(emissions.values + first[:, None] * start + last[..., None] * end)
         self._scores, self._mask = scores.padded_with(0.0), scores.mask
 

@@ -16,7 +16,7 @@ class Windows:
         room = size - sum(markers)
         self._stride = -(-room // 2)
         self._margin = (room - self._stride) // 2
-        self._excess = tf.maximum(ids.lengths - size, 0)
+        self._excess = tf.maximum(tf.subtract(ids.lengths, size), 0)
         self._counts = 1 + (self._excess + self._stride - 1) // self._stride
         self._firsts = tf.cumsum(self._counts, exclusive=True)
 

@@ -14,7 +14,7 @@ Probabilities = Sequence[Mapping[Any, float]]
 """For each example, the probability of every class that the model has."""
 
 # Of thresholds that do equally well, the first is chosen, which is the nearest to even odds.
-_THRESHOLDS = np.float32(sorted(range(1, 100), key=lambda percent: abs(percent - 50))) / np.float32(100)
+_THRESHOLDS = [float(np.float32(percent / 100)) for percent in sorted(range(1, 100), key=lambda at: abs(at - 50))]
 
 
 def needs_probabilities(metric: Any) -> bool:
@@ -59,7 +59,7 @@ def best_threshold(predictions: Probabilities, references: Sequence[Any], averag
             return twice_right.sum() / max(sizes.sum(), 1)
         return np.mean(twice_right[sizes > 0] / sizes[sizes > 0])
 
-    return float(max(_THRESHOLDS.tolist(), key=f1))
+    return max(_THRESHOLDS, key=f1)
 
 
 def as_arrays(predictions: Probabilities, references: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:

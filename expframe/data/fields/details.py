@@ -1,7 +1,8 @@
 """What a text tells of its words besides their ids. Each detail is computed only for a model that reads it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, Protocol
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,15 +15,16 @@ from expframe.data.vocabulary import Vocabulary
 _EDGE_BYTES = 20
 
 
-class Detail(Protocol):
+class Detail(ABC):
     """An array of int32 with an entry for each word of each example, which is padded with -1."""
 
     name: ClassVar[str]
     shape: ClassVar[tuple[None, ...]]
     """Of one example."""
-    serving_note: ClassVar[str]
+    serving_note: ClassVar[str] = ""
     """What the caller of a SavedModel must give, if `from_given` cannot compute it."""
 
+    @abstractmethod
     def encoder(
         self, texts: TokenColumn, tokenizer: Tokenizer, vocabulary: Vocabulary
     ) -> Callable[[np.ndarray], np.ndarray]:
@@ -30,12 +32,13 @@ class Detail(Protocol):
 
     def from_given(self, given: Tensor, tokenizer: Tokenizer) -> Tensor | None:
         """`encoder` in the graph, from what the caller of a SavedModel gives for the field."""
+        return None
 
 
-class Spelling:
+class Spelling(Detail):
     """The UTF-8 bytes of each word, known or not: [batch, words, bytes]."""
 
-    name, shape, serving_note = "spelling", (None, None), ""
+    name, shape = "spelling", (None, None)
 
     def encoder(
         self, texts: TokenColumn, tokenizer: Tokenizer, vocabulary: Vocabulary
@@ -63,7 +66,7 @@ class Spelling:
         return tf.where(tf.sequence_mask(tf.strings.length(words), 2 * _EDGE_BYTES), spelling, -1)
 
 
-class WordStarts:
+class WordStarts(Detail):
     """The position of each word's first subword: [batch, words]. A text that is cut lacks its last words."""
 
     name, shape = "word_starts", (None,)
@@ -74,9 +77,6 @@ class WordStarts:
     ) -> Callable[[np.ndarray], np.ndarray]:
         starts = tokenizer.word_starts(vocabulary, texts)
         return lambda rows: starts.padded(rows, -1)
-
-    def from_given(self, given: Tensor, tokenizer: Tokenizer) -> None:
-        return None
 
 
 def _edges(word: bytes) -> bytes:
