@@ -34,7 +34,7 @@ def runs(module_folder):
                 f"{name}.jsonl", (json.dumps({"text": text, "label": sorted(labels_of(text))}) for text in texts)
             )
         expframe.train([*COMMAND, "run_dir=halves", "train.steps=3"])
-        return [expframe.train([*COMMAND, f"run_dir={name}", "train.steps=15"]) for name in ("whole", "halves")]
+        return [expframe.train([*COMMAND, f"run_dir={name}", "train.steps=23"]) for name in ("whole", "halves")]
 
 
 def test_the_checkpoint_keeps_the_threshold_that_does_best_on_the_dev_set(runs):

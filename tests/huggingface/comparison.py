@@ -40,7 +40,7 @@ def encode(path, inputs):
     """`ids` and `output` have a row for each token, one example after another. The others have one an example."""
     with encoding(path, inputs) as (model, session, feed):
         ids, outputs = model.inputs["text"], model.evaluation.outputs["encoder"]
-        fetches = {name: output.values for name, output in outputs.items()}
+        fetches = {name: output.values for name, output in outputs.items() if name != "words"}
         results = session.run(fetches | {"ids": ids.values, "lengths": ids.lengths, "mask": ids.mask}, feed)
     mask = results.pop("mask")
     return results | {name: results[name][mask] for name in ("ids", "output")}

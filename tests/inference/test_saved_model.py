@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from textwrap import dedent
 import numpy as np
 import pytest
 from sentencepiece import SentencePieceProcessor
+from tokenizers import Tokenizer
 
 import expframe
 from expframe.cli import main
@@ -56,6 +58,10 @@ SHIPPED = {
     "graft": Case([], {"x": [-1.5, 0, 2]}, []),
     "classify_hf": Case([f"model.encoder.path={TINY_MODELS}/modernbert", "tuning=lora"], {"text": TEXTS}),
     "similarity_hf": Case([f"model.encoder.path={TINY_MODELS}/xlm-roberta"], {"text": TEXTS, "other": TEXTS[::-1]}, []),
+    "multilabel_w2v": Case([], {"text": TEXTS}),
+    "multilabel_hf": Case([f"model.encoder.path={TINY_MODELS}/distilbert"], {"text": TEXTS}),
+    "tag_w2v": Case([SMALL[0], SHALLOW[0]], {"text": TEXTS}),
+    "tag_hf": Case([f"model.encoder.path={TINY_MODELS}/bert"], {"text": TEXTS}),
 }
 PUNCTUATED = [
     *Project.SEQ2SEQ,
@@ -153,6 +159,16 @@ def predicted(run, inputs, options):
     return [line.split("\t") for line in Path("out").read_text("utf-8").split("\n")[:-1]]
 
 
+def word_starts(folder, texts):
+    """The position of each word's first id, padded with -1."""
+    encodings = Tokenizer.from_file(f"{folder}/tokenizer.json").encode_batch(texts)
+    rows = [
+        [encoding.char_to_token(word.start()) for word in re.finditer(r"\S+", text)]
+        for text, encoding in zip(texts, encodings, strict=True)
+    ]
+    return [row + [-1] * (max(map(len, rows)) - len(row)) for row in rows]
+
+
 def export(name, case):
     """What the stranger is to do, and what mode=predict gives for each signature."""
     run = expframe.train(["train.steps=3", "logging.samples=0", *case.train, "data.test=null"])
@@ -169,7 +185,9 @@ def export(name, case):
     if name.endswith("_hf"):
         # A blank text is an empty one.
         inputs = {key: [text if text.strip() else "" for text in texts] for key, texts in inputs.items()}
-        inputs = {key: padded_ids(f"exported/{name}/assets", texts) for key, texts in inputs.items()}
+        assets = f"exported/{name}/assets"
+        starts = {"text_word_starts": word_starts(assets, inputs["text"])} if name == "tag_hf" else {}
+        inputs = {key: padded_ids(assets, texts) for key, texts in inputs.items()} | starts
     calls = {signature: (signature, inputs) for signature in expected}
     calls |= {message: ("serving_default", wrong) for message, wrong in case.wrong.items()}
     usage = dedent(printed.getvalue().partition("To call it:\n")[2])
