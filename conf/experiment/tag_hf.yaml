@@ -28,7 +28,7 @@ model:
     inputs: {x: dropout, target: data.tags}
     lr_scale: 10
 optimizer:
-  schedule: {warmup_steps: 30, decay: inverse_sqrt, start: 200}
+  schedule: {warmup_steps: 30, decay: inverse_sqrt, start: 50}
 train:
   batch_size: 32
   monitor: span_f1
