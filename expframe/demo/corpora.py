@@ -1,6 +1,6 @@
 """Writes the demo sets in a toy English: corpora for classification, tagging and translation, with word vectors."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -28,10 +28,7 @@ def classification(folder: Path) -> None:
     The subject is of the same kinds, so a model has to read word order, and not only count words.
     """
     random, sizes = np.random.RandomState(0), {"train": 1500, "dev": 200, "test": 200}
-    lines: dict[str, None] = {}
-    while len(lines) < sum(sizes.values()):
-        lines[_labelled_sentence(random)] = None
-    write_splits(folder, "txt", lines, sizes)
+    write_splits(folder, "txt", distinct(partial(_labelled_sentence, random)), sizes)
     _write_vectors(folder / "vectors.bin", random)
 
 
@@ -41,10 +38,7 @@ def chunking(folder: Path) -> None:
     Subjects and objects are made of the same words, so a model has to read the context, and not only the word.
     """
     random, sizes = np.random.RandomState(0), {"train": 600, "dev": 100, "test": 100}
-    sentences: dict[str, None] = {}
-    while len(sentences) < sum(sizes.values()):
-        sentences[_tagged_sentence(random)] = None
-    write_splits(folder, "conll", sentences, sizes)
+    write_splits(folder, "conll", distinct(partial(_tagged_sentence, random)), sizes)
     _write_vectors(folder / "vectors.bin", random)
 
 
@@ -63,6 +57,15 @@ def translation(folder: Path) -> None:
     write_splits(folder, "source", pairs.keys(), sizes)
     write_splits(folder, "target", pairs.values(), sizes)
     _write_vectors(folder / "vectors.bin", random)
+
+
+def distinct(draw: Callable[[], str]) -> Iterator[str]:
+    """Draws examples for as long as they are asked for, and leaves out repeats."""
+    seen = set()
+    while True:
+        if (example := draw()) not in seen:
+            seen.add(example)
+            yield example
 
 
 def write_splits(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from expframe.demo.corpora import write_splits
+from expframe.demo.corpora import distinct, write_splits
 
 # The four parts of a sentence: who does what, where and when. Each entry has two ways to say one thing.
 _PARTS = (
@@ -95,22 +95,24 @@ def similarity(folder: Path) -> None:
 def topics(folder: Path) -> None:
     """Sentences labelled by what they are about: sport, food, business or science."""
     random, sizes = np.random.RandomState(0), {"train": 400, "dev": 100, "test": 100}
-    lines: dict[str, None] = {}
-    while len(lines) < sum(sizes.values()):
+
+    def draw() -> str:
         topic = _pick(random, list(_TOPICS))
-        lines[f"{topic} {_sentence_about(random, topic)}"] = None
-    write_splits(folder, "txt", lines, sizes)
+        return f"{topic} {_sentence_about(random, topic)}"
+
+    write_splits(folder, "txt", distinct(draw), sizes)
 
 
 def mixed_topics(folder: Path) -> None:
     """Texts of one to three sentences, labelled with every topic that they touch."""
     random, sizes = np.random.RandomState(0), {"train": 400, "dev": 100, "test": 100}
-    lines: dict[str, None] = {}
-    while len(lines) < sum(sizes.values()):
+
+    def draw() -> str:
         chosen = [_pick(random, list(_TOPICS)) for _ in range(random.randint(1, 4))]
         text = " ".join(_sentence_about(random, topic) for topic in chosen)
-        lines[f"{text}\t{','.join(sorted(set(chosen)))}"] = None
-    write_splits(folder, "tsv", lines, sizes, header="text\tlabel\n")
+        return f"{text}\t{','.join(sorted(set(chosen)))}"
+
+    write_splits(folder, "tsv", distinct(draw), sizes, header="text\tlabel\n")
 
 
 def _sentence_about(random: np.random.RandomState, topic: str) -> str:
