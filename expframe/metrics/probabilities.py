@@ -34,9 +34,7 @@ class RocAuc:
     needs_probabilities: ClassVar[bool] = True
 
     def __call__(self, predictions: Probabilities, references: Sequence[Any]) -> float:
-        return self.from_arrays(*as_arrays(predictions, references))
-
-    def from_arrays(self, probabilities: np.ndarray, is_answer: np.ndarray) -> float:
+        probabilities, is_answer = as_arrays(predictions, references)
         if self.average == "micro":
             probabilities, is_answer = probabilities.reshape(-1, 1), is_answer.reshape(-1, 1)
         columns = zip(probabilities.T, is_answer.T, strict=True)
