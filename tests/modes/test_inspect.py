@@ -63,3 +63,14 @@ def test_what_training_would_refuse_is_shown_with_a_warning(capsys):
     write_lines("file", ["text,label", *(f"{text},pos" for text, _ in ROWS)])
     assert main(["mode=inspect", "input=file"]) == 0
     assert "has the one class 'pos'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("cell", ["1,1", "0,0", "true,false"])
+def test_a_cell_that_is_no_set_of_labels_may_stand_in_another_column(cell, capsys):
+    rows = [f"a film of kind {number};{'good' if number % 2 else 'bad'};{cell}" for number in range(20)]
+    write_lines("films.csv", ["text;label;other", *rows])
+    assert main(["mode=inspect", "input=films.csv"]) == 0
+    assert "2 classes" in capsys.readouterr().out
+    write_lines("films.csv", ["review;verdict;other", *rows])
+    assert main(["mode=inspect", "input=films.csv"]) == 0
+    assert "column=review" in capsys.readouterr().out

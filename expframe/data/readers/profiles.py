@@ -19,7 +19,15 @@ from expframe.data.readers.several_columns import as_indicator
 
 _BARE_NAME = re.compile(r"(?!(true|false|null|nan|inf)$)[a-z_][\w.-]*", re.ASCII | re.IGNORECASE)
 _LABEL_WORD = re.compile(r"[^\s,;|\[\]'\"][^,;|\[\]'\"]*")
-_split_labels = LabelSetTokenizer(FieldConfig()).split
+_LABEL_SETS = LabelSetTokenizer(FieldConfig())
+
+
+def _split_labels(value: str) -> list[str]:
+    """Nothing for a value that a field of kind `labels` would refuse, such as 1,1. It may be of another column."""
+    try:
+        return _LABEL_SETS.split(value)
+    except ValueError:
+        return []
 
 
 @dataclass(frozen=True)
