@@ -59,10 +59,15 @@ class VocabConfig:
     path: str | None = None
     """Someone else's word list, a token a line in row order, in place of one counted here."""
     specials: SpecialsConfig = field(default_factory=SpecialsConfig)
+    extend: bool = False
+    """In a fork or a warm start, keep the earlier run's words, or those of `path`, in their rows, and add the training
+    data's new words after them. `min_count`, `max_size` and `from_vectors` then choose the new words."""
 
     def __post_init__(self) -> None:
         if len(given := [name for name in ("same_as", "from_vectors", "path") if getattr(self, name)]) > 1:
             raise ValueError(f"give one of {' and '.join(given)}.")
+        if self.extend and self.same_as:
+            raise ValueError(f"it shares the vocabulary of {self.same_as}, so set `extend` on that field.")
         if self.specials != SpecialsConfig() and not self.path:
             raise ValueError("`specials` names tokens of a word list, so it needs `path`.")
 
@@ -129,7 +134,7 @@ class FieldConfig:
             raise ValueError("`column` must list one column or more, and each once.")
         if 0 in columns:
             raise ValueError("`column` counts from 1.")
-        if self.from_run and (self.vocab.from_vectors or self.vocab.path):
+        if self.from_run and (self.vocab.path or (self.vocab.from_vectors and not self.vocab.extend)):
             raise ValueError("`from_run` gives the vocabulary, so `vocab` cannot.")
         if self.tokenizer == PRETRAINED:
             raise ValueError("name the tokenizer's model, as in `tokenizer: {pretrained: hf:NAME}`.")
