@@ -7,7 +7,7 @@ from expframe.contract import Component, Features, Loss, Prediction, Scope, Tabl
 from expframe.core import Tensor, tf
 from expframe.layers.feed_forward import Depth
 from expframe.layers.recurrent import CELLS, AttentionMemory, AttentionRNN, AttentionState, CellKind
-from expframe.layers.search import BeamSearch, length_limits
+from expframe.layers.search import StepDecoder, generate, length_limits
 from expframe.layers.token_output import TokenOutput, target_vocabulary, teacher_forcing
 
 
@@ -40,14 +40,14 @@ class AttentionDecoder(Component):
         widths = [embedding.width + (units if self.input_feeding else 0), *[units] * (self.layers - 1)]
         cells = [CELLS[self.cell](scope, f"layer{layer}", width, units) for layer, width in enumerate(widths)]
         rnn = AttentionRNN(scope, memory, cells, embedding.width, units, self.dropout)
-        output = TokenOutput(scope, units, vocabulary, embedding if self.tie_output else None)
+        output = TokenOutput.create(scope, units, vocabulary, embedding if self.tie_output else None)
+        limits = length_limits(memory.as_sequence().lengths, vocabulary, scope.decode)
         if target:
             inputs, labels = teacher_forcing(target)
             vectors = rnn.run(embedding.lookup(tf.transpose(inputs)))
-            return output.loss(vectors, labels, self.label_smoothing if scope.path == "train" else 0.0)
+            return output.loss(vectors, labels, self.label_smoothing if scope.path == "train" else 0.0, limits)
 
         def step(state: AttentionState, ids: Tensor, memory: AttentionMemory) -> tuple[AttentionState, Tensor]:
             return rnn.step(state, rnn.project(embedding.lookup(ids)), memory, tf.matmul)
 
-        limits = length_limits(memory.as_sequence().lengths, vocabulary, scope.decode)
-        return BeamSearch(step, output.logits, rnn.initial_state, rnn.memory, limits, vocabulary).predict(scope.decode)
+        return generate(scope, StepDecoder.writing(vocabulary, step, output, rnn.initial_state, rnn.memory, limits))

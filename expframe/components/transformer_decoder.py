@@ -1,12 +1,11 @@
 """A Transformer decoder."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from expframe.config.structure import Fraction
 from expframe.contract import Features, Loss, Prediction, Scope, Table
 from expframe.core import Tensor, tf
-from expframe.layers.search import BeamSearch, length_limits
+from expframe.layers.search import StepDecoder, generate, length_limits
 from expframe.layers.token_output import TokenOutput, target_vocabulary, teacher_forcing
 from expframe.layers.transformer import MASKED, KeyValues, TransformerBlocks, TransformerSettings, padding_mask
 
@@ -33,14 +32,15 @@ class TransformerDecoder(TransformerSettings):
         memory = memory.as_vectors_over_time()
         projected = [blocks.project_memory(f"layer{layer}/attention", memory.values) for layer in range(self.layers)]
         source = projected, padding_mask(memory)
-        output = TokenOutput(scope, self.units, vocabulary, embedding if self.tie_output else None)
+        output = TokenOutput.create(scope, self.units, vocabulary, embedding if self.tie_output else None)
+        limits = length_limits(memory.lengths, vocabulary, scope.decode)
         if target:
             inputs, labels = teacher_forcing(target)
             time = tf.range(tf.shape(inputs)[1])
             causal = tf.where(time[:, None] >= time, 0.0, MASKED)
             x = blocks.input_layer(embedding.lookup(inputs))
             vectors, _ = self._run_layers(blocks, x, causal, [None] * self.layers, source)
-            return output.loss(vectors, labels, self.label_smoothing if scope.path == "train" else 0.0)
+            return output.loss(vectors, labels, self.label_smoothing if scope.path == "train" else 0.0, limits)
 
         def step(past: list[KeyValues], ids: Tensor, source: _Memory) -> tuple[list[KeyValues], Tensor]:
             x = blocks.input_layer(embedding.lookup(ids)[:, None], tf.shape(past[0].keys)[2])
@@ -48,9 +48,8 @@ class TransformerDecoder(TransformerSettings):
             return past, vectors[:, 0]
 
         empty = tf.zeros([tf.shape(memory.values)[0], self.heads, 0, self.units // self.heads])
-        limits = length_limits(memory.lengths, vocabulary, scope.decode)
         start = [KeyValues(empty, empty)] * self.layers
-        return BeamSearch(step, output.logits, start, source, limits, vocabulary).predict(scope.decode)
+        return generate(scope, StepDecoder.writing(vocabulary, step, output, start, source, limits))
 
     def _run_layers(
         self, blocks: TransformerBlocks, x: Tensor, mask: Tensor, past: Sequence[KeyValues | None], source: _Memory

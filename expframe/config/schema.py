@@ -7,9 +7,10 @@ from typing import Annotated, Literal
 
 from expframe.config.cluster import ClusterConfig
 from expframe.config.data import DataConfig, FieldConfig, PretrainedTokenizerConfig
+from expframe.config.decode import DecodeConfig
 from expframe.config.model import ComponentConfig
 from expframe.config.optimizer import OptimizerConfig
-from expframe.config.structure import Bounds, Count, Natural, NonNegative, Plugin
+from expframe.config.structure import Bounds, Count, Natural, Plugin
 from expframe.core import suggest
 
 LOSS = "loss"
@@ -61,24 +62,6 @@ class TrainConfig:
     def __post_init__(self) -> None:
         if self.steps is None and self.epochs is None:
             raise ValueError("give `steps` or `epochs`.")
-
-
-@dataclass(frozen=True)
-class DecodeConfig:
-    """How text is generated for the test set and in prediction. Evaluation during training uses these defaults."""
-
-    beam_size: Count = 1
-    """Hypotheses kept for each sentence; 1 is greedy search."""
-    length_penalty: NonNegative = 1.0
-    """Hypotheses are ranked by log-probability over length to this power."""
-    max_length: Count | None = None
-    """The most tokens in an output. By default, twice the input's and ten more, or five times that for characters."""
-    batch_size: Count = 64
-    """Examples decoded together."""
-    n_best: Count = 1
-    """Predictions for each input, best first: up to `beam_size` texts, or the likeliest classes."""
-    scores: bool = False
-    """Give each prediction's log-probability too."""
 
 
 @dataclass(frozen=True)

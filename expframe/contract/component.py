@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from expframe.config.schema import DecodeConfig
+from expframe.config.decode import Decoding
 from expframe.contract.initializers import Initializer, glorot
 from expframe.contract.wires import Table
 from expframe.core import Tensor
@@ -69,8 +69,11 @@ class Scope(Protocol):
         """Which copy of the model is being built. `build` is called for each, and all share one set of variables."""
 
     @property
-    def decode(self) -> DecodeConfig:
+    def decode(self) -> Decoding:
         """The decoding settings, such as the beam size, for the `predict` path."""
+
+    def example_numbers(self, count: Tensor) -> Tensor:
+        """[count]: where each example of the batch stands in the input. As seeds, they do not depend on batching."""
 
     def vocabulary(self, field: str) -> Vocabulary:
         """The vocabulary of a data field."""

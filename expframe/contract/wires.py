@@ -122,6 +122,8 @@ class Loss:
 
     total: Tensor
     count: Tensor
+    log_probabilities: Tensor | None = None
+    """[batch]: of each example's answer, as `Prediction.scores` would give it. mode=score needs them."""
 
     def __post_init__(self) -> None:
         for name in ("total", "count"):
@@ -167,5 +169,6 @@ class Prediction:
         """Flattens the n-best lists by example and then by rank. Returns each answer's example, and the answers."""
         if self.ranked is None:
             return tf.range(tf.shape(self.values)[0]), Prediction(self.values, self.lengths, self.scores)
-        places = tf.where(tf.not_equal(self.ranked.scores, -math.inf))
+        is_first = tf.equal(tf.range(tf.shape(self.ranked.scores)[1]), 0)
+        places = tf.where(is_first | tf.not_equal(self.ranked.scores, -math.inf))
         return tf.cast(places[:, 0], tf.int32), self.ranked.select(places)

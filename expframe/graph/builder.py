@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from expframe.config.schema import Config, DecodeConfig
+from expframe.config.decode import DecodeConfig, Decoding
+from expframe.config.schema import Config
 from expframe.contract import Features, GraphPath, Loss, Prediction, Text
 from expframe.core import Tensor, UserError, format_shape, listing, naming_key, tf, v1
 from expframe.core.memory import require_memory
@@ -52,6 +53,7 @@ class Model:
         self.wires = wiring(config)
         self.step = v1.placeholder(tf.int64, [], "step")
         self.micro_batch = v1.placeholder_with_default(tf.constant(0, tf.int64), [], "micro_batch")
+        self.example_numbers = v1.placeholder_with_default(tf.zeros([0], tf.int64), [None], "example_numbers")
         self.inputs = {name: _placeholders(field) for name, field in fields.items()}
         self.variables: dict[str, Variable] = {}
         self.adapters: dict[str, Adapter] = {}
@@ -62,6 +64,7 @@ class Model:
             Placement(servers),
             self.step,
             self.micro_batch,
+            self.example_numbers,
             self.variables,
             {},
             self.adapters,
@@ -73,7 +76,7 @@ class Model:
         self.paths: dict[GraphPath, ModelOutputs] = {}
         """What `build` last gave for each path."""
         # Building one whole path creates every variable, checks every wire and finds each component's main output.
-        self.evaluation = self.build("evaluate", DecodeConfig())
+        self.evaluation = self.build("evaluate", Decoding())
         if not (heads := self.evaluation.of_kind(Loss)):
             raise UserError("no component of the model gives a loss. Add a head, and wire an answer field to it.")
         for name, component in config.model.items():
@@ -143,6 +146,13 @@ class Model:
             require_memory(sizes.total(), subject, f"{largest} Make it smaller, or use more memory.", gpu_memory())
         return sizes.total()
 
+    def decoding(self, component: str, decode: DecodeConfig) -> Decoding:
+        """The settings that a component decodes with. A pretrained one has defaults of its own."""
+        defaults = getattr(self.config.model[component].create(), "decode_defaults", None)
+        scope = ComponentScope(self._context, component, "predict", Decoding())
+        with naming_key(f"model.{component}", ValueError):
+            return decode.resolve(defaults(scope) if defaults else {})
+
     def build(self, path: GraphPath, decode: DecodeConfig) -> ModelOutputs:
         data = self._data()
         outputs: dict[str, Outputs] = {}
@@ -150,7 +160,7 @@ class Model:
             present = {port: wire for port, wire in wires.items() if self._has_value(wire, path, outputs)}
             if all(port in present or wire.optional for port, wire in wires.items()):
                 ports = {port: wire.pick(outputs.get(wire.source, data)) for port, wire in present.items()}
-                scope = ComponentScope(self._context, name, path, decode)
+                scope = ComponentScope(self._context, name, path, self.decoding(name, decode))
                 with tf.name_scope(f"{path}/{name}"):
                     outputs[name] = self._build_component(name, scope, ports)
         built = self.paths[path] = ModelOutputs(outputs)

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from expframe.config.decode import Decoding
 from expframe.config.model import NEVER
 from expframe.config.optimizer import OptimizerConfig
-from expframe.config.schema import DecodeConfig
 from expframe.contract import Loss, zeros
 from expframe.core import Tensor, UserError, tf, v1
 from expframe.graft.gradients import checked_gradients
@@ -36,7 +36,7 @@ class TrainStep:
         """The tensors that can be fed zeros of these shapes while a variable is frozen."""
         self.frozen = [variable for variable in model.variables.values() if model.thaw_step(variable) == NEVER]
 
-        losses = model.build("train", DecodeConfig()).of_kind(Loss)
+        losses = model.build("train", Decoding()).of_kind(Loss)
         self.micro_batches = MicroBatches(sum(loss.count for loss in losses.values()))
         loss = sum(
             model.config.model[head].loss_weight * loss.total / tf.maximum(loss.count, 1.0)

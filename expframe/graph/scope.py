@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from expframe.config.decode import Decoding
 from expframe.config.model import ADAPTER_SUFFIXES, LORA_A, NEVER
-from expframe.config.schema import Config, DecodeConfig
+from expframe.config.schema import Config
 from expframe.contract import Answer, GraphPath, Initializer, Table, glorot, normal
 from expframe.core import Tensor, format_shape, listing, suggest, tf
 from expframe.data.fields import Field
@@ -34,6 +35,8 @@ class BuildContext:
     step: Tensor
     micro_batch: Tensor
     """The index of the micro-batch that is fed, where a step's batch is split."""
+    example_numbers: Tensor
+    """Where the batch's examples stand in their input. It is empty unless it is fed."""
     variables: dict[str, Variable]
     assignments: dict[Variable, dict[str, Tensor]]
     """The value that each training step gives a variable that is not trainable, such as a moving mean, by component."""
@@ -49,13 +52,16 @@ class ComponentScope:
     With `same_as`, its variables and files are those of another component, the owner. Its dropout masks are its own.
     """
 
-    def __init__(self, context: BuildContext, component: str, path: GraphPath, decode: DecodeConfig) -> None:
+    def __init__(self, context: BuildContext, component: str, path: GraphPath, decode: Decoding) -> None:
         self.path, self.decode = path, decode
         self._context, self._component = context, component
         self._config = context.config.model[component]
         self._owner = self._config.same_as or component
         self._training_from = self._config.thaw_step() if path == "train" else NEVER
         self._dropouts = self._adapter_dropouts = 0
+
+    def example_numbers(self, count: Tensor) -> Tensor:
+        return tf.concat([self._context.example_numbers, tf.range(count, dtype=tf.int64)], 0)[:count]
 
     def vocabulary(self, field: str) -> Vocabulary:
         known = {name: other.vocabulary for name, other in self._context.fields.items() if other.vocabulary is not None}

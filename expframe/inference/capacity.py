@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from expframe.components import PretrainedEncoder
-from expframe.config.schema import DecodeConfig
+from expframe.config.decode import DecodeConfig
 from expframe.contract import Text
 from expframe.core import UserError
 from expframe.core.memory import memory_limit, require_memory
@@ -35,7 +35,7 @@ class Capacity:
     """Cuts examples into batches that fit in memory, and refuses an example or a beam that could not."""
 
     def __init__(self, model: Model, decode: DecodeConfig) -> None:
-        self._model, self._decode = model, decode
+        self._model, self._decode, self._hypotheses = model, decode, _hypotheses(model, decode)
         self._attention_heads: dict[str, int] = {}
         for name in model.config.model:
             transformer, field = transformer_of(model, name), model.sequence_field(name)
@@ -56,7 +56,7 @@ class Capacity:
         lengths = sequence_lengths(self._model, examples)
         _refuse(self._too_long(examples, lengths))
         longest = np.maximum.reduce([np.ones(len(examples), np.int64), *lengths.values()])
-        room = np.full(len(examples), _BATCH_HYPOTHESES // self._decode.beam_size if self._output_tokens else 2**31)
+        room = np.full(len(examples), _BATCH_HYPOTHESES // self._hypotheses if self._output_tokens else 2**31)
         for name, tokens in lengths.items():
             tokens = np.maximum(tokens, 1).astype(np.int64)
             room = np.minimum(room, _BATCH_TOKENS // tokens)
@@ -108,12 +108,18 @@ def check_search(model: Model, decode: DecodeConfig) -> None:
     """Refuses a beam search that no batch size would make possible. Other models ignore these settings."""
     if not (tokens := max(_output_tokens(model).values(), default=0)):
         return
-    for key, value in (("n_best", decode.n_best), ("beam_size", decode.beam_size)):
+    size = _hypotheses(model, decode)
+    for key, value in (("n_best", decode.n_best), ("beam_size", size)):
         if value > MAX_BEAM_SIZE:
             raise UserError(f"decode.{key} is {value:,}, and the limit is {MAX_BEAM_SIZE:,}. Lower it.")
     # Each hypothesis has the probability of every token, and a score and an id for each of its candidates.
-    needed = 4 * decode.beam_size * (tokens + 2 * min(decode.beam_size, tokens))
-    require_memory(needed, f"decode.beam_size={decode.beam_size}", "Lower it.", gpu_memory())
+    needed = 4 * size * (tokens + 2 * min(size, tokens))
+    require_memory(needed, f"decode.{'n_best' if decode.samples else 'beam_size'}={size}", "Lower it.", gpu_memory())
+
+
+def _hypotheses(model: Model, decode: DecodeConfig) -> int:
+    """The most texts that a search of the model holds for one input."""
+    return max(model.decoding(name, decode).hypotheses for name in model.config.model)
 
 
 def _output_tokens(model: Model) -> dict[str, int]:

@@ -9,7 +9,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from expframe.config.schema import LOSS, DecodeConfig
+from expframe.config.decode import DecodeConfig
+from expframe.config.schema import LOSS
 from expframe.contract import Loss, Prediction
 from expframe.core import Tensor, UserError, listing, naming_key, tf, v1, warn
 from expframe.data.batches import BatchEncoder
@@ -97,13 +98,13 @@ class Predictor:
         """The best answer for each example, in their order."""
         return [ranked[0][0] for ranked in self.rank(session, examples, head)]
 
-    def rank(self, session: v1.Session, examples: Examples, head: str | None = None) -> list[Ranked]:
-        """Up to `decode.n_best` answers for each example, in their order."""
+    def rank(self, session: v1.Session, examples: Examples, head: str | None = None, before: int = 0) -> list[Ranked]:
+        """Up to `decode.n_best` answers for each example, in their order. `before` examples of the input came first."""
         head = self.heads.choose(head)
         example_of_row, rows = self._n_best[head]
         fetches = {"examples": example_of_row} | {name: part for name, part in vars(rows).items() if part is not None}
         lists: list[Ranked] = [[] for _ in range(len(examples))]
-        for indices, result in list(self.run_batches(session, fetches, examples)):
+        for indices, result in list(self.run_batches(session, fetches, examples, before)):
             answers = self._fields[head].decode(FieldBatch(result["values"], result.get("lengths")))
             scores = result["scores"].tolist() if "scores" in result else [None] * len(answers)
             for index, answer, score in zip(indices[result["examples"]], answers, scores, strict=True):
@@ -161,7 +162,7 @@ class Predictor:
         return {head: float(session.run(threshold.value)) for head, threshold in self._thresholds.items()}
 
     def run_batches(
-        self, session: v1.Session, fetches: Any, examples: Examples
+        self, session: v1.Session, fetches: Any, examples: Examples, before: int = 0
     ) -> Generator[tuple[np.ndarray, Any], None, None]:
         """For each batch, the indices of its examples and the values of the fetches."""
         batches = self.capacity.batches(examples)
@@ -171,7 +172,7 @@ class Predictor:
             indices, is_large = batch
             with one_at_a_time if is_large else nullcontext(), explaining_out_of_memory(_advice(examples, indices)):
                 feed = self._model.feed(encoder.batch(indices)) | self.precomputed(examples.select(indices))
-                return indices, session.run(fetches, feed)
+                return indices, session.run(fetches, feed | {self._model.example_numbers: before + indices})
 
         with explaining_bad_data(), ThreadPoolExecutor(_CONCURRENT_BATCHES) as pool:
             yield from pool.map(run, batches)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, cast
 
-from expframe.config.schema import DecodeConfig
+from expframe.config.decode import DecodeConfig
 from expframe.contract import Prediction
 from expframe.core import Tensor, UserError, format_bytes, listing, say, tf, v1, warn
 from expframe.data.fields import Field, TokenField, token_fields

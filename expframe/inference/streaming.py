@@ -7,7 +7,8 @@ from itertools import chain, islice
 from typing import Any, BinaryIO, cast
 
 from expframe.config.data import DataConfig
-from expframe.config.schema import Config, DecodeConfig
+from expframe.config.decode import DecodeConfig
+from expframe.config.schema import Config
 from expframe.core import UserError, listing, progress, tell
 from expframe.data.fields import declare_fields, format_value
 from expframe.data.readers.base import PREDICTION_SPLIT, ReadRequest, Record
@@ -37,9 +38,8 @@ def stream_predictions(config: Config, folder: RunFolder) -> None:
         nonlocal answered
         if not pending:
             return
-        for given, ranked in zip(
-            pending, trained.rank(pending, describe_chunk(location, pending, answered)), strict=True
-        ):
+        lists = trained.rank(pending, describe_chunk(location, pending, answered), answered)
+        for given, ranked in zip(pending, lists, strict=True):
             answered += 1
             text = as_conll(given, ranked[0][0]) if as_conll else _format_answers(answered, ranked, config.decode)
             output.write(text.encode())

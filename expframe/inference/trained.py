@@ -50,9 +50,9 @@ class TrainedModel:
     def evaluate(self, examples: Examples) -> dict[str, float]:
         return self.predictor.evaluate(self.session, examples)
 
-    def rank(self, inputs: Sequence[Any], origin: str) -> list[Ranked]:
-        """The answers to each input. The arguments are those of `collect_inputs`."""
-        return self.predictor.rank(self.session, collect_inputs(inputs, self.model.config.data, origin))
+    def rank(self, inputs: Sequence[Any], origin: str, before: int = 0) -> list[Ranked]:
+        """The answers to each input. The arguments are those of `collect_inputs` and `Predictor.rank`."""
+        return self.predictor.rank(self.session, collect_inputs(inputs, self.model.config.data, origin), before=before)
 
 
 def collect_inputs(inputs: Sequence[Any], data: DataConfig, origin: str) -> Examples:

@@ -1,19 +1,66 @@
-"""Beam search inside the graph. It sees a decoder only as two functions, and a beam of one is greedy search."""
+"""Generates text inside the graph, by beam search or by sampling. A beam of one is greedy search."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from expframe.config.schema import DecodeConfig
-from expframe.contract import Prediction
+from expframe.config.decode import DecodeConfig, Decoding
+from expframe.contract import Prediction, Scope
 from expframe.core import Tensor, tf
 from expframe.data.vocabulary import Vocabulary
+from expframe.layers.sampling import draw
+from expframe.layers.token_output import TokenOutput
+
+NO_TOKEN = -1
+Step = Callable[[Any, Tensor, Any], tuple[Any, Any]]
 
 _IMPOSSIBLE = -1e30
 _MIN_PROBABILITY = 1e-37
+_BANNED = -1.0
 _CHARACTERS_PER_WORD = 5
 _BLOCK = 64
+
+
+@dataclass(frozen=True, eq=False)
+class StepDecoder:
+    """All that a search knows of a decoder, for one batch of sentences.
+
+    `state` and `memory` are nests of tensors with a row for each sentence. During the search the state has a row for
+    each hypothesis, with those of one sentence adjacent. Both lose the rows of sentences that are finished.
+    """
+
+    step: Step
+    """(state, previous ids [rows], memory) -> (state, vectors). The vectors are [rows, width], or a nest of such."""
+    probabilities: Callable[[Any], Tensor]
+    """Vectors -> [rows, tokens]. It is the costliest part, so it is skipped for finished hypotheses."""
+    state: Any
+    memory: Any
+    limits: Tensor
+    """[batch]: the most tokens for each sentence. With one limit for all, an answer would depend on its batch."""
+    start: Tensor
+    """[batch, time]: the tokens before the answer, such as a start token or a prompt, with `NO_TOKEN` before shorter
+    ones. `state` has read all but the last."""
+    end: int
+    """The token that ends an answer."""
+    never: Sequence[int] = ()
+    """The tokens that no answer may hold."""
+
+    @classmethod
+    def writing(
+        cls, vocabulary: Vocabulary, step: Step, output: TokenOutput, state: Any, memory: Any, limits: Tensor
+    ) -> "StepDecoder":
+        """A decoder whose texts begin and end with the vocabulary's own special tokens."""
+        start, end = tf.fill([tf.size(limits), 1], vocabulary.special("bos")), vocabulary.special("eos")
+        never = sorted({vocabulary.special(role) for role in ("pad", "bos")} - {end})
+        return cls(step, output.probabilities, state, memory, limits, start, end, never)
+
+
+@dataclass(frozen=True, eq=False)
+class Generated(Prediction):
+    """A prediction that keeps the decoder which made it, so that several decoders can search together."""
+
+    decoder: StepDecoder | None = None
 
 
 class _Hypotheses(NamedTuple):
@@ -30,48 +77,52 @@ class _Beam(NamedTuple):
     done: Tensor
 
 
-@dataclass(frozen=True, eq=False)
-class BeamSearch:
-    """Finds the likeliest texts that a decoder can write for a batch of sentences.
+def generate(scope: Scope, decoder: StepDecoder) -> Generated:
+    """The answers that a head's scope asks for."""
+    return Search(decoder, scope.decode, scope.example_numbers(tf.size(decoder.limits))).predict()
 
-    `state` and `memory` are nests of tensors with a row for each sentence. During the search the state has a row for
-    each hypothesis, with those of one sentence adjacent. Both lose the rows of sentences that are finished.
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """Finds the likeliest texts that a decoder can write, or draws some at random.
+
+    A score is the decoder's own log-probability of the text: bans, temperature and the like do not change it.
     """
 
-    step: Callable[[Any, Tensor, Any], tuple[Any, Tensor]]
-    """(state, previous ids [rows], memory) -> (state, vectors [rows, width])."""
-    logits: Callable[[Tensor], Tensor]
-    """Vectors -> [rows, tokens]. It is the costliest part, so it is skipped for finished hypotheses."""
-    state: Any
-    memory: Any
-    limits: Tensor
-    """[batch]: the most tokens for each sentence. With one limit for all, an answer would depend on its batch."""
-    vocabulary: Vocabulary
+    decoder: StepDecoder
+    decode: Decoding
+    example_numbers: Tensor
+    """[batch]: with `decode.seed`, they decide each sentence's samples."""
 
-    def predict(self, decode: DecodeConfig) -> Prediction:
+    def predict(self) -> Generated:
         """The best hypothesis of each sentence, and the list that `n_best` asks for."""
-        if decode.n_best > decode.beam_size:
+        decode = self.decode
+        if decode.n_best > decode.hypotheses:
             raise ValueError(
                 f"decode.n_best={decode.n_best} needs a beam at least as wide. Add decode.beam_size={decode.n_best}."
             )
-        found = self.search(decode.beam_size, decode.length_penalty)
+        found = self.run()
         # Where fewer texts are possible than the beam is wide, the rest of it is filler.
         scores = tf.where(tf.less(found.scores, _IMPOSSIBLE / 2), -math.inf, found.scores)
         parts: list[Tensor] = [found.values, found.lengths, scores]
         ranked = Prediction(*(part[:, : decode.n_best] for part in parts)) if decode.n_best > 1 else None
-        return replace(Prediction(*(part[:, 0] for part in parts)), ranked=ranked)
+        return replace(Generated(*(part[:, 0] for part in parts)), ranked=ranked, decoder=self.decoder)
 
-    def search(self, size: int, length_penalty: float) -> Prediction:
-        """Every hypothesis of each sentence, best first: [batch, size, ...]."""
-        batch, bos = tf.size(self.limits), self.vocabulary.special("bos")
+    def run(self) -> Prediction:
+        """Every hypothesis of each sentence, best first: [batch, hypotheses, ...]."""
+        decoder, size = self.decoder, self.decode.hypotheses
+        batch = tf.size(decoder.limits)
         zeros = tf.zeros([batch, size], tf.int32)
-        # All of a sentence's hypotheses begin alike, so only the first may be extended.
-        scores = tf.cast(zeros, tf.float32) + tf.one_hot(0, size, 0.0, _IMPOSSIBLE)
+        scores = tf.cast(zeros, tf.float32)
+        if not self.decode.sample:
+            # All of a sentence's hypotheses begin alike, so only the first may be extended.
+            scores += tf.one_hot(0, size, 0.0, _IMPOSSIBLE)
         empty = _Hypotheses(tf.zeros([batch, size, 0], tf.int32), zeros, scores)
-        beam = _Beam(tf.range(batch), self.memory, empty, zeros + bos, zeros >= self.limits[:, None])
+        done = zeros >= decoder.limits[:, None]
+        beam = _Beam(tf.range(batch), decoder.memory, empty, zeros + decoder.start[:, -1:], done)
 
         def body(state: Any, beam: _Beam, found: _Hypotheses) -> tuple[Any, _Beam, _Hypotheses]:
-            state, parents, beam = self._extend(state, beam, size)
+            state, parents, beam = self._extend(state, beam)
             found = found._replace(tokens=tf.pad(found.tokens, [[0, 0], [0, 0], [0, 1]]))
             rows = beam.sentences[:, None]
             found = tf.nest.map_structure(
@@ -79,40 +130,76 @@ class BeamSearch:
             )
             return *_drop_finished(state, parents, beam), found
 
-        start = (*_drop_finished(self.state, zeros + beam.sentences[:, None], beam), empty)
+        start = (*_drop_finished(decoder.state, zeros + beam.sentences[:, None], beam), empty)
         shapes = tf.nest.map_structure(lambda x: tf.TensorShape([None, *(n or None for n in x.shape[1:])]), start)
         found = tf.while_loop(lambda _, beam, __: tf.size(beam.sentences) > 0, body, start, shapes)[2]
-        order = tf.math.top_k(found.scores / tf.cast(found.lengths + 1, tf.float32) ** length_penalty, size).indices
+        penalties = tf.cast(found.lengths + 1, tf.float32) ** self.decode.length_penalty
+        order = tf.math.top_k(found.scores / penalties, size).indices
         return Prediction(*(tf.gather(part, order, batch_dims=1) for part in found))
 
-    def _extend(self, state: Any, beam: _Beam, size: int) -> tuple[Any, Tensor, _Beam]:
+    def _extend(self, state: Any, beam: _Beam) -> tuple[Any, Tensor, _Beam]:
         """Adds one token. Returns the new state, the row of it that each hypothesis continues, and the new beam."""
-        old = beam.hypotheses
-        state, vectors = self.step(state, tf.reshape(beam.last_ids, [-1]), beam.memory)
+        decoder, size, old = self.decoder, self.decode.hypotheses, beam.hypotheses
+        state, vectors = decoder.step(state, tf.reshape(beam.last_ids, [-1]), beam.memory)
         live = tf.cast(tf.where(tf.reshape(~beam.done & (old.scores > _IMPOSSIBLE / 2), [-1])), tf.int32)
-        candidates = self._candidates(self.logits(tf.gather_nd(vectors, live)), size)
+        candidates = self._candidates(decoder.probabilities(_gather_rows(vectors, live[:, 0])), beam, live[:, 0])
         choices = candidates[0].shape[-1]
         scores, ids = (tf.scatter_nd(live, part, [tf.size(beam.last_ids), choices]) for part in candidates)
         # A finished hypothesis stays in the running as a single candidate, with its score unchanged.
         scores = tf.where(tf.reshape(beam.done, [-1, 1]), tf.one_hot(0, choices, 0.0, _IMPOSSIBLE), scores)
-        scores += tf.reshape(old.scores, [-1, 1])
-        scores, picks = tf.math.top_k(tf.reshape(scores, [-1, size * choices]), size)
+        scores = tf.reshape(scores + tf.reshape(old.scores, [-1, 1]), [-1, size * choices])
+        if self.decode.sample:
+            picks = tf.zeros_like(old.lengths) + tf.range(size)  # Samples do not compete.
+        else:
+            scores, picks = tf.math.top_k(scores, size)
         ids, parents = tf.gather(tf.reshape(ids, [-1, size * choices]), picks, batch_dims=1), picks // choices
         tokens, lengths, done = (tf.gather(x, parents, batch_dims=1) for x in (old.tokens, old.lengths, beam.done))
-        done |= tf.equal(ids, self.vocabulary.special("eos")) | (scores < _IMPOSSIBLE / 2)
+        done |= tf.equal(ids, decoder.end) | (scores < _IMPOSSIBLE / 2)
         lengths += tf.cast(~done, tf.int32)
-        done |= lengths >= tf.gather(self.limits, beam.sentences)[:, None]
+        done |= lengths >= tf.gather(decoder.limits, beam.sentences)[:, None]
         new = _Hypotheses(tf.concat([tokens, ids[..., None]], 2), lengths, scores)
         beam = beam._replace(hypotheses=new, last_ids=ids, done=done)
         return state, parents + size * tf.range(tf.size(beam.sentences))[:, None], beam
 
-    def _candidates(self, logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """The log-probabilities and ids of a few tokens, which include the likeliest `count` that may be written."""
-        never = sorted({self.vocabulary.special(role) for role in ("pad", "bos")} - {self.vocabulary.special("eos")})
+    def _candidates(self, probabilities: Tensor, beam: _Beam, live: Tensor) -> tuple[Tensor, Tensor]:
+        """The log-probabilities and ids [live, n] of the tokens that may come next: the likeliest few, or a sample."""
+        decode, size = self.decode, self.decode.hypotheses
+        sentences = tf.gather(beam.sentences, live // size)
+        tokens = beam.hypotheses.tokens
+        written = tf.gather(tf.reshape(tokens, [tf.size(beam.done), tf.shape(tokens)[2]]), live)
+        allowed = self._ban(probabilities, written, sentences)
+        if decode.sample:
+            numbers, position = tf.gather(self.example_numbers, sentences), tf.shape(written)[1]
+            keys = [tf.constant(decode.seed, tf.int64), numbers, live % size, position]
+            keys = tf.stack([tf.broadcast_to(tf.cast(key, tf.int64), tf.shape(live)) for key in keys], 1)
+            ids = draw(allowed, keys, decode)[:, None]
+            best = tf.ensure_shape(tf.gather(allowed, ids, batch_dims=1), [None, 1])
+        else:
+            best, ids = fast_top_k(allowed, min(size, allowed.shape[1]))
         # Softmax is several times faster than log-softmax, and the logarithm is taken of these few only.
-        best, ids = fast_top_k(tf.nn.softmax(logits), min(count + len(never), len(self.vocabulary)))
-        banned = tf.reduce_any(tf.equal(ids[..., None], tf.constant(never, tf.int32)), -1)
-        return tf.where(banned, _IMPOSSIBLE, tf.math.log(tf.maximum(best, _MIN_PROBABILITY))), ids
+        return tf.where(best < 0, _IMPOSSIBLE, tf.math.log(tf.maximum(best, _MIN_PROBABILITY))), ids
+
+    def _ban(self, probabilities: Tensor, written: Tensor, sentences: Tensor) -> Tensor:
+        """The probabilities [rows, tokens], with `_BANNED` for each token that may not follow the `written` ones."""
+        decoder, decode = self.decoder, self.decode
+        rows, time = tf.unstack(tf.shape(written))
+        is_too_short = time < min(decode.min_length, tf.int32.max)
+        always = tf.stack([*decoder.never, tf.where(is_too_short, decoder.end, NO_TOKEN)])
+        banned = tf.tile(always[None], [rows, 1])
+        if size := decode.no_repeat_ngram_size:
+            history = tf.concat([tf.gather(decoder.start, sentences), written], 1)
+            banned = tf.concat([banned, _repeating_tokens(history, size)], 1)
+        places = tf.cast(tf.where(tf.not_equal(banned, NO_TOKEN)), tf.int32)
+        cells = tf.stack([places[:, 0], tf.gather_nd(banned, places)], 1)
+        return tf.tensor_scatter_nd_update(probabilities, cells, tf.fill(tf.shape(cells)[:1], _BANNED))
+
+
+def _repeating_tokens(history: Tensor, size: int) -> Tensor:
+    """For each n-gram of [rows, time]: its last token if writing that would repeat the n-gram, and else `NO_TOKEN`."""
+    time = tf.shape(history)[1]
+    ngrams = tf.gather(history, tf.range(tf.maximum(time - size + 1, 0))[:, None] + tf.range(size), axis=1)
+    latest = tf.gather(history, tf.maximum(time - size + 1 + tf.range(size - 1), 0), axis=1)
+    return tf.where(tf.reduce_all(tf.equal(ngrams[..., :-1], latest[:, None]), 2), ngrams[..., -1], NO_TOKEN)
 
 
 def fast_top_k(probabilities: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -120,7 +207,7 @@ def fast_top_k(probabilities: Tensor, count: int) -> tuple[Tensor, Tensor]:
     size = probabilities.shape[1]
     if size is None or size <= 2 * count * _BLOCK:
         return tf.math.top_k(probabilities, count)
-    padded = tf.pad(probabilities, [[0, 0], [0, -size % _BLOCK]], constant_values=-1.0)
+    padded = tf.pad(probabilities, [[0, 0], [0, -size % _BLOCK]], constant_values=2 * _BANNED)
     blocks = tf.reshape(padded, [-1, padded.shape[1] // _BLOCK, _BLOCK])
     chosen = tf.math.top_k(tf.reduce_max(blocks, 2), count).indices
     best, indices = tf.math.top_k(tf.reshape(tf.gather(blocks, chosen, batch_dims=1), [-1, count * _BLOCK]), count)
@@ -129,8 +216,11 @@ def fast_top_k(probabilities: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
 def length_limits(source_lengths: Tensor, vocabulary: Vocabulary, decode: DecodeConfig) -> Tensor:
     """[batch]: the most tokens to generate. An empty input has an empty answer."""
-    stretch = _CHARACTERS_PER_WORD if vocabulary.is_alphabet else 1
-    limits = stretch * (2 * source_lengths + 10) if decode.max_length is None else min(decode.max_length, tf.int32.max)
+    if decode.max_length is None:
+        stretch = _CHARACTERS_PER_WORD if vocabulary.is_alphabet else 1
+        limits = tf.maximum(stretch * (2 * source_lengths + 10), min(decode.min_length or 0, tf.int32.max))
+    else:
+        limits = min(decode.max_length, tf.int32.max)
     return tf.where(source_lengths > 0, limits, 0)
 
 

@@ -1,6 +1,7 @@
 """What all decoders share: teacher forcing, the output layer and its cross-entropy loss."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from expframe.contract import Features, Loss, Scope, Table, zeros
@@ -19,42 +20,63 @@ def target_vocabulary(embedding: Table, target: Features | None) -> Vocabulary:
     return embedding.vocabulary
 
 
-def teacher_forcing(target: Features) -> tuple[Tensor, Features]:
-    """A decoder's inputs, which begin with the start token, and its labels, which finish with the end token."""
+def teacher_forcing(target: Features, start: Sequence[int] = (), end: int | None = None) -> tuple[Tensor, Features]:
+    """A decoder's inputs, which begin with the `start` tokens, and its labels, which finish with the `end` token.
+
+    Both are the vocabulary's own by default. The first label is that of the last start token.
+    """
     vocabulary = target.vocabulary
     assert vocabulary is not None
-    inputs = tf.pad(target.values, [[0, 0], [1, 0]], constant_values=vocabulary.special("bos"))
-    within = tf.sequence_mask(target.lengths, tf.shape(inputs)[1])
-    labels = tf.where(within, tf.pad(target.values, [[0, 0], [0, 1]]), vocabulary.special("eos"))
-    return inputs, Features(labels, tf.add(target.lengths, 1), vocabulary)
+    starts = tf.tile([list(start or [vocabulary.special("bos")])], [tf.shape(target.values)[0], 1])
+    padded = tf.pad(target.values, [[0, 0], [0, 1]])
+    within = tf.sequence_mask(target.lengths, tf.shape(padded)[1])
+    labels = tf.where(within, padded, vocabulary.special("eos") if end is None else end)
+    return tf.concat([starts, target.values], 1), Features(labels, tf.add(target.lengths, 1), vocabulary)
 
 
+@dataclass(frozen=True, eq=False)
 class TokenOutput:
-    """Projects vectors onto a vocabulary, by its own kernel or a `tied` table, whose width an adapter can match."""
+    """Projects vectors onto a vocabulary by `kernel` [tokens, width], after an `adapter` if their width is another."""
 
-    def __init__(self, scope: Scope, width: int, vocabulary: Vocabulary, tied: Table | None) -> None:
-        if tied:
-            self._kernel = tied.matrix()
-        else:
-            self._kernel = scope.variable("output/kernel", [len(vocabulary), width], rows=vocabulary)
-        self._bias = scope.variable("output/bias", [len(vocabulary)], zeros, rows=vocabulary)
-        self._adapter = scope.variable("output/adapter", [width, tied.width]) if tied and tied.width != width else None
+    kernel: Tensor
+    bias: Tensor | None = None
+    adapter: Tensor | None = None
+
+    @classmethod
+    def create(cls, scope: Scope, width: int, vocabulary: Vocabulary, tied: Table | None) -> "TokenOutput":
+        """With a kernel of its own, or a `tied` table."""
+        kernel = tied.matrix() if tied else scope.variable("output/kernel", [len(vocabulary), width], rows=vocabulary)
+        bias = scope.variable("output/bias", [len(vocabulary)], zeros, rows=vocabulary)
+        adapter = scope.variable("output/adapter", [width, tied.width]) if tied and tied.width != width else None
+        return cls(kernel, bias, adapter)
 
     def logits(self, vectors: Tensor) -> Tensor:
         """[n, width] -> [n, tokens]."""
-        return _logits(self._adapt(vectors), self._kernel, self._bias)
+        return _logits(self._adapt(vectors), self.kernel, self.bias)
 
-    def loss(self, vectors: Tensor, labels: Features, smoothing: float) -> Loss:
-        """Cross-entropy of [batch, time, width]. Padding is left out before the costly product."""
+    def probabilities(self, vectors: Tensor) -> Tensor:
+        return tf.nn.softmax(self.logits(vectors))
+
+    def loss(self, vectors: Tensor, labels: Features, smoothing: float, limits: Tensor | None = None) -> Loss:
+        """Cross-entropy of [batch, time, width]. Padding is left out before the costly product.
+
+        A search stops an answer at its limit, so where one is just that long, its end is certain and scores nothing.
+        """
         real = tf.where(labels.mask)
-        vectors, ids = self._adapt(tf.gather_nd(vectors, real)), tf.gather_nd(labels.values, real)
-        return Loss(cross_entropy(vectors, self._kernel, self._bias, ids, smoothing), tf.size(ids))
+        vectors, ids = tf.gather_nd(vectors, real), tf.gather_nd(labels.values, real)
+        each = -tf.raw_ops.SparseSoftmaxCrossEntropyWithLogits(features=self.logits(vectors), labels=ids)[0]
+        each = tf.scatter_nd(real, each, tf.shape(labels.values, tf.int64))
+        if limits is not None:
+            last = tf.subtract(labels.lengths, 1)
+            each *= 1 - tf.one_hot(tf.where(tf.equal(last, limits), last, -1), tf.shape(each)[1])
+        total = cross_entropy(self._adapt(vectors), self.kernel, self.bias, ids, smoothing)
+        return Loss(total, tf.size(ids), tf.reduce_sum(each, 1))
 
     def _adapt(self, vectors: Tensor) -> Tensor:
-        return vectors if self._adapter is None else matmul(vectors, self._adapter)
+        return vectors if self.adapter is None else matmul(vectors, self.adapter)
 
 
-def cross_entropy(vectors: Tensor, kernel: Tensor, bias: Tensor, ids: Tensor, smoothing: float) -> Tensor:
+def cross_entropy(vectors: Tensor, kernel: Tensor, bias: Tensor | None, ids: Tensor, smoothing: float) -> Tensor:
     """The sum over rows of logsumexp(logits), minus the expected logit under the smoothed label.
 
     The second term is linear, so only the first needs the [n, tokens] matrix, which is most of a small model's work.
@@ -64,23 +86,25 @@ def cross_entropy(vectors: Tensor, kernel: Tensor, bias: Tensor, ids: Tensor, sm
         chosen = tf.gather_nd(parameter, ids[:, None])
         return (1 - smoothing) * chosen + smoothing * tf.reduce_mean(parameter, 0) if smoothing else chosen
 
-    linear = tf.reduce_sum(vectors * expected(kernel), 1) + expected(bias)
-    return with_gradient(_logsumexp_in_halves)(vectors, kernel, bias) - tf.reduce_sum(linear)
+    linear, biases = tf.reduce_sum(vectors * expected(kernel), 1), [] if bias is None else [bias]
+    return with_gradient(_logsumexp_in_halves)(vectors, kernel, *biases) - tf.reduce_sum(
+        sum(map(expected, biases), linear)
+    )
 
 
-def _logsumexp_in_halves(vectors: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Callable[[Tensor], Any]]:
+def _logsumexp_in_halves(vectors: Tensor, *weights: Tensor) -> tuple[Tensor, Callable[[Tensor], Any]]:
     """Two halves of the rows run in parallel, which keeps threads busier than splitting each op among them does."""
     halves = tf.split(vectors, [tf.shape(vectors)[0] // 2, -1])
-    totals, gradients = zip(*(_logsumexp(half, kernel, bias) for half in halves), strict=True)
+    totals, gradients = zip(*(_logsumexp(half, *weights) for half in halves), strict=True)
 
-    def gradient(scale: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        d_vectors, d_kernel, d_bias = zip(*(backward(scale) for backward in gradients), strict=True)
-        return tf.concat(d_vectors, 0), tf.add(*d_kernel), tf.add(*d_bias)
+    def gradient(scale: Tensor) -> list[Tensor]:
+        d_vectors, *d_weights = zip(*(backward(scale) for backward in gradients), strict=True)
+        return [tf.concat(d_vectors, 0), *(tf.add(*pair) for pair in d_weights[: len(weights)])]
 
     return tf.add(*totals), gradient
 
 
-def _logsumexp(vectors: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Callable[[Tensor], Any]]:
+def _logsumexp(vectors: Tensor, kernel: Tensor, bias: Tensor | None = None) -> tuple[Tensor, Callable[[Tensor], Any]]:
     """The sum of each row's logsumexp of logits, through the softmax op, which is several times faster."""
     logits = _logits(vectors, kernel, bias)
     peak = tf.reduce_max(logits, 1)
@@ -98,5 +122,6 @@ def _logsumexp(vectors: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, C
     return tf.reduce_sum(peak - tf.math.log(tf.reduce_max(probabilities, 1))), gradient
 
 
-def _logits(vectors: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
-    return tf.nn.bias_add(tf.matmul(vectors, kernel, transpose_b=True), bias)
+def _logits(vectors: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
+    product = tf.matmul(vectors, kernel, transpose_b=True)
+    return product if bias is None else tf.nn.bias_add(product, bias)

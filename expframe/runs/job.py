@@ -219,6 +219,8 @@ def reject_ineffective_overrides(overrides: Sequence[Override], config: Config) 
     if "data.max_length" in typed and texts and all(field.tokenizer.is_pretrained for field in texts):
         key = f"{texts[0].key}.tokenizer.max_length"
         warn(f"data.max_length has no effect, as a pretrained tokenizer cuts long texts. Its limit is {key}.")
+    if config.decode.samples and typed.get("decode.beam_size") not in (None, 1):
+        raise UserError("decode.beam_size would have no effect in sampling. For several samples, set decode.n_best.")
     for name, component in config.model.items():
         # In a file, a null beside `same_as` removes a key that another file set. Typed, it would be ignored.
         for key in (key for key in typed if component.same_as and key.startswith(f"model.{name}.")):

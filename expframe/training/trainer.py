@@ -4,8 +4,8 @@ from contextlib import ExitStack, suppress
 from functools import partial
 
 from expframe.config.cluster import Cluster
+from expframe.config.decode import Decoding
 from expframe.config.overrides import assignment
-from expframe.config.schema import DecodeConfig
 from expframe.core import (
     CLOSED_PIPE,
     Interrupted,
@@ -147,7 +147,7 @@ class Trainer:
 
     def _assemble_hooks(self) -> None:
         context, config, model, plan = self.context, self._job.config, self.model, self.plan
-        predictor = Predictor(model, DecodeConfig())
+        predictor = Predictor(model, Decoding())
         self._dev = preflight.prepare_scoring(model, predictor, plan)
         self.cache = FrozenCache(model, self.train_step, plan.corpus, self._dev)
         predictor.precomputed = self.cache.scoring_feed

@@ -3,14 +3,14 @@
 import numpy as np
 
 from expframe.components import Features
-from expframe.config.schema import DecodeConfig
+from expframe.config.decode import Decoding
 from expframe.core.tensorflow import tf, v1
 
 
 class RandomScope(dict):
     """A scope whose variables are random constants, which a test can read afterwards."""
 
-    decode = DecodeConfig()
+    decode = Decoding()
 
     def __init__(self, path="evaluate", answer=None):
         self.path, self._answer, self._random = path, answer, np.random.default_rng(0)

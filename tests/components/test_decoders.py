@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from expframe.components import Loss, Prediction
-from expframe.config.schema import DecodeConfig
+from expframe.config.decode import DecodeConfig
 from expframe.core.tensorflow import tf
 from expframe.data.fields import FieldBatch
 from expframe.graph.variables import fill_all

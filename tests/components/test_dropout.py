@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from expframe.config.schema import DecodeConfig
+from expframe.config.decode import DecodeConfig
 from tests.support import built
 
 

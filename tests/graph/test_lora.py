@@ -8,7 +8,7 @@ import pytest
 import expframe
 from expframe import UserError
 from expframe.cli import main
-from expframe.config.schema import DecodeConfig
+from expframe.config.decode import DecodeConfig
 from expframe.core import tf
 from expframe.graph import fill_all
 from expframe.runs.job import resolve

@@ -8,7 +8,7 @@ import pytest
 import expframe
 from expframe import UserError
 from expframe.cli import main
-from expframe.config.schema import DecodeConfig
+from expframe.config.decode import DecodeConfig
 from expframe.runs.job import resolve
 from tests.graph.support import MODEL, own_class, train, weights
 from tests.support import Project, at, built, changed, checkpoint, copy_project, vocabulary

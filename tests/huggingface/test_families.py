@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from expframe.config.schema import DecodeConfig
+from expframe.config.decode import DecodeConfig
 from expframe.core import tf
 from expframe.graph.variables import fill_all
 from expframe.huggingface.architecture import FAMILIES

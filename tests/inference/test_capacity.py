@@ -6,7 +6,7 @@ import pytest
 import expframe
 from expframe import UserError
 from expframe.cli import main
-from expframe.config.schema import DecodeConfig
+from expframe.config.decode import DecodeConfig
 from expframe.data.batches import by_length, split_long
 from expframe.data.reading import collect
 from expframe.inference import capacity

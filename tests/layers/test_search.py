@@ -3,10 +3,11 @@ from itertools import product
 import numpy as np
 import pytest
 
-from expframe.config.schema import DecodeConfig
+from expframe.config.decode import DecodeConfig, Decoding
 from expframe.core.tensorflow import tf, v1
 from expframe.data.vocabulary import SPECIALS, Vocabulary
-from expframe.layers.search import BeamSearch, fast_top_k, length_limits
+from expframe.layers.search import Search, StepDecoder, fast_top_k, length_limits
+from expframe.layers.token_output import TokenOutput
 
 VOCABULARY = Vocabulary("text", [*SPECIALS.values(), "a", "b"], SPECIALS)
 START, END, WORDS = 2, 3, (1, 4, 5)
@@ -14,13 +15,16 @@ START, END, WORDS = 2, 3, (1, 4, 5)
 LOGITS = np.random.default_rng(0).normal(0, 2, (12, 6, 6, 6)).astype(np.float32)
 
 
-def search(limits, size, penalty=1.0, sentences=range(12)):
+def search(limits, size, penalty=1.0, sentences=range(12), **settings):
+    decode = Decoding(beam_size=size, length_penalty=penalty, **settings)
+
     def step(before, ids, source):
-        return ids, tf.gather_nd(LOGITS, tf.stack([tf.repeat(source, size), before, ids], 1))
+        return ids, tf.gather_nd(LOGITS, tf.stack([tf.repeat(source, decode.hypotheses), before, ids], 1))
 
     with tf.Graph().as_default(), v1.Session() as session:
         state, source = tf.zeros([len(sentences)], tf.int32), tf.constant(list(sentences))
-        found = BeamSearch(step, tf.identity, state, source, tf.constant(limits), VOCABULARY).search(size, penalty)
+        decoder = StepDecoder.writing(VOCABULARY, step, TokenOutput(tf.eye(6)), state, source, tf.constant(limits))
+        found = Search(decoder, decode, source).run()
         values, lengths, scores = (part[:, 0] for part in session.run([found.values, found.lengths, found.scores]))
     return [tuple(row[:length]) for row, length in zip(values, lengths, strict=True)], scores
 
@@ -76,3 +80,35 @@ def test_the_largest_are_found_in_any_block_and_never_in_the_padding(size):
     np.testing.assert_array_equal(best, -np.sort(-rows)[:, :5])
     np.testing.assert_array_equal(np.take_along_axis(rows, ids, 1), best)
     assert all(len(set(row)) == 5 for row in ids)
+
+
+def ngrams(tokens, size):
+    return [tokens[at : at + size] for at in range(len(tokens) - size + 1)]
+
+
+@pytest.mark.parametrize(("shortest", "size"), [(3, 0), (0, 1), (0, 2), (4, 2), (4, 3), (2, 9)])
+def test_a_wide_beam_finds_the_best_text_that_is_long_enough_and_repeats_nothing(shortest, size):
+    texts = [tokens for length in range(shortest, 5) for tokens in product(WORDS, repeat=length)]
+    allowed = [text for text in texts if not size or len(set(ngrams(text, size))) == len(ngrams(text, size))]
+    best = [max(allowed, key=lambda text: log_probability(i, text, 4) / (len(text) + 1)) for i in range(12)]
+    found, scores = search([4] * 12, 130, min_length=shortest, no_repeat_ngram_size=size)
+    assert found == best
+    assert scores == pytest.approx([log_probability(i, best[i], 4) for i in range(12)], abs=1e-4)
+
+
+def test_a_text_ends_where_every_token_is_banned():
+    texts, scores = search([9] * 12, 1, min_length=9, no_repeat_ngram_size=1)
+    assert {tuple(sorted(text)) for text in texts} == {WORDS}
+    assert (scores < -1e29).all()
+
+
+def test_a_sample_depends_on_the_seed_and_its_place_in_the_input_and_keeps_the_decoders_own_score():
+    texts, scores = search([8] * 12, 1, sample=True, temperature=2.0)
+    assert scores == pytest.approx([log_probability(i, texts[i], 8) for i in range(12)], abs=1e-4)
+    assert search([8] * 3, 1, sentences=[7, 2, 5], sample=True, temperature=2.0)[0] == [texts[i] for i in (7, 2, 5)]
+    assert search([8] * 12, 1, sample=True, temperature=2.0, seed=1)[0] != texts
+
+
+@pytest.mark.parametrize("settings", [{"top_k": 1}, {"top_p": 1e-6}, {"temperature": 1e-4}])
+def test_the_narrowest_sampling_is_greedy_search(settings):
+    assert search([8] * 12, 1, sample=True, **settings)[0] == [greedy(i, 8) for i in range(12)]
