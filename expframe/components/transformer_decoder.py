@@ -1,5 +1,6 @@
 """A Transformer decoder."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from expframe.config.structure import Fraction
