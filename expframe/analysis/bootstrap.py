@@ -11,6 +11,7 @@ from sacrebleu.significance import PairedTest, Result
 from expframe.analysis.resampling import Scorer, resample_scorer
 from expframe.core import progress
 from expframe.metrics.checks import signature
+from expframe.metrics.translation import reference_streams
 
 # Both are sacrebleu's defaults, so that every metric sees the same resamples.
 RESAMPLES = 1000
@@ -70,7 +71,8 @@ def _sacrebleu_test(
     metric: Any, first: Sequence[str], second: Sequence[str], answers: Sequence[str]
 ) -> tuple[float, str]:
     """The p-value and the signature of `sacrebleu --paired-bs`, with the first system as the baseline."""
-    test = PairedTest([("A", first), ("B", second)], {"": metric._scorer(answers)}, [answers], "bs", RESAMPLES)
+    systems = [("A", first), ("B", second)]
+    test = PairedTest(systems, {"": metric._scorer(answers)}, reference_streams(answers), "bs", RESAMPLES)
     signatures, results = test()
     ((name, described),) = signatures.items()
     return cast(float, cast(Result, results[name][1]).p_value), described.format()

@@ -9,7 +9,7 @@ from expframe.analysis.classes import class_tables
 from expframe.analysis.predictions import Predictions
 from expframe.analysis.tables import EXAMPLES, Cell, Table, example_table, number
 from expframe.metrics import MAE, ChrF
-from expframe.metrics.translation import TextMetric, count_words
+from expframe.metrics.translation import TextMetric, count_words, reference_streams
 
 _BANDS = 5
 
@@ -31,7 +31,8 @@ def _text_tables(predictions: Predictions, metrics: Mapping[str, Any]) -> Iterat
 
     def scores(predicted: Sequence[str], answers: Sequence[str]) -> list[float]:
         ratio = sum(map(count_words, predicted)) / max(1, sum(map(count_words, answers)))
-        return [*(scorer.corpus_score(predicted, [answers]).score for scorer in scorers.values()), ratio]
+        streams = reference_streams(answers)
+        return [*(scorer.corpus_score(predicted, streams).score for scorer in scorers.values()), ratio]
 
     rows = _rows_by_band(predictions, lengths, scores)
     note = "the length ratio is of the predictions' words to the answers'"

@@ -12,6 +12,7 @@ from expframe.analysis.tables import as_line
 from expframe.core import UserError, listing
 from expframe.data.columns import Examples
 from expframe.data.fields import Field
+from expframe.data.references import MultiReference, all_references, as_answer
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ class ScoredSet:
 
     def describe(self, index: int, names: Sequence[str]) -> str:
         example = self.examples.select(np.array([index]))
-        values = (f"{name} = {as_line(self.fields[name].references(example)[0])!r:.80}" for name in names)
+        found = {name: all_references(self.fields[name].references(example)[0]) for name in names}
+        values = (f"{name} = " + " or ".join(f"{as_line(value)!r:.80}" for value in found[name]) for name in names)
         return f"{self.examples.where(index, names[0])} ({', '.join(values)})"
 
 
@@ -71,6 +73,8 @@ def align(first: ScoredSet, second: ScoredSet) -> Examples:
 
 def plain(value: Any) -> Any:
     """A value without what a field's settings decide: letter case, spacing, and whether a class is a number."""
+    if isinstance(value, MultiReference):
+        return as_answer(map(plain, all_references(value)))
     if isinstance(value, str | int):
         return " ".join(unicodedata.normalize("NFC", str(value).lower()).split())
     if isinstance(value, list | frozenset):
@@ -105,5 +109,5 @@ def _match(first: Sequence[Hashable], second: Sequence[Hashable]) -> np.ndarray:
 def _key(value: Any) -> Hashable:
     if isinstance(value, float | np.ndarray | np.number):
         return np.asarray(value, np.float32).tobytes()
-    value = plain(value)
+    value = plain(all_references(value) if isinstance(value, MultiReference) else value)
     return tuple(value) if isinstance(value, list) else value

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 import sacrebleu
 
 from expframe.analysis.tables import Cell, as_line
+from expframe.data.references import all_references
 
 ANSWER, PREDICTION, SCORE = "answer", "prediction", "score"
 
@@ -42,15 +45,22 @@ class Predictions:
         is_numeric = not self.are_classes and isinstance(answer, int | float | np.ndarray | np.number)
         return is_numeric and all(np.size(predicted) == np.size(answer) for predicted in self.predicted)
 
+    @cached_property
+    def answer_columns(self) -> dict[str, Sequence[Any]]:
+        """`answer` has the first references, `answer_2` any second ones, and so on."""
+        columns = enumerate(zip_longest(*map(all_references, self.answers)), 1)
+        return {ANSWER if number == 1 else f"{ANSWER}_{number}": column for number, column in columns}
+
     @property
     def input_columns(self) -> dict[str, Sequence[Any]]:
         """The inputs, under names that leave room for the columns beside them."""
-        taken = (ANSWER, PREDICTION, SCORE)
+        taken = (*self.answer_columns, PREDICTION, SCORE)
         return {f"data.{name}" if name in taken else name: values for name, values in self.inputs.items()}
 
     def records(self) -> list[dict[str, Any]]:
-        """For each example: its inputs, answer, prediction and score."""
+        """For each example: its inputs, answer, prediction and score, and then any further references."""
         columns = {**self.input_columns, ANSWER: self.answers, PREDICTION: self.predicted, SCORE: self.scores}
+        columns |= self.answer_columns
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
     def lines(self, indices: Iterable[int], rivals: Mapping[str, Sequence[Any]] | None = None) -> dict[str, list[Cell]]:
@@ -65,9 +75,9 @@ class Predictions:
         return columns
 
     def are_right(self) -> np.ndarray:
-        """Whether each prediction equals its answer in full."""
-        pairs = zip(self.predicted, self.answers, strict=True)
-        return np.array([np.all(predicted == answer) for predicted, answer in pairs], bool)
+        """Whether each prediction equals its answer, or one of its references, in full."""
+        pairs = zip(self.predicted, map(all_references, self.answers), strict=True)
+        return np.array([any(np.all(predicted == one) for one in references) for predicted, references in pairs], bool)
 
     def absolute_errors(self) -> np.ndarray:
         """For numbers. Of an array, the mean over its elements."""
@@ -79,7 +89,7 @@ class Predictions:
     def sentence_chrf(self) -> np.ndarray:
         """For texts. Unlike BLEU, chrF tells single sentences apart, and needs no tokenizer."""
         scorer, pairs = sacrebleu.CHRF(), zip(self.predicted, self.answers, strict=True)
-        return np.array([scorer.sentence_score(predicted, [answer]).score for predicted, answer in pairs])
+        return np.array([scorer.sentence_score(predicted, all_references(answer)).score for predicted, answer in pairs])
 
 
 def _around_wrong_tags(inputs: Sequence[Any], tags: Sequence[Any]) -> list[Any] | None:

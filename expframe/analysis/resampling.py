@@ -10,6 +10,7 @@ from expframe.metrics.checks import signature
 from expframe.metrics.classification import CountingMetric, Counts
 from expframe.metrics.probabilities import as_arrays
 from expframe.metrics.spans import are_span_tags, span_counts
+from expframe.metrics.translation import reference_streams
 
 Scorer = Callable[[np.ndarray], float]
 """The score on the examples at some indices, which are as many as the examples and may repeat."""
@@ -20,7 +21,7 @@ def resample_scorer(metric: Any, predicted: Sequence[Any], answers: Sequence[Any
     if signature(metric, answers):
         scorer = metric._scorer(answers)
         # sacrebleu has no public way to the statistics of each sentence.
-        statistics = np.array(scorer._extract_corpus_statistics(predicted, [answers]), int)
+        statistics = np.array(scorer._extract_corpus_statistics(predicted, reference_streams(answers)), int)
         return lambda indices: scorer._compute_score_from_stats((_times(indices) @ statistics).tolist()).score
     examples = zip(predicted, answers, strict=True)
     if type(metric) in (F1, Precision, Recall, Matthews):

@@ -1,12 +1,13 @@
 """The schema of `data`. The names of kinds, tokenizers and formats are open sets, and are checked after it."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
 from expframe.config.model import RunPart
-from expframe.config.structure import Bounds, Count, Natural, Plugin
+from expframe.config.structure import Bounds, Count, Natural, Plugin, unstructure
+from expframe.config.tree import map_texts
 from expframe.files.locations import Location, is_local, parse_location
 
 SPLITS = ("train", "dev", "test")
@@ -156,11 +157,12 @@ class DataConfig:
 
     fields: dict[str, FieldConfig] = field(default_factory=dict)
     """The named parts of an example."""
-    train: dict[str, str] = field(default_factory=dict)
-    """A file for each field, or one `path` for all. A pattern such as `train-*.parquet` names shards."""
-    dev: dict[str, str] = field(default_factory=dict)
+    train: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
+    """A file for each field, or one `path` for all. A pattern such as `train-*.parquet` names shards. A text answer
+    can have a list of files, one for each reference."""
+    dev: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
     """The same, for evaluation during training. Without it, a part of `train` is split off."""
-    test: dict[str, str] = field(default_factory=dict)
+    test: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
     """The same, scored at the end with the best checkpoint."""
     root: str | None = None
     """The folder or URL that relative paths in `train`, `dev` and `test` start from."""
@@ -216,7 +218,20 @@ class DataConfig:
 
     def files(self, split: str) -> dict[str, str]:
         """A split's locations, with `root` applied and local paths made absolute."""
-        return {name: self._resolved(location) for name, location in getattr(self, split).items()}
+        return {name: self._resolved(location) for name, location in self.locations(split).items()}
+
+    def locations(self, split: str) -> dict[str, str]:
+        """A split's locations as they were given. Those of a list are `target`, `target[1]`, `target[2]` and so on."""
+        return {
+            f"{name}[{index}]" if index else name: location
+            for name, entry in getattr(self, split).items()
+            for index, location in enumerate([entry] if isinstance(entry, str) else entry)
+        }
+
+    def with_absolute_paths(self) -> "DataConfig":
+        """The same splits, valid from any working folder."""
+        train, dev, test = (map_texts(unstructure(getattr(self, split)), self._resolved) for split in SPLITS)
+        return replace(self, train=train, dev=dev, test=test)
 
     def _resolved(self, location: str) -> str:
         if not is_local(location):

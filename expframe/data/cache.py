@@ -16,7 +16,7 @@ from expframe.config.data import DataConfig, VocabConfig
 from expframe.core import explaining_unreadable
 from expframe.core.redaction import redact, without_credentials
 from expframe.data import origins
-from expframe.data.columns import ArrayColumn, Column, Examples, TokenColumn
+from expframe.data.columns import ArrayColumn, Column, Examples, OtherReferences, TokenColumn
 from expframe.data.fields import FIELD_KINDS
 from expframe.data.findings import Finding
 from expframe.data.readers import READERS, binary_reader
@@ -96,15 +96,25 @@ def _code_version() -> tuple[str, ...]:
 def _write(folder: Path, parsed: ParsedSplit) -> ParsedSplit:
     examples, findings = parsed
     origin = examples.origin
-    types: dict[str, list[str] | None] = {}
+    types: dict[str, list[str]] = {}
     arrays = {} if origin.lines is None else {"lines": origin.lines}
-    for number, (name, column) in enumerate(examples.columns.items()):
-        types[name] = column.types if isinstance(column, TokenColumn) else None
-        parts = _TOKEN_PARTS if isinstance(column, TokenColumn) else ("values",)
-        arrays |= {f"{number}.{part}": getattr(column, part) for part in parts}
+
+    def add(key: str, column: Column) -> None:
+        if isinstance(column, ArrayColumn):
+            arrays[f"{key}.values"] = column.values
+            return
+        types[key] = column.types
+        arrays.update({f"{key}.{part}": getattr(column, part) for part in _TOKEN_PARTS})
+        if column.others:
+            arrays[f"{key}.others.rows"] = column.others.rows
+            add(f"{key}.others", column.others.texts)
+
+    for number, column in enumerate(examples.columns.values()):
+        add(str(number), column)
     for name, values in arrays.items():
         np.save(folder / f"{name}.npy", values)
     summary = {
+        "fields": list(examples.columns),
         "types": types,
         "count": len(examples),
         "origin": asdict(replace(origin, lines=None)),
@@ -121,12 +131,18 @@ def _read(folder: Path) -> ParsedSplit:
     # Mapped, so that the jobs of a sweep share one copy. The map outlives the file's name.
     arrays = {path.stem: np.asarray(np.load(path, mmap_mode="r")) for path in folder.glob("*.npy")}
     summary = json.loads((folder / _SUMMARY).read_bytes())
-    columns: dict[str, Column] = {}
-    for number, (name, types) in enumerate(summary["types"].items()):
-        if types is None:
-            columns[name] = ArrayColumn(arrays[f"{number}.values"])
-        else:
-            columns[name] = TokenColumn(types, *(arrays[f"{number}.{part}"] for part in _TOKEN_PARTS))
+    types = summary["types"]
+
+    def tokens(key: str) -> TokenColumn:
+        ids, offsets, fingerprints = (arrays[f"{key}.{part}"] for part in _TOKEN_PARTS)
+        rows = arrays.get(f"{key}.others.rows")
+        others = None if rows is None else OtherReferences(tokens(f"{key}.others"), rows)
+        return TokenColumn(types[key], ids, offsets, fingerprints, others)
+
+    columns: dict[str, Column] = {
+        name: tokens(str(number)) if str(number) in types else ArrayColumn(arrays[f"{number}.values"])
+        for number, name in enumerate(summary["fields"])
+    }
     layouts = tuple(origins.Layout(**layout) for layout in summary["origin"]["layouts"])
     origin = origins.Origin(**summary["origin"] | {"layouts": layouts, "lines": arrays.get("lines")})
     return Examples(columns, np.arange(summary["count"]), origin), [Finding(**found) for found in summary["findings"]]

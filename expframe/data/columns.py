@@ -33,6 +33,8 @@ class TokenColumn:
     ids: np.ndarray
     offsets: np.ndarray
     cached_fingerprints: np.ndarray | None = None
+    others: "OtherReferences | None" = None
+    """If some answers have several references: all but the first. Only metrics see them."""
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -69,7 +71,22 @@ class TokenColumn:
         digest = hashlib.sha256("\n".join(self.types).encode())
         digest.update(self.ids.data)
         digest.update(self.lengths[rows].data)
+        if self.others:
+            digest.update(self.others.texts.digest(np.arange(len(self.others.rows))))
+            digest.update(self.others.rows.data)
         return digest.digest()
+
+
+@dataclass(frozen=True, eq=False)
+class OtherReferences:
+    """Text `i` is a further reference of the example in row `rows[i]`. The rows ascend."""
+
+    texts: TokenColumn
+    rows: np.ndarray
+
+    def tokens(self, row: int) -> list[list[str]]:
+        """Of each further reference of an example."""
+        return [self.texts.tokens(index) for index in range(*np.searchsorted(self.rows, [row, row + 1]))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +133,9 @@ class ColumnBuilder(ABC):
     def warnings(self) -> list[str]:
         """What was doubtful about the values so far. Each completes the sentence "field NAME ..."."""
         return []
+
+    def read_literally(self) -> None:  # noqa: B027
+        """Makes it take values as the first release did. See `Precedent`."""
 
     def from_array(self, values: np.ndarray) -> Column:
         """The column of an array that has a row for each example."""

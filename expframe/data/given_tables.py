@@ -95,8 +95,11 @@ def _series(values: Cells, gaps: np.ndarray) -> pl.Series:
     """With a null in each gap."""
     if isinstance(values, np.ndarray):
         series = pl.Series(np.ascontiguousarray(values))
+    elif values and isinstance(values[0], list):
+        is_nested = any(items and isinstance(items[0], list) for items in values)
+        series = pl.Series(values, dtype=pl.List(pl.List(pl.String) if is_nested else pl.String))
     else:
-        series = pl.Series(values, dtype=pl.List(pl.String) if values and isinstance(values[0], list) else pl.String)
+        series = pl.Series(values, dtype=pl.String)
     if not gaps.any():
         return series
     return series.gather(pl.Series(np.cumsum(~gaps) - 1).set(pl.Series(gaps), None))

@@ -11,6 +11,7 @@ import numpy as np
 
 from expframe.core import UserError
 from expframe.data.fields import Field
+from expframe.data.fields.answer_lists import are_references
 from expframe.data.fields.base import short_repr
 from expframe.data.given_columns import NUMBER_KINDS, Cells, GivenColumns, is_missing
 
@@ -53,11 +54,26 @@ def convert_column(given: GivenColumns, place: int, field: Field, cells: Cells, 
                     f"before it {list(values[0].shape)}. Pad them to one shape."
                 )
         return _widened(np.stack(values), field)
+    if field.is_text and field.config.answer:
+        values = _with_references_as_lists(values)
     if all(isinstance(value, list) for value in values):
         return values
     # Where some cells are text, all are written as they would be in a CSV file.
     separator = "," if field.is_label_set else " "
     return [separator.join(value) if isinstance(value, list) else _as_cell(value) for value in values]
+
+
+def _with_references_as_lists(values: list[Any]) -> list[Any]:
+    """A column has one type, so where it holds references, a lone text becomes a list of one."""
+    lists = [value for value in values if isinstance(value, list)]
+    is_nested = any(isinstance(item, list) for items in lists for item in items)
+    if is_nested or (len(lists) < len(values) and are_references(lists)):
+        values = list(map(_as_list, values))
+    return [list(map(_as_list, items)) for items in values] if is_nested else values
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _as_cell(value: str | np.ndarray) -> str:
@@ -83,9 +99,11 @@ def _widened(numbers: np.ndarray, field: Field) -> np.ndarray:
     return numbers.astype(np.int64, copy=False) if numbers.itemsize > 1 else numbers
 
 
-def _as_words(value: Any, field: Field) -> str | list[str]:
+def _as_words(value: Any, field: Field) -> str | list[str] | list[list[str]]:
     if not _is_list(value):
         return _as_word(value, field)
+    if field.is_text and field.config.answer and len(value) and all(map(_is_list, value)):
+        return [[_as_word(token, field) for token in reference] for reference in value]
     words = [_as_word(item, field) for item in value]
     return sorted(words) if isinstance(value, Set) else words
 

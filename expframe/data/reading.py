@@ -29,6 +29,7 @@ from expframe.data.readers.base import (
     StoredArrays,
 )
 from expframe.data.readers.lines import warn_of_columns
+from expframe.data.readers.reference_files import check_lists, further_files, merge_references
 from expframe.data.readers.series import read_shards, split_into_shards
 from expframe.files.inputs import check_exists
 from expframe.files.locations import display_name
@@ -51,9 +52,11 @@ def read_split(data: DataConfig, split: str, precedent: Precedent | None = None)
 
 def check_files(data: DataConfig, splits: Sequence[str] = SPLITS) -> None:
     """Refuses missing files before any is read. A user's reader is left alone, as its entries need not be files."""
+    for split in splits:
+        check_lists(data, split)
     for split in splits if data.reader is None else ():
         files, key = data.files(split), f"data.{split}."
-        for entry in files:
+        for entry in getattr(data, split):
             if entry not in (*data.fields, "path"):
                 raise UserError(f"{key}{entry} is not a field. {suggest(entry, [*data.fields, 'path'], key)}")
             if entry != "path" and "path" in files:
@@ -142,6 +145,8 @@ def _read_columns(request: ReadRequest) -> Examples:
 def _collect(records: Iterable[Mapping[str, Any]], request: ReadRequest, origin: str) -> Examples:
     fields = {name: field for name, field in declare_fields(request.data).items() if name in request.fields}
     builders = {name: fields[name].column_builder() for name in request.fields}
+    for builder in builders.values() if request.precedent.literal else ():
+        builder.read_literally()
     ignoring = [field for field in fields.values() if field.config.ignore and request.split != PREDICTION_SPLIT]
     number, ignored, lines = 0, 0, array("i")
     unit, parts = "line", list[tuple[int, Mapping[str, str]]]()
@@ -196,13 +201,21 @@ def _opened(request: ReadRequest, files: Mapping[str, str]) -> Iterator[tuple[St
             elif file.has_one_field:
                 warn_of_columns(file)
                 lines |= dict.fromkeys(file.fields, map(itemgetter(1), file.lines()))
-        yield arrays, records or _zip_lines(lines, arrays, files, request)
+        further = further_files(request, files)
+        for entry, name in further.items():
+            file = stack.enter_context(InputFile(replace(request, layouts={}), files[entry], only=name))
+            if name in arrays or choose_reader(file):
+                raise UserError(f"data.{request.split}.{name}: each file of references must be text, one on each line.")
+            warn_of_columns(file)
+            lines[entry], request.layouts[entry] = map(itemgetter(1), file.lines()), file.request.layouts[name]
+        records = records or _zip_lines(lines, arrays, files, request)
+        yield arrays, merge_references(records, further) if further else records
 
 
 def _input_files(request: ReadRequest, files: Mapping[str, str]) -> list[InputFile]:
     # One file holds all fields also where it is named once for each of its columns.
     has_columns = any(request.data.fields[name].column for name in request.fields)
-    if "path" in files or (has_columns and len(set(files.values())) == 1):
+    if "path" in files or (has_columns and len(set(files.values())) == 1 and not further_files(request, files)):
         return [InputFile(request, next(iter(files.values())))]
     return [InputFile(request, files[name], only=name) for name in request.fields]
 

@@ -10,6 +10,7 @@ from statistics import fmean
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from expframe.core import suggest
+from expframe.data.references import all_references
 
 Average = Literal["macro", "micro"]
 
@@ -67,10 +68,13 @@ def as_set(answer: Any) -> frozenset[Any]:
 
 @dataclass(frozen=True)
 class Accuracy:
-    """The fraction of labels, tags, whole sets of labels or whole texts that are correct, from 0 to 1."""
+    """The fraction of labels, tags, whole sets of labels or whole texts that are correct, from 0 to 1.
+
+    A text with several references is correct if it equals any of them.
+    """
 
     def __call__(self, predictions: Sequence[Any], references: Sequence[Any]) -> float:
-        return fmean(predicted == reference for predicted, reference in _pairs(predictions, references))
+        return fmean(predicted in all_references(answer) for predicted, answer in _pairs(predictions, references))
 
 
 class CountingMetric(ABC):

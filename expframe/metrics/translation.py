@@ -3,10 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Literal
 
 import regex
 import sacrebleu
+
+from expframe.data.references import all_references
 
 # The scripts that are written without spaces between words.
 _SCRIPTS = ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan", "Yi", "Javanese", "Balinese")
@@ -17,15 +20,17 @@ _SPLIT_AT_SPACES = ("13a", "intl", "none")
 
 
 class TextMetric(ABC):
-    """A score that sacrebleu computes, with one reference for each text."""
+    """A score that sacrebleu computes, against all the references of each text."""
 
     def __call__(self, predictions: Sequence[str], references: Sequence[str]) -> float:
-        return self._scorer(_texts(references)).corpus_score(predictions, [references]).score
+        return self._scorer(_texts(references)).corpus_score(predictions, reference_streams(references)).score
 
     def signature(self, references: Sequence[str]) -> str:
         """How these references are scored, in the form that sacrebleu asks papers to report."""
         scorer = self._scorer(_texts(references))
-        scorer.corpus_score([""], [[""]])  # It learns the number of references only by scoring.
+        # It learns the number of references only by scoring, so it gets a blank example for each number.
+        counts = {len(all_references(answer)) for answer in references} or {1}
+        scorer.corpus_score([""] * len(counts), list(zip_longest(*([""] * count for count in counts))))
         return scorer.get_signature().format()
 
     @abstractmethod
@@ -51,7 +56,8 @@ class BLEU(TextMetric):
     def can_be_positive(self, references: Sequence[str]) -> bool:
         """Whether any reference has an n-gram of the highest order, without which even a copy of them scores 0."""
         scorer = self._scorer(references)
-        return any(len(scorer.tokenizer(text).split()) >= scorer.max_ngram_order for text in references)
+        texts = (text for answer in references for text in all_references(answer))
+        return any(len(scorer.tokenizer(text).split()) >= scorer.max_ngram_order for text in texts)
 
     def _scorer(self, references: Sequence[str]) -> sacrebleu.BLEU:
         tokenize = _tokenizer_for(references) if self.tokenize == "auto" else self.tokenize
@@ -68,6 +74,11 @@ class ChrF(TextMetric):
 
     def _scorer(self, references: Sequence[str]) -> sacrebleu.CHRF:
         return sacrebleu.CHRF()
+
+
+def reference_streams(references: Sequence[str]) -> list[Sequence[str | None]]:
+    """As sacrebleu takes them: every example's first reference, then every second, with None where there is none."""
+    return list(zip_longest(*map(all_references, references)))
 
 
 def count_words(text: str) -> int:

@@ -160,7 +160,10 @@ class Field(ABC):
 
     @abstractmethod
     def references(self, examples: Examples) -> list[Any]:
-        """The values as they were read, in the form that `decode` gives. No word has become unknown."""
+        """The values as they were read, in the form that `decode` gives. No word has become unknown.
+
+        A text that has several references is a `MultiReference`.
+        """
 
     @abstractmethod
     def serving_spec(self, inputs: Mapping[str, "Field"]) -> tuple[str, list[int | None]]:

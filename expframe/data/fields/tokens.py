@@ -13,23 +13,20 @@ from types import MappingProxyType
 from typing import Any, cast
 
 import numpy as np
-import regex
 
 from expframe.core import Tensor, UserError, choose, suggest, tf, warn
 from expframe.data.columns import ColumnBuilder, Examples, IdColumn, TokenColumn
+from expframe.data.fields.answer_lists import UNSPACED_PHRASE, AnswerColumnBuilder, are_texts
 from expframe.data.fields.base import Encode, Field, FieldBatch, short_repr
 from expframe.data.fields.details import Detail, Spelling, WordStarts
+from expframe.data.references import as_answer
 from expframe.data.tokenizers import TOKENIZERS, Tokenizer
 from expframe.data.vocabulary import SPECIALS, LookupTables, Vocabulary
 from expframe.files.outputs import replacing
 
 MAX_DISTINCT_TOKENS = 3_000_000
-ONE_REFERENCE = "If they are several references, keep one: a metric scores against one"
 
 _NOT_BUILT = Vocabulary("", [], {})
-# Longer than nearly all words of these scripts. Thai and its neighbours spell a word with more letters.
-_UNSPACED_PHRASE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]{5}|\p{Line_Break=Complex_Context}{12}")
-_WHOLE_TEXT = regex.compile(r"\S\s+\S|\w\w\p{Sentence_Terminal}\Z")
 
 
 @dataclass(frozen=True)
@@ -93,7 +90,7 @@ class TokenField(Field):
             return False
         sample = examples.rows[:: len(examples) // 200 + 1]
         tokens = [token for row in sample for token in self.column(examples).tokens(row)]
-        return 2 * sum(len(token) for token in tokens if _UNSPACED_PHRASE.search(token)) > sum(map(len, tokens))
+        return 2 * sum(len(token) for token in tokens if UNSPACED_PHRASE.search(token)) > sum(map(len, tokens))
 
     def explain_empty_vocabulary(self, train: Examples) -> str:
         advice = f"Add {self.key}.vocab.min_count=1, or give more data."
@@ -249,6 +246,10 @@ class TextField(TokenField):
             return ()
         return (WordStarts(),) if tokenizer.is_pretrained else () if tokenizer.learns_subwords else (Spelling(),)
 
+    def column_builder(self) -> ColumnBuilder:
+        new_builder = super().column_builder
+        return AnswerColumnBuilder(self, new_builder) if self.config.answer else new_builder()
+
     def encoder(self, examples: Examples) -> Encode:
         encode, sources = super().encoder(examples), (self.column(examples), self.tokenizer, self.vocabulary)
         encoders = {detail.name: cache(partial(detail.encoder, *sources)) for detail in self.details}
@@ -272,7 +273,10 @@ class TextField(TokenField):
         return [self.tokenizer.decode(self.vocabulary, ids) for ids in without_padding(batch)]
 
     def references(self, examples: Examples) -> list[Any]:
-        return [self.tokenizer.join(self.column(examples).tokens(row)) for row in examples.rows]
+        column, join = self.column(examples), self.tokenizer.join
+        if column.others is None:
+            return [join(column.tokens(row)) for row in examples.rows]
+        return [as_answer(map(join, [column.tokens(row), *column.others.tokens(row)])) for row in examples.rows]
 
 
 class _TextBatch(FieldBatch):
@@ -322,7 +326,9 @@ class _TokenColumnBuilder(ColumnBuilder):
     def warnings(self) -> list[str]:
         if not self._joined_count:
             return []
-        advice = ONE_REFERENCE if self._field.config.answer else "If each is an example, give it a record of its own"
+        advice = "If each is an example, give it a record of its own"
+        if self._field.config.answer:
+            advice = 'If they are several references, put each in a list of its own, as in [["Yes"], ["Of course"]]'
         return [
             f"is a list of texts in {self._joined_count:,} of the examples, such as {short_repr(self._joined)}. "
             f"Each list is joined into one text. {advice}."
@@ -334,9 +340,7 @@ class _TokenColumnBuilder(ColumnBuilder):
         items = value if isinstance(value, list) else np.ravel(value).tolist()
         items = list(map(_as_builtin, items))
         text = self._field.join_items(items, value)
-        # A list of tokens has a phrase or an abbreviation here and there, but not in most of its items.
-        has_several = self._field.is_text and len(items) > 1
-        if has_several and 2 * sum(bool(_WHOLE_TEXT.search(item)) for item in items) > len(items):
+        if self._field.is_text and len(items) > 1 and are_texts(items):
             self._joined, self._joined_count = self._joined or items, self._joined_count + 1
         return text
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from expframe.data.fields.tokens import ONE_REFERENCE
 from expframe.data.readers.base import FormatReader, InputFile, Record
 
 
@@ -24,7 +23,9 @@ def warn_of_columns(file: InputFile) -> None:
     (name, field), *_ = file.fields.items()
     widths = {len(text.strip().split("\t")) for text in file.sample_texts}
     if field.is_text and len(widths) == 1 and (width := min(widths)) > 1:
+        advice = "Keep only the column that is meant."
+        if field.config.answer:
+            advice = f'If they are several references, give each a file: "data.{file.request.split}.{name}=[FILE,FILE]"'
         file.warn(
-            f"{file.location} has {width} columns between tabs, and each whole line is taken as one {name}. "
-            f"{ONE_REFERENCE if field.config.answer else 'Keep only the column that is meant'}."
+            f"{file.location} has {width} columns between tabs, and each whole line is taken as one {name}. {advice}"
         )
