@@ -10,7 +10,7 @@ from sacrebleu.significance import PairedTest, Result
 
 from expframe.analysis.resampling import Scorer, resample_scorer
 from expframe.core import progress
-from expframe.metrics.checks import signature
+from expframe.metrics.checks import is_sacrebleu
 from expframe.metrics.translation import reference_streams
 
 # Both are sacrebleu's defaults, so that every metric sees the same resamples.
@@ -53,7 +53,7 @@ def paired_bootstrap(metric: Any, first: Sequence[Any], second: Sequence[Any], a
     rarer, described = int(min(np.sum(differences <= 0), np.sum(differences >= 0))), None
     p_value = min(1.0, 2 * (rarer + 1) / (len(differences) + 1))
     # sacrebleu counts only larger differences as chance, and so would find a system to differ from itself.
-    if signature(metric, answers) and differences.any():
+    if is_sacrebleu(metric) and differences.any():
         p_value, described = _sacrebleu_test(metric, first, second, answers)
     b_leads = (b > a) == getattr(metric, "higher_is_better", True)
     better: Literal["A", "B"] | None = None if p_value >= _SIGNIFICANT or low <= 0 <= high else "B" if b_leads else "A"

@@ -8,7 +8,7 @@ import numpy as np
 from expframe.analysis.classes import class_tables
 from expframe.analysis.predictions import Predictions
 from expframe.analysis.tables import EXAMPLES, Cell, Table, example_table, number
-from expframe.metrics import MAE, ChrF
+from expframe.metrics import MAE, ROUGE, ChrF, Metric
 from expframe.metrics.translation import TextMetric, count_words, reference_streams
 
 _BANDS = 5
@@ -24,15 +24,13 @@ def find_errors(predictions: Predictions, metrics: Mapping[str, Any]) -> list[Ta
 
 
 def _text_tables(predictions: Predictions, metrics: Mapping[str, Any]) -> Iterator[Table]:
-    chosen = {name: metric for name, metric in metrics.items() if isinstance(metric, TextMetric)} or {"chrf": ChrF()}
-    # BLEU chooses its tokenizer from the references, and every band must have the same.
-    scorers = {name: metric._scorer(predictions.answers) for name, metric in chosen.items()}
+    chosen = {name: metric for name, metric in metrics.items() if isinstance(metric, TextMetric | ROUGE)}
+    scorers = {name: _band_scorer(metric, predictions.answers) for name, metric in (chosen or {"chrf": ChrF()}).items()}
     lengths = np.array(list(map(count_words, predictions.answers)))
 
     def scores(predicted: Sequence[str], answers: Sequence[str]) -> list[float]:
         ratio = sum(map(count_words, predicted)) / max(1, sum(map(count_words, answers)))
-        streams = reference_streams(answers)
-        return [*(scorer.corpus_score(predicted, streams).score for scorer in scorers.values()), ratio]
+        return [*(scorer(predicted, answers) for scorer in scorers.values()), ratio]
 
     rows = _rows_by_band(predictions, lengths, scores)
     note = "the length ratio is of the predictions' words to the answers'"
@@ -43,6 +41,14 @@ def _text_tables(predictions: Predictions, metrics: Mapping[str, Any]) -> Iterat
         yield example_table(
             "Worst sentences", f"{len(wrong):,} of {len(predictions):,} differ from the answer", columns
         )
+
+
+def _band_scorer(metric: TextMetric | ROUGE, whole: Sequence[str]) -> Metric:
+    """BLEU chooses its tokenizer from the references, and every band must have that of the `whole` split."""
+    if isinstance(metric, ROUGE):
+        return metric
+    scorer = metric._scorer(whole)
+    return lambda predictions, references: scorer.corpus_score(predictions, reference_streams(references)).score
 
 
 def _number_tables(predictions: Predictions) -> Iterator[Table]:

@@ -5,8 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from expframe.metrics import F1, MAE, MSE, R2, Accuracy, Matthews, Pearson, Precision, Recall, RocAuc, SpanF1, Spearman
-from expframe.metrics.checks import signature
+from expframe.metrics import (
+    F1,
+    MAE,
+    MSE,
+    R2,
+    ROUGE,
+    Accuracy,
+    Matthews,
+    Pearson,
+    Precision,
+    Recall,
+    RocAuc,
+    SpanF1,
+    Spearman,
+)
+from expframe.metrics.checks import is_sacrebleu
 from expframe.metrics.classification import CountingMetric, Counts
 from expframe.metrics.probabilities import as_arrays
 from expframe.metrics.spans import are_span_tags, span_counts
@@ -18,11 +32,14 @@ Scorer = Callable[[np.ndarray], float]
 
 def resample_scorer(metric: Any, predicted: Sequence[Any], answers: Sequence[Any]) -> Scorer:
     """A user's own metric is called on each resample, even if it extends one of ours."""
-    if signature(metric, answers):
+    if is_sacrebleu(metric):
         scorer = metric._scorer(answers)
         # sacrebleu has no public way to the statistics of each sentence.
         statistics = np.array(scorer._extract_corpus_statistics(predicted, reference_streams(answers)), int)
         return lambda indices: scorer._compute_score_from_stats((_times(indices) @ statistics).tolist()).score
+    if type(metric) is ROUGE:
+        scores = np.array(metric.by_example(predicted, answers))
+        return lambda indices: scores[indices].mean()
     examples = zip(predicted, answers, strict=True)
     if type(metric) in (F1, Precision, Recall, Matthews):
         return _from_counts(

@@ -7,6 +7,7 @@ from expframe.metrics.classification import F1, Accuracy, Matthews, Precision, R
 from expframe.metrics.probabilities import RocAuc
 from expframe.metrics.regression import MAE, MSE, R2, Pearson, Spearman
 from expframe.metrics.spans import SpanF1
+from expframe.metrics.summarisation import ROUGE
 from expframe.metrics.translation import BLEU, ChrF
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "MAE",
     "MSE",
     "R2",
+    "ROUGE",
     "Accuracy",
     "ChrF",
     "Matthews",

@@ -23,11 +23,11 @@ class TextMetric(ABC):
     """A score that sacrebleu computes, against all the references of each text."""
 
     def __call__(self, predictions: Sequence[str], references: Sequence[str]) -> float:
-        return self._scorer(_texts(references)).corpus_score(predictions, reference_streams(references)).score
+        return self._scorer(require_texts(references)).corpus_score(predictions, reference_streams(references)).score
 
     def signature(self, references: Sequence[str]) -> str:
         """How these references are scored, in the form that sacrebleu asks papers to report."""
-        scorer = self._scorer(_texts(references))
+        scorer = self._scorer(require_texts(references))
         # It learns the number of references only by scoring, so it gets a blank example for each number.
         counts = {len(all_references(answer)) for answer in references} or {1}
         scorer.corpus_score([""] * len(counts), list(zip_longest(*([""] * count for count in counts))))
@@ -101,7 +101,7 @@ def _tokenizer_for(references: Sequence[str]) -> str:
     return "zh" if count(r"\p{Han}") > 0.9 * characters else "char"
 
 
-def _texts(references: Sequence[str]) -> Sequence[str]:
+def require_texts(references: Sequence[str]) -> Sequence[str]:
     if not all(isinstance(reference, str) for reference in references):
         raise ValueError("it scores text, and the answers are classes or numbers. Use another metric or `head`.")
     return references
