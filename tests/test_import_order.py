@@ -110,6 +110,12 @@ def test_importing_expframe_loads_no_large_library():
     assert not {"hydra", "numpy", "tensorflow"} & loaded_by("import expframe")
 
 
+@pytest.mark.slow
+def test_keras_is_imported_only_when_it_is_used():
+    unused = "from expframe.core import tf; import sys; tf.Graph(); assert 'keras' not in sys.modules"
+    assert "keras" in loaded_by(f"{unused}; from tensorflow.keras import layers; tf.keras.optimizers.Adam()")
+
+
 def test_every_package_and_module_has_a_docstring():
     assert [str(file) for file in FILES if not ast.get_docstring(syntax(file))] == []
 

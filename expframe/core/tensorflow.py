@@ -14,7 +14,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from expframe.core.process import postponing_interrupts
 
@@ -35,7 +35,7 @@ class _LazyModule:
 
 @cache
 def _tensorflow() -> Any:
-    with importing_tensorflow():
+    with importing_tensorflow(), _postponing_keras():
         import tensorflow
 
     return tensorflow
@@ -74,6 +74,21 @@ def importing_tensorflow() -> Iterator[None]:
             os.close(original)
             captured.seek(0)
             os.write(2, b"".join(line for line in captured if not _BANNER.match(line)))
+
+
+@contextmanager
+def _postponing_keras() -> Iterator[None]:
+    """Leaves Keras to be imported when it is first used. With SciPy and pandas, it is a third of TensorFlow's import.
+
+    TensorFlow imports this module if it can, for the optimizers that Keras 2 registered for loading SavedModels.
+    """
+    name, modules = "keras.src.optimizers", cast(dict[str, Any], sys.modules)
+    modules.setdefault(name, None)  # Importing it then fails at once.
+    try:
+        yield
+    finally:
+        if modules[name] is None:
+            del modules[name]
 
 
 @contextmanager
