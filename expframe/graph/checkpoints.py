@@ -25,6 +25,8 @@ _BUNDLE = "frozen"
 _BUNDLE_DATA = f"{_BUNDLE}.data-00000-of-00001"
 _BUNDLE_INDEX = f"{_BUNDLE}.index"
 
+_Values = Mapping[Shard, Tensor]
+
 
 class DamagedCheckpoint(UserError):
     """A checkpoint whose files are cut, altered or missing. `why` is TensorFlow's reason."""
@@ -34,43 +36,17 @@ class DamagedCheckpoint(UserError):
         self.why = why
 
 
-class Saver:
-    """Moves variables between a session and checkpoints, which also hold the step and the hooks' state as JSON.
+class Restorer:
+    """Sets variables in a session from checkpoints, which also hold the step and the hooks' state as JSON."""
 
-    `frozen` are those of the variables that never change. Unless they are small, they are stored once for a whole run.
-    """
-
-    def __init__(self, variables: Iterable[Variable], frozen: Collection[Variable] = ()) -> None:
+    def __init__(self, variables: Iterable[Variable]) -> None:
         self.variables = list(variables)
         self._prefix = v1.placeholder(tf.string, [])
-        bundled = stored_once(frozen)
-        self._bundle = _FrozenBundle(bundled) if bundled else None
-        unbundled = [variable for variable in self.variables if variable not in bundled]
-        self._writer = _Writer(unbundled, {STEP: tf.int64, STATE: tf.string})
-        trained = [variable for variable in self.variables if variable.spec.trainable and variable not in frozen]
-        self._totals = {variable.spec.name: _reduce(variable, tf.reduce_sum) for variable in trained}
-        floats = (variable for variable in trained if variable.spec.dtype == "float32")
-        self._squares = {variable.spec.name: _reduce(variable, tf.nn.l2_loss) for variable in floats}
         self._stored = {variable: list(_read_slices(self._prefix, variable)) for variable in self.variables}
         self._restores = {
-            variable.spec.name: [tf.group([shard.assign(value) for shard, value in stored]) for stored in slices]
+            variable.spec.name: [[shard.assign(value) for shard, value in stored] for stored in slices]
             for variable, slices in self._stored.items()
         }
-
-    def totals(self, session: v1.Session) -> dict[str, float]:
-        """The sum of each trained variable, which is finite only if all its values are."""
-        return session.run(self._totals)
-
-    def oversized(self, session: v1.Session) -> set[str]:
-        """The trained float32 variables whose squares overflow, which takes weights of about 1e19."""
-        return {name for name, squares in session.run(self._squares).items() if not np.isfinite(squares)}
-
-    def save(self, session: v1.Session, prefix: Path, step: int, state: dict[str, Any], home: Path) -> None:
-        """Writes a checkpoint at `prefix`. `home` is the folder that it will be moved to, beside the others."""
-        rest = prefix.with_name("rest") if self._bundle else prefix
-        self._writer.write(session, rest, {STEP: step, STATE: json.dumps(state)})
-        if self._bundle:
-            self._bundle.merge(session, home, rest, prefix)
 
     def check(self, prefix: Path, skipped: Collection[str] = ()) -> None:
         """Refuses a checkpoint of another model. The variables named in `skipped` need not fit."""
@@ -94,11 +70,8 @@ class Saver:
         with _reading(prefix) as path:
             # One slice of a table at a time, because each is held twice while it is read.
             for restores in zip_longest(*(ops for name, ops in self._restores.items() if name not in skipped)):
-                session.run([op for op in restores if op is not None], {self._prefix: path})
-            state = json.loads(v1.train.NewCheckpointReader(path).get_tensor(STATE))
-        if self._bundle:
-            self._bundle.note_restored(prefix)
-        return state
+                session.run([ops for ops in restores if ops is not None], {self._prefix: path})
+            return json.loads(v1.train.NewCheckpointReader(path).get_tensor(STATE))
 
     def average(self, session: v1.Session, variables: Iterable[Variable], prefixes: Iterable[Path]) -> None:
         """Sets each floating-point variable to the mean of its present value and its values in these checkpoints.
@@ -114,6 +87,46 @@ class Saver:
             with _reading(prefix) as path:
                 for update in updates:
                     session.run(update, {self._prefix: path, count: number})
+
+
+class Saver(Restorer):
+    """Also writes checkpoints, and checks the weights that go into them.
+
+    `frozen` are those of the variables that never change. Unless they are small, they are stored once for a whole run.
+    """
+
+    def __init__(self, variables: Iterable[Variable], frozen: Collection[Variable] = ()) -> None:
+        super().__init__(variables)
+        values = {shard: shard.read_without_copy() for variable in self.variables for shard in variable.shards}
+        bundled = stored_once(frozen)
+        self._bundle = _FrozenBundle(bundled, values) if bundled else None
+        unbundled = [variable for variable in self.variables if variable not in bundled]
+        self._writer = _Writer(unbundled, values, {STEP: tf.int64, STATE: tf.string})
+        trained = [variable for variable in self.variables if variable.spec.trainable and variable not in frozen]
+        self._totals = {variable.spec.name: _reduce(variable, values, tf.reduce_sum) for variable in trained}
+        floats = (variable for variable in trained if variable.spec.dtype == "float32")
+        self._squares = {variable.spec.name: _reduce(variable, values, tf.nn.l2_loss) for variable in floats}
+
+    def totals(self, session: v1.Session) -> dict[str, float]:
+        """The sum of each trained variable, which is finite only if all its values are."""
+        return session.run(self._totals)
+
+    def oversized(self, session: v1.Session) -> set[str]:
+        """The trained float32 variables whose squares overflow, which takes weights of about 1e19."""
+        return {name for name, squares in session.run(self._squares).items() if not np.isfinite(squares)}
+
+    def save(self, session: v1.Session, prefix: Path, step: int, state: dict[str, Any], home: Path) -> None:
+        """Writes a checkpoint at `prefix`. `home` is the folder that it will be moved to, beside the others."""
+        rest = prefix.with_name("rest") if self._bundle else prefix
+        self._writer.write(session, rest, {STEP: step, STATE: json.dumps(state)})
+        if self._bundle:
+            self._bundle.merge(session, home, rest, prefix)
+
+    def restore(self, session: v1.Session, prefix: Path, skipped: Collection[str] = ()) -> dict[str, Any]:
+        state = super().restore(session, prefix, skipped)
+        if self._bundle:
+            self._bundle.note_restored(prefix)
+        return state
 
 
 def stored_tensors(prefix: Path) -> tuple[dict[str, list[int]], dict[str, Any]]:
@@ -142,14 +155,14 @@ def stored_once(frozen: Iterable[Variable]) -> list[Variable]:
 class _Writer:
     """One op that saves some variables, and further scalars whose dtypes are given by name."""
 
-    def __init__(self, variables: Iterable[Variable], scalars: Mapping[str, Any]) -> None:
+    def __init__(self, variables: Iterable[Variable], values: _Values, scalars: Mapping[str, Any]) -> None:
         self._prefix = v1.placeholder(tf.string, [])
         self._scalars = {name: v1.placeholder(dtype, []) for name, dtype in scalars.items()}
         entries = [(name, "", tensor) for name, tensor in self._scalars.items()]
         for variable in variables:
             for slice_spec, shards in _slices(variable):
-                values = [shard.read_without_copy() for shard in shards]
-                entries.append((variable.spec.name, slice_spec, tf.concat(values, 0) if len(values) > 1 else values[0]))
+                parts = [values[shard] for shard in shards]
+                entries.append((variable.spec.name, slice_spec, tf.concat(parts, 0) if len(parts) > 1 else parts[0]))
         names, specs, tensors = map(list, zip(*entries, strict=True))
         self._save = tf.raw_ops.SaveV2(prefix=self._prefix, tensor_names=names, shape_and_slices=specs, tensors=tensors)
 
@@ -164,8 +177,8 @@ class _FrozenBundle:
     Merged with a checkpoint of the other variables, it gives an ordinary one, which survives the pruning of the rest.
     """
 
-    def __init__(self, variables: list[Variable]) -> None:
-        self._writer = _Writer(variables, {})
+    def __init__(self, variables: list[Variable], values: _Values) -> None:
+        self._writer = _Writer(variables, values, {})
         self._names = {variable.spec.name for variable in variables}
         self._reusable = False
         self._parts, self._merged = v1.placeholder(tf.string, [2]), v1.placeholder(tf.string, [])
@@ -228,13 +241,13 @@ def _update_mean(shard: Shard, value: Tensor, count: Tensor) -> Tensor:
     return shard.assign(tf.where(tf.equal(value, mean), mean, mean + (value - mean) / tf.cast(count, mean.dtype)))
 
 
-def _reduce(variable: Variable, reduction: Callable[[Tensor], Tensor]) -> Tensor:
+def _reduce(variable: Variable, values: _Values, reduction: Callable[[Tensor], Tensor]) -> Tensor:
     """The sum of a reduction over the shards, each on its own device."""
     parts = []
     for shard in variable.shards:
         with v1.device(shard.variable.device):
-            parts.append(reduction(shard.read_without_copy()))
-    return tf.add_n(parts)
+            parts.append(reduction(values[shard]))
+    return tf.add_n(parts) if len(parts) > 1 else parts[0]
 
 
 @contextmanager

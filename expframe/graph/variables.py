@@ -32,8 +32,9 @@ class Shard:
 
     def read_without_copy(self) -> Tensor:
         # Once rows of a variable have been gathered, each read of the whole copies it, unless this runs first.
-        with tf.control_dependencies([tf.raw_ops.DisableCopyOnRead(resource=self.variable.handle)]):
-            return self.variable.read_value()
+        handle = self.variable.handle
+        with v1.device(handle.device), tf.control_dependencies([tf.raw_ops.DisableCopyOnRead(resource=handle)]):
+            return tf.raw_ops.ReadVariableOp(resource=handle, dtype=self.variable.dtype)
 
 
 class Variable:

@@ -13,7 +13,7 @@ import expframe
 from expframe import UserError
 from expframe.cli import main
 from expframe.components import Component, initializers
-from expframe.graph.checkpoints import Saver
+from expframe.graph.checkpoints import Restorer
 from expframe.inference import trained as trained_module
 from expframe.inference.trained import TrainedModel
 from expframe.runs.folder import RunFolder
@@ -117,7 +117,7 @@ def before_first_call(monkeypatch, owner, name, action):
 def test_the_choice_is_made_again_when_a_trainer_prunes_it(project, monkeypatch, choice, loss):
     often = ("train.eval_every=1", "train.checkpoint_every=1", "train.keep_last=2")
     run = project.count(*often, "train.steps=2")
-    before_first_call(monkeypatch, Saver, "restore", lambda: project.count(*often, "train.steps=6"))
+    before_first_call(monkeypatch, Restorer, "restore", lambda: project.count(*often, "train.steps=6"))
     assert run.evaluate([f"checkpoint={choice}"]) == {"loss": loss}
 
 
