@@ -6,24 +6,28 @@ ORACLE := .venv-oracle
 # Without bytecode, every import of TensorFlow takes three times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-all lint oracle
+.PHONY: run test test-all lint oracle bytecode
 
 PYTEST := $(BIN)/python -B -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 run: $(VENV)/installed
 	$(BIN)/python -m expframe +experiment=seq2seq_w2v $(ARGS)
 
-test: $(VENV)/installed
+test: bytecode
 	$(PYTEST) -m "not slow" $(ARGS)
 
 test-all: export EXPFRAME_ORACLE := $(or $(EXPFRAME_ORACLE),$(CURDIR)/$(ORACLE)/bin/python)
-test-all: $(VENV)/installed oracle
+test-all: bytecode oracle
 	$(PYTEST) $(ARGS)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check --no-cache .
 	$(BIN)/ruff format --no-cache --check .
 	$(BIN)/mypy
+
+# The tests write no bytecode, so each of the many processes that they start would compile the package again.
+bytecode: $(VENV)/installed
+	$(BIN)/python -m compileall -q expframe
 
 # transformers, which the slow tests compare with. EXPFRAME_ORACLE may name a Python that has it already.
 oracle: $(if $(EXPFRAME_ORACLE),,$(ORACLE)/installed)

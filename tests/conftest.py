@@ -1,5 +1,6 @@
 import gc
 import os
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -29,6 +30,14 @@ def pytest_collection_modifyitems(items):
     # Files with slow tests go first, so that no process is left idle while another ends on a long one.
     slow_files = {item.path for item in items if item.get_closest_marker("slow")}
     items.sort(key=lambda item: item.path not in slow_files)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_stack_trace_for_all_ops():
+    """TensorFlow records where each op was made. Under pytest's deep stack that is a tenth of building a graph."""
+    if tf_stack := sys.modules.get("tensorflow.python.util.tf_stack"):
+        trace = tf_stack.extract_stack()
+        tf_stack.extract_stack = lambda stacklevel=1: trace
 
 
 @pytest.fixture(autouse=True)
