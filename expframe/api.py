@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from expframe.config.from_python import as_overrides
-from expframe.config.overrides import assignment
+from expframe.config.overrides import assignment, key_of
 from expframe.config.schema import Config
 from expframe.config.stored import without_command_keys
 from expframe.core import UserError
@@ -20,6 +21,7 @@ from expframe.runs.corpus import precedent_of
 from expframe.runs.from_python import training_job
 
 if TYPE_CHECKING:
+    from expframe.inference.likelihood import Scorer
     from expframe.inference.trained import TrainedModel
     from expframe.vectors import Vectors
 
@@ -95,11 +97,23 @@ class Run:
         if component := component or config.component:
             from expframe.inference.outputs import ComponentOutput
 
+            self._refuse_ensemble("component")
             output = ComponentOutput(self._trained, component)
             return output.as_array(as_records(inputs, output.data, self._precedent))
         lists, decode = self._trained.rank(as_records(inputs, config.data, self._precedent), "inputs"), config.decode
         answers = [ranked if decode.scores else [value for value, _ in ranked] for ranked in lists]
         return answers if decode.n_best > 1 else [ranked[0] for ranked in answers]
+
+    def score(self, examples: Iterable[Any]) -> list[float]:
+        """The log-probability of each example's answer, as in `run.score([{"text": "dull", "label": "neg"}])`.
+
+        Examples are as for `predict`, with their answers.
+        """
+        if isinstance(examples, str | Mapping):
+            raise UserError(f"score takes a list of examples, as in score([{examples!r:.40}]).")
+        data = self._trained.model.config.data
+        all_given = replace(data, fields={name: replace(field, answer=False) for name, field in data.fields.items()})
+        return self._scorer.score(as_records(examples, all_given, self._precedent), "examples")
 
     def evaluate(self, overrides: Sequence[str] = ()) -> dict[str, float]:
         """The loss and metrics by name, on the test set, or on the dev set if there is none.
@@ -124,7 +138,12 @@ class Run:
         """An embedding as word vectors, without special tokens, as in `run.vectors("source_embedding")`."""
         from expframe.inference.trained import read_vectors
 
+        self._refuse_ensemble("vectors")
         return read_vectors(self._folder, component, self._config.checkpoint)[0]
+
+    def _refuse_ensemble(self, subject: str) -> None:
+        if any(key_of(argument) == "ensemble" for argument in self._arguments) and self._config.ensemble:
+            raise UserError(f"`{subject}` is for one run, and `ensemble` combines only answers. Load the run alone.")
 
     @property
     def _config(self) -> Config:
@@ -133,6 +152,12 @@ class Run:
     @cached_property
     def _precedent(self) -> Precedent:
         return precedent_of(self._folder, self._trained.model.config.data)
+
+    @cached_property
+    def _scorer(self) -> "Scorer":
+        from expframe.inference.likelihood import Scorer
+
+        return Scorer(self._trained)
 
     @cached_property
     def _trained(self) -> "TrainedModel":

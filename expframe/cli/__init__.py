@@ -33,6 +33,7 @@ modes:
   evaluate   score a run, and show its mistakes; with predictions=FILE, write every example as .csv or .tsv
   compare    test whether two runs differ on the same examples
   predict    answer standard input, or input=FILE; format=conll for tags; with component=NAME, an output as .npy
+  score      write the log-probability of each given answer, for reranking and filtering
   export     write a SavedModel, format=hf or format=peft; with component=NAME, a table as word vectors
   inspect    describe a corpus, a vector file, a TensorFlow model or a run
   report     rank the runs in a folder: in the terminal, or as .csv or .html
@@ -56,6 +57,8 @@ examples:
   python -m expframe mode=evaluate run_dir=RUN predictions=errors.csv
   python -m expframe mode=compare "input=[RUN_A,RUN_B]"
   python -m expframe mode=predict run_dir=RUN input=test.en output=hyp.de
+  python -m expframe mode=predict run_dir=RUN "ensemble=[RUN_B,RUN_C]" input=test.en
+  python -m expframe mode=score run_dir=RUN input=pairs.tsv
   python -m expframe mode=predict run_dir=RUN component=encoder.pooled input=texts.txt output=vectors.npy
   python -m expframe mode=export run_dir=RUN output=saved_model
   python -m expframe mode=export run_dir=RUN format=hf output=my_model

@@ -8,9 +8,9 @@ import numpy as np
 
 from expframe.config.structure import Bounds, Fraction, NonNegative
 from expframe.contract import Answer, Component, Features, Initializer, Loss, Prediction, Scope, Threshold, zeros
-from expframe.core import Tensor, suggest, tf
+from expframe.core import suggest, tf
 from expframe.data.fields import FIELD_KINDS
-from expframe.layers.classes import class_scores, classes_of, is_known
+from expframe.layers.classes import Categorical, LabelSet, class_scores, classes_of
 
 _EVEN_ODDS = 0.5
 
@@ -50,16 +50,12 @@ class Classifier(Component):
         smoothing, weights = (self.label_smoothing, self._weights(answer)) if is_training else (0.0, None)
         if FIELD_KINDS[answer.kind].is_label_set:
             logits = class_scores(scope, x, answer, _prior_odds(answer) if self.class_weights is None else zeros).values
-            threshold = self._threshold(scope)
-            if target is None:
-                return _predict_label_set(logits, threshold)
-            return _binary_cross_entropy(logits, target, smoothing, weights)
+            labels = LabelSet(logits, self._threshold(scope))
+            return labels.predict() if target is None else labels.loss(target, smoothing, weights)
         if self.threshold != Classifier.threshold:
             raise ValueError(f"`threshold` is for a field of kind labels, and {answer.name} is of kind {answer.kind}.")
-        scores = class_scores(scope, x, answer)
-        if target is None:
-            return _predict(scores, scope.decode.n_best)
-        return _cross_entropy(scores, target, smoothing, weights)
+        classes = Categorical(class_scores(scope, x, answer))
+        return classes.predict(scope.decode.n_best) if target is None else classes.loss(target, smoothing, weights)
 
     def _weights(self, answer: Answer) -> np.ndarray | None:
         if self.class_weights is None:
@@ -89,41 +85,3 @@ def _prior_odds(answer: Answer) -> Initializer:
         return zeros
     counts, examples = np.array(answer.counts.by_class), answer.counts.examples
     return lambda random, shape: np.log((counts + 1) / (examples - counts + 1))
-
-
-def _predict(logits: Features, n_best: int) -> Prediction:
-    log_probabilities, ranked = tf.nn.log_softmax(logits.values), None
-    scores, best = tf.reduce_max(log_probabilities, -1), tf.argmax(logits.values, -1, tf.int32)
-    if logits.lengths is not None:
-        return Prediction(best, logits.lengths, tf.reduce_sum(logits.with_values(scores).padded_with(0.0), 1))
-    if n_best > 1:
-        classes = tf.math.top_k(logits.values, min(n_best, logits.width)).indices
-        ranked = Prediction(classes, scores=tf.gather(log_probabilities, classes, batch_dims=1))
-    return Prediction(best, None, scores, ranked, tf.exp(log_probabilities))
-
-
-def _predict_label_set(logits: Tensor, threshold: Threshold) -> Prediction:
-    probabilities = tf.sigmoid(logits)
-    is_chosen = probabilities >= threshold.value
-    # top_k keeps equal values in their order, so the chosen classes come first, by id.
-    chosen = tf.cast(is_chosen, tf.int32)
-    ids = tf.math.top_k(chosen, logits.shape[1]).indices
-    scores = tf.reduce_sum(tf.math.log_sigmoid(tf.where(is_chosen, logits, -logits)), 1)
-    return Prediction(ids, tf.reduce_sum(chosen, 1), scores, None, probabilities, threshold)
-
-
-def _cross_entropy(logits: Features, target: Features, smoothing: float, weights: np.ndarray | None) -> Loss:
-    indices = tf.where(is_known(logits, target))
-    ids, count = tf.gather_nd(target.values, indices), logits.values.shape[-1]
-    labels = (1 - smoothing) * tf.one_hot(ids, count) + smoothing / count
-    if weights is not None:
-        labels *= tf.gather(weights, ids)[:, None]
-    return Loss(-tf.reduce_sum(labels * tf.nn.log_softmax(tf.gather_nd(logits.values, indices))), tf.size(ids))
-
-
-def _binary_cross_entropy(logits: Tensor, target: Features, smoothing: float, weights: np.ndarray | None) -> Loss:
-    # Padding and unknown classes have the id -1, whose one-hot row is zero.
-    present = tf.reduce_max(tf.one_hot(target.values, logits.shape[1]), 1)
-    labels = (1 - smoothing) * present + smoothing / 2
-    losses = tf.nn.weighted_cross_entropy_with_logits(labels, logits, 1.0 if weights is None else weights)
-    return Loss(tf.reduce_sum(losses), tf.shape(logits)[0])

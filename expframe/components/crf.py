@@ -7,7 +7,7 @@ from expframe.contract import Component, Features, Loss, Prediction, Scope, norm
 from expframe.core import tf
 from expframe.data.fields import FIELD_KINDS
 from expframe.layers.chain import Chain
-from expframe.layers.classes import class_scores, classes_of, is_known
+from expframe.layers.classes import class_scores, classes_of
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,4 @@ class CRF(Component):
             for name in ("leaving", "entering")
         )
         chain = Chain(emissions, tf.matmul(leaving, entering, transpose_b=True), start, end)
-        if target is None:
-            best = chain.best_path()
-            return Prediction(best, emissions.lengths, chain.log_probability(best))
-        is_counted = tf.reduce_all(tf.equal(is_known(emissions, target), target.mask), 1)
-        with tf.control_dependencies([is_counted]):
-            losses = -chain.log_probability(tf.identity(target.values))
-        return Loss(
-            tf.reduce_sum(tf.where(is_counted, losses, 0.0)),
-            tf.reduce_sum(target.lengths * tf.cast(is_counted, tf.int32)),
-        )
+        return chain.predict() if target is None else chain.loss(target)

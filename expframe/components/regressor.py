@@ -1,12 +1,15 @@
 """The head for numbers and arrays."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
 from expframe.contract import Component, Features, Loss, Prediction, Scope
-from expframe.core import tf
+from expframe.contract.wires import Distribution
+from expframe.core import Tensor, tf
 from expframe.layers.feed_forward import dense
+from expframe.layers.mixing import mean
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,22 @@ class Regressor(Component):
             raise ValueError(f"it gives answers of one size. Remove data.fields.{answer.name}.length.")
         x.require_one_vector()
         shape = cast(tuple[int, ...], answer.shape)
-        values = tf.reshape(dense(scope, x, math.prod(shape)), [-1, *shape])
-        if target is None:
-            return Prediction(values)
-        errors = tf.square(values - tf.cast(target.values, tf.float32))
-        return Loss(tf.reduce_sum(errors) / math.prod(shape), tf.shape(errors)[0])
+        estimate = Estimate(tf.reshape(dense(scope, x, math.prod(shape)), [-1, *shape]))
+        return estimate.predict() if target is None else estimate.loss(target)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate(Distribution):
+    """Numbers [batch, ...], of whose distribution only the mean is known."""
+
+    values: Tensor
+
+    def mean_with(self, others: Sequence["Estimate"]) -> "Estimate":
+        return Estimate(mean([member.values for member in (self, *others)]))
+
+    def predict(self, n_best: int = 1) -> Prediction:
+        return Prediction(self.values, distribution=self)
+
+    def loss(self, target: Features) -> Loss:
+        errors = tf.square(self.values - tf.cast(target.values, tf.float32))
+        return Loss(tf.reduce_sum(errors) / math.prod(self.values.shape[1:]), tf.shape(errors)[0])

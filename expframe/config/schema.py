@@ -17,10 +17,11 @@ LOSS = "loss"
 
 # The keys that only some modes take, and those modes.
 MODE_ARGUMENTS = {
-    "input": ("predict", "inspect", "report", "compare"),
-    "output": ("predict", "evaluate", "export", "report", "compare"),
+    "input": ("predict", "score", "inspect", "report", "compare"),
+    "output": ("predict", "score", "evaluate", "export", "report", "compare"),
     "predictions": ("evaluate",),
-    "checkpoint": ("predict", "evaluate", "export", "compare"),
+    "checkpoint": ("predict", "score", "evaluate", "export", "compare"),
+    "ensemble": ("predict", "score", "evaluate"),
     "split": ("evaluate", "compare"),
     "component": ("predict", "export"),
     "format": ("predict", "export"),
@@ -107,7 +108,7 @@ class HookConfig(Plugin):
 class Config:
     """Everything that a command can set. Constructing it runs the checks that involve several sections."""
 
-    mode: Literal["train", "evaluate", "predict", "export", "plan", "inspect", "report", "compare"] = "train"
+    mode: Literal["train", "evaluate", "predict", "score", "export", "plan", "inspect", "report", "compare"] = "train"
     """What the command does."""
     name: str = "experiment"
     """The folder under `runs_root` that holds this experiment's runs. By default, the name of its file."""
@@ -123,14 +124,17 @@ class Config:
     """Move the existing run aside and start again."""
     fork_from: str | None = None
     """Begin a new run from this run's last weights, optimizer state and step."""
-    input: str | list[str] | None = None
-    """The file to read. By default, standard input. In a report: a folder of runs. In a comparison: two runs."""
+    input: str | list[str] | dict[str, str] | None = None
+    """The file to read. By default, standard input. In scoring, it may also be a file for each field. In a report: a
+    folder of runs. In a comparison: two runs."""
     output: str | None = None
     """The file to write, or the folder of an exported model. By default, standard output."""
     predictions: str | None = None
     """In evaluation: a .csv or .tsv file to write, with the inputs, answer, prediction and score of each example."""
     checkpoint: CheckpointChoice = "best"
-    """In evaluation, comparison, prediction and export: the weights to use. A number is a step."""
+    """In evaluation, comparison, prediction, scoring and export: the weights to use. A number is a step."""
+    ensemble: list[str] | None = None
+    """In evaluation, prediction and scoring: more runs, whose probabilities are averaged with this run's."""
     split: Literal["auto", "dev", "test"] = "auto"
     """In evaluation and comparison: the examples to score. `auto` is the test set or, without one, the dev set."""
     component: str | None = None
@@ -176,6 +180,14 @@ class Config:
             raise ValueError(f"format={self.format} has no effect in mode={self.mode}. It is for mode={needed}.")
         if isinstance(self.input, list) and self.mode != "compare":
             raise ValueError(f"input must be one location in mode={self.mode}. A list of runs is for mode=compare.")
+        if isinstance(self.input, dict) and self.mode != "score":
+            raise ValueError(
+                f"input must be one location in mode={self.mode}. A file for each field is for mode=score."
+            )
+        if self.ensemble and self.component:
+            raise ValueError(
+                "component names an output of one run, and `ensemble` combines only answers. Leave one out."
+            )
         if taken := self.metrics.keys() & {LOSS, "step", "split"}:
             raise ValueError(f"metrics.{min(taken)}: that name is taken. Choose another.")
         if (monitor := self.train.monitor) not in (known := [LOSS, *self.metrics]):
@@ -198,7 +210,7 @@ class Config:
 
     @property
     def input_location(self) -> str | None:
-        """`input`, for the modes in which it is no list."""
+        """`input`, for the modes in which it is one location."""
         return self.input if isinstance(self.input, str) else None
 
     @property

@@ -1,9 +1,10 @@
 """The values that components take and return: `Features` and `Table`, and a head's `Loss` or `Prediction`."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 from expframe.core import Tensor, tf
 from expframe.core.tensorflow import assert_ids_in_table
@@ -123,7 +124,10 @@ class Loss:
     total: Tensor
     count: Tensor
     log_probabilities: Tensor | None = None
-    """[batch]: of each example's answer, as `Prediction.scores` would give it. mode=score needs them."""
+    """[batch]: of each example's answer, as `Prediction.scores` would give it. mode=score needs them, unless the
+    head's `Prediction` has a `distribution`."""
+    token_log_probabilities: Tensor | None = None
+    """A decoder's, [batch, time]: the terms of `log_probabilities`, with 0 at padding. An ensemble mixes them."""
 
     def __post_init__(self) -> None:
         for name in ("total", "count"):
@@ -159,6 +163,8 @@ class Prediction:
     """[batch, classes], for a label or a set of labels."""
     threshold: "Threshold | None" = None
     """For a set of labels."""
+    distribution: "Distribution | None" = field(default=None, kw_only=True)
+    """What the answers were chosen from, so that an ensemble can choose from the mean of several."""
 
     def select(self, places: Tensor) -> "Prediction":
         """The answers at these indices, which are as `tf.gather_nd` takes them."""
@@ -172,3 +178,21 @@ class Prediction:
         is_first = tf.equal(tf.range(tf.shape(self.ranked.scores)[1]), 0)
         places = tf.where(is_first | tf.not_equal(self.ranked.scores, -math.inf))
         return tf.cast(places[:, 0], tf.int32), self.ranked.select(places)
+
+
+class Distribution(ABC):
+    """What a head makes of a batch of inputs, before it chooses an answer or is shown the right one."""
+
+    @abstractmethod
+    def mean_with(self, others: Sequence[Any]) -> "Distribution":
+        """The ensemble of this and others of its class. That of copies is the same distribution, bit for bit."""
+
+    @abstractmethod
+    def predict(self, n_best: int = 1) -> Prediction: ...
+
+    @abstractmethod
+    def loss(self, target: Features) -> Loss: ...
+
+    def log_probabilities(self, target: Features) -> Tensor | None:
+        """[batch]: of each example's answer, if answers have any."""
+        return None

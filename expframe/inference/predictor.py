@@ -1,6 +1,6 @@
 """Runs a model over examples, for its answers and for its metrics."""
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import cache, partial
@@ -11,7 +11,7 @@ import numpy as np
 
 from expframe.config.decode import DecodeConfig
 from expframe.config.schema import LOSS
-from expframe.contract import Loss, Prediction
+from expframe.contract import Prediction
 from expframe.core import Tensor, UserError, listing, naming_key, tf, v1, warn
 from expframe.data.batches import BatchEncoder
 from expframe.data.columns import Examples
@@ -20,6 +20,7 @@ from expframe.data.fields.classes import ClassField
 from expframe.graph import Model, explaining_bad_data, explaining_out_of_memory
 from expframe.inference.alignment import check_tags
 from expframe.inference.capacity import Capacity, check_search
+from expframe.inference.ensemble import Ensemble, Member
 from expframe.metrics.checks import MeaninglessScore, check_references, doubt, signature
 from expframe.metrics.probabilities import best_threshold, labels_from, needs_probabilities
 
@@ -31,17 +32,23 @@ _CONCURRENT_BATCHES = 2
 
 
 class Predictor:
-    """Adds a model's prediction path to the graph, and runs it in any session, such as that of a training run."""
+    """Adds a model's prediction path to the graph, and runs it in any session, such as that of a training run.
 
-    def __init__(self, model: Model, decode: DecodeConfig) -> None:
+    With `others`, which are in the same graph, its answers and losses are those of their ensemble.
+    """
+
+    def __init__(self, model: Model, decode: DecodeConfig, others: Sequence[Member] = ()) -> None:
         self._model, self.capacity = model, Capacity(model, decode)
+        self._other_capacities = [Capacity(member.model, decode) for member in others]
         self.precomputed: Callable[[Examples], dict[Tensor, Any]] = lambda batch: {}
         """Values that need not be computed for a batch of examples. Training sets it."""
-        self._losses: dict[str, Loss] = model.evaluation.of_kind(Loss)
         self.heads = Heads(model, decode)
+        self.ensemble = Ensemble(model, others, decode)
+        self.heads.predictions, self._losses = self.ensemble.predictions, self.ensemble.losses()
+        self._scores_of_answers: Tensor | None = None
         self._n_best = {head: prediction.n_best() for head, prediction in self.heads.predictions.items()}
         self._fields = {head: model.answer_field(head) for head in self._n_best}
-        if self.predicts or model.config.head:
+        if self.predicts or model.config.head or others:
             self.heads.choose()  # A missing or wrong `head` is refused now, and not after training.
         metrics = model.config.metrics
         self.metric_heads = {name: self.heads.choose(metrics[name].head, f"metrics.{name}.head") for name in metrics}
@@ -121,6 +128,28 @@ class Predictor:
             rows.update(zip(indices.tolist(), batch.tolist(), strict=True))
         return [dict(zip(classes, rows[index], strict=True)) for index in range(len(examples))]
 
+    def scores_of_answers(self, session: v1.Session) -> Tensor:
+        """[batch]: the log-probability of each example's own answer. The first call adds its path to the graph."""
+        head = self.heads.choose() if self.predicts else next(iter(self._losses))
+        if self._scores_of_answers is None:
+            with session.graph.as_default():
+                self._scores_of_answers = self.ensemble.log_probabilities(head)
+        if self._scores_of_answers is None:
+            where = " in an ensemble" if self._other_capacities else ""
+            raise UserError(
+                f"model.{head} gives an answer no probability{where}, so there is nothing to score. "
+                "mode=evaluate gives its loss on the examples in data.test."
+            )
+        return self._scores_of_answers
+
+    def score(self, session: v1.Session, examples: Examples) -> list[float]:
+        """The log-probability of each example's answer, in their order."""
+        fetch, scores = self.scores_of_answers(session), np.empty(len(examples), np.float32)
+        check_tags(self._model, examples)
+        for indices, batch in self.run_batches(session, fetch, examples):
+            scores[indices] = batch
+        return scores.tolist()
+
     def evaluate(
         self,
         session: v1.Session,
@@ -165,17 +194,30 @@ class Predictor:
         self, session: v1.Session, fetches: Any, examples: Examples, before: int = 0
     ) -> Generator[tuple[np.ndarray, Any], None, None]:
         """For each batch, the indices of its examples and the values of the fetches."""
-        batches = self.capacity.batches(examples)
+        batches = self._batches(examples)
         encoder, one_at_a_time = BatchEncoder(examples, self._model.fields), Lock()
 
         def run(batch: tuple[np.ndarray, bool]) -> tuple[np.ndarray, Any]:
             indices, is_large = batch
             with one_at_a_time if is_large else nullcontext(), explaining_out_of_memory(_advice(examples, indices)):
-                feed = self._model.feed(encoder.batch(indices)) | self.precomputed(examples.select(indices))
-                return indices, session.run(fetches, feed | {self._model.example_numbers: before + indices})
+                encoded, feed = encoder.batch(indices), dict[Tensor, Any]()
+                for model in self.ensemble.models:
+                    feed |= model.feed(encoded) | {model.example_numbers: before + indices}
+                return indices, session.run(fetches, feed | self.precomputed(examples.select(indices)))
 
         with explaining_bad_data(), ThreadPoolExecutor(_CONCURRENT_BATCHES) as pool:
             yield from pool.map(run, batches)
+
+    def _batches(self, examples: Examples) -> list[tuple[np.ndarray, bool]]:
+        """As `Capacity.batches`, split further wherever another member of the ensemble has less room."""
+        batches = self.capacity.batches(examples)
+        for capacity in self._other_capacities:
+            batches = [
+                (indices[part], is_large or is_large_there)
+                for indices, is_large in batches
+                for part, is_large_there in capacity.batches(examples.select(indices))
+            ]
+        return batches
 
 
 def _setter(variable: Tensor) -> Callable[[v1.Session, float], None]:

@@ -1,8 +1,9 @@
 """Prediction from a file, a pipe or a terminal, to tab-separated lines or to CoNLL, in the order of the inputs."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from itertools import chain, islice
 from typing import Any, BinaryIO, cast
 
@@ -27,10 +28,37 @@ from expframe.runs.corpus import precedent_of
 # Enough for sorting by length to pay, and few enough for input of any size to stream.
 BATCHES_PER_CHUNK = 32
 
+Respond = Callable[[list[Any], str, int], Iterable[str]]
+"""From a chunk of examples, what messages call them, and how many came before, to the text to write for each."""
+
 
 def stream_predictions(config: Config, folder: RunFolder) -> None:
-    """Answers `config.input` a chunk at a time, and at once whenever a pipe pauses, as its writer may be waiting."""
+    def prepare(trained: TrainedModel) -> Respond:
+        as_conll = conll_formatter(config, trained.model, trained.predictor.heads.choose())
+
+        def respond(chunk: list[Any], origin: str, before: int) -> Iterator[str]:
+            lists = trained.rank(chunk, origin, before)
+            for number, (given, ranked) in enumerate(zip(chunk, lists, strict=True), before + 1):
+                yield as_conll(given, ranked[0][0]) if as_conll else _format_answers(number, ranked, config.decode)
+
+        return respond
+
     location = None if config.input == "-" else config.input_location
+    stream(config, folder, partial(read_inputs, config.data, folder, location), prepare, "Predicting")
+
+
+def stream(
+    config: Config,
+    folder: RunFolder,
+    read: Callable[[Callable[[], None]], Iterator[Any]],
+    prepare: Callable[[TrainedModel], Respond],
+    activity: str,
+) -> None:
+    """Responds to the input a chunk at a time, and at once whenever a pipe pauses, as its writer may be waiting.
+
+    `read` is given the function to call at such a pause. `prepare` may refuse the model before any input is awaited.
+    """
+    location = listing(config.input.values()) if isinstance(config.input, dict) else config.input_location
     pending: list[Any] = []
     answered = 0
 
@@ -38,23 +66,21 @@ def stream_predictions(config: Config, folder: RunFolder) -> None:
         nonlocal answered
         if not pending:
             return
-        lists = trained.rank(pending, describe_chunk(location, pending, answered), answered)
-        for given, ranked in zip(pending, lists, strict=True):
-            answered += 1
-            text = as_conll(given, ranked[0][0]) if as_conll else _format_answers(answered, ranked, config.decode)
+        for text in respond(
+            pending, describe_chunk(None if location == "-" else location, pending, answered), answered
+        ):
             output.write(text.encode())
         output.flush()
+        answered += len(pending)
         pending.clear()
         if report:
             report(answered, "examples")
 
     with ExitStack() as stack:
-        inputs = read_inputs(config.data, folder, location, idle=answer_pending)
+        inputs = read(answer_pending)
         output = stack.enter_context(open_output(config.output))
-        trained = stack.enter_context(TrainedModel(config, folder))
-        head = trained.predictor.heads.choose()  # A model that has no answers is refused before any input is awaited.
-        as_conll = conll_formatter(config, trained.model, head)
-        report = stack.enter_context(progress("Predicting", None)) if config.output else None
+        respond = prepare(stack.enter_context(TrainedModel(config, folder)))
+        report = stack.enter_context(progress(activity, None)) if config.output else None
         for record in inputs:
             pending.append(record)
             if len(pending) == BATCHES_PER_CHUNK * config.decode.batch_size:
@@ -78,26 +104,35 @@ def _format_answers(number: int, ranked: Ranked, decode: DecodeConfig) -> str:
 
 
 def read_inputs(
-    data: DataConfig, run: RunFolder, location: str | None, idle: Callable[[], None] | None = None
+    data: DataConfig,
+    run: RunFolder,
+    location: str | None,
+    idle: Callable[[], None] | None = None,
+    answers: bool = False,
 ) -> Iterator[Any]:
     """A file like the training data, with or without its answers; or bare lines, where a model has one input.
 
-    `idle` is called before each read that would wait, so that the examples so far can be answered.
+    `idle` is called before each read that would wait, so that the examples so far can be answered. With `answers`,
+    the file must have those, and they are read too.
     """
-    fields, has_one_input = declare_fields(data), len(data.inputs) == 1
+    fields, names = declare_fields(data), list(data.fields) if answers else data.inputs
+    has_one_input = len(names) == 1
     if location is None and sys.stdin.isatty():
         if not has_one_input:
-            raise UserError(f"this model takes the fields {listing(data.inputs)}. Name a file of them in input=FILE.")
+            raise UserError(f"this model takes the fields {listing(names)}. Name a file of them in input=FILE.")
         # Telling a file's format takes many lines, and someone who types wants an answer to each.
         typed = cast(BinaryIO, PacedStream(sys.stdin.buffer, idle)) if idle else sys.stdin.buffer
         return decode_lines(typed, "standard input", data.encoding)
-    request = ReadRequest(data, PREDICTION_SPLIT, data.inputs, precedent_of(run, data), on_idle=idle)
+    # Where each row must have a label or a number, a file is recognised as a test set is. Elsewhere blank cells are an
+    # example, which only prediction's reading keeps.
+    split = "test" if answers and any(field.is_scalar for field in fields.values()) else PREDICTION_SPLIT
+    request = ReadRequest(data, split, names, precedent_of(run, data), on_idle=idle)
     if location is None:
         return _showing_layout(read_stream(request, sys.stdin.buffer, "standard input"), request)
     check_exists(location, models=False)
     # A user's reader is not asked for what bare lines can give.
-    if data.reader and (not has_one_input or fields[data.inputs[0]].holds_many_numbers):
-        records = read_records(data, PREDICTION_SPLIT, {"path": location}, data.inputs)
+    if data.reader and (not has_one_input or fields[names[0]].holds_many_numbers):
+        records = read_records(data, PREDICTION_SPLIT, {"path": location}, names)
     else:
         records = _showing_layout(read_files(request, {"path": location}), request)
     # The first record is read now, so that an unreadable file is refused before the model is loaded.

@@ -11,11 +11,15 @@ from expframe.config.model import NEVER
 from expframe.config.schema import Average, CheckpointChoice, Config
 from expframe.contract import zeros
 from expframe.core import UserError, listing, suggest, tf, v1, warn
+from expframe.core.memory import require_memory
 from expframe.data.columns import Examples
 from expframe.data.reading import collect
 from expframe.graph import CPU, DamagedCheckpoint, Model, Saver, Variable, lora, session_config, shard_count
+from expframe.graph.session import gpu_memory
+from expframe.inference.ensemble import Member
 from expframe.inference.predictor import Predictor, Ranked
 from expframe.runs import RunFolder
+from expframe.runs.ensemble import other_members
 from expframe.sources.adapters import has_adapter, read_merged
 from expframe.sources.base import VariableSpec
 from expframe.sources.checkpoint_reader import CheckpointReader
@@ -28,18 +32,30 @@ T = TypeVar("T")
 
 
 class TrainedModel:
-    """A run's model in a graph and a session of its own, which `with` closes. Its weights are those of `steps`."""
+    """A run's model in a graph and a session of its own, which `with` closes. Its weights are those of `steps`.
+
+    With `ensemble`, the other runs' models are in that graph too, and `others` has the steps of each.
+    """
 
     def __init__(self, config: Config, folder: RunFolder) -> None:
         predicting = config.mode == "predict"
         # Metrics and samples are of the single best answer, whatever `decode` asks of prediction.
         decode = config.decode if predicting else replace(config.decode, n_best=1, scores=False)
+        members = other_members(config, folder)
         with tf.Graph().as_default():
             self.model = build_stored_model(config, folder)
-            self.predictor = Predictor(self.model, decode)
+            others = [(run, build_stored_model(own, run)) for own, run in members]
+            self.predictor = Predictor(self.model, decode, [Member(str(run), model) for run, model in others])
             if predicting and self.predictor.predicts:
                 self.predictor.heads.check_decode_options(self.predictor.heads.choose())
+            if others:
+                variables = (
+                    variable for model in self.predictor.ensemble.models for variable in model.variables.values()
+                )
+                size = sum(variable.spec.bytes for variable in variables)
+                require_memory(size, "this ensemble", "Leave a run out, or use more memory.", gpu_memory())
             self.session, self.steps = restore_model(self.model, folder)
+            self.others = [(run, restore_model(model, run, self.session)[1]) for run, model in others]
 
     def __enter__(self) -> "TrainedModel":
         return self
@@ -67,32 +83,36 @@ def build_stored_model(config: Config, folder: RunFolder) -> Model:
     return Model(config, folder.load_fields(config.data), StoredResources(folder), merged=True)
 
 
-def restore_model(model: Model, folder: RunFolder) -> tuple[v1.Session, list[int]]:
+def restore_model(model: Model, folder: RunFolder, shared: v1.Session | None = None) -> tuple[v1.Session, list[int]]:
     """A session of the default graph with the weights that `checkpoint` chooses, and the steps that they are from.
 
-    Each variable that LoRA adapts holds its merged weights. The adapters can still be read.
+    Each variable that LoRA adapts holds its merged weights. The adapters can still be read. `shared` is a
+    session to use, which holds other models of the graph.
     """
     model.require_memory(list(model.variables.values()), "this model")
     saver = Saver(model.variables.values())
     changing = [variable for variable in model.variables.values() if model.thaw_step(variable) != NEVER]
     choice = model.config.checkpoint
-    session, steps = read_chosen(folder, choice, lambda steps: _open_session(saver, changing, folder, steps))
+    session, steps = read_chosen(folder, choice, lambda steps: _open_session(saver, changing, folder, steps, shared))
     if model.adapters:
         lora.merge(session, model.adapters.values())
     return session, steps
 
 
-def _open_session(saver: Saver, averaged: Iterable[Variable], folder: RunFolder, steps: list[int]) -> v1.Session:
+def _open_session(
+    saver: Saver, averaged: Iterable[Variable], folder: RunFolder, steps: list[int], shared: v1.Session | None = None
+) -> v1.Session:
     """A session with the weights of the last of `steps`, except that `averaged` hold their mean over all of them."""
     # A new session for each attempt, because a restore over values that are there already holds both in memory.
-    session = v1.Session(config=session_config())
+    session = shared or v1.Session(config=session_config())
     *older, newest = map(folder.checkpoints.prefix, steps)
     try:
         saver.restore(session, newest)
         if older:
             saver.average(session, averaged, older)
     except BaseException:
-        session.close()
+        if not shared:
+            session.close()
         raise
     return session
 

@@ -1,11 +1,17 @@
 """The arithmetic of a linear-chain CRF: the forward algorithm, and Viterbi's."""
 
-from expframe.contract import Features
+import math
+from collections.abc import Sequence
+
+from expframe.contract import Features, Loss, Prediction
+from expframe.contract.wires import Distribution
 from expframe.core import Tensor, tf
+from expframe.layers.classes import is_known
+from expframe.layers.mixing import mean
 from expframe.layers.recurrent import swap_batch_and_time
 
 
-class Chain:
+class Chain(Distribution):
     """A distribution over the tag sequences of a batch. A path's score is the sum of its parts' scores.
 
     `emissions` [batch, time, tags] scores each tag at each position, `transitions` [tags, tags] a tag that is followed
@@ -14,10 +20,36 @@ class Chain:
 
     def __init__(self, emissions: Features, transitions: Tensor, start: Tensor, end: Tensor) -> None:
         self._tags, self._transitions = emissions.width, transitions
+        self._emissions, self._parts = emissions, (emissions.values, transitions, start, end)
         time = tf.shape(emissions.values)[1]
         first, last = tf.one_hot(0, time), tf.one_hot(tf.subtract(emissions.lengths, 1), time)
         scores = emissions.with_values(emissions.values + first[:, None] * start + last[..., None] * end)
         self._scores, self._mask = scores.padded_with(0.0), scores.mask
+
+    def mean_with(self, others: Sequence["Chain"]) -> "Chain":
+        """The normalised geometric mean. Unlike the arithmetic mean it is a chain again, so Viterbi stays exact."""
+        emissions, *rest = map(mean, zip(*(member._parts for member in (self, *others)), strict=True))
+        return Chain(self._emissions.with_values(emissions), *rest)
+
+    def predict(self, n_best: int = 1) -> Prediction:
+        best = self.best_path()
+        return Prediction(best, self._emissions.lengths, self.log_probability(best), distribution=self)
+
+    def loss(self, target: Features) -> Loss:
+        is_counted, scores = self._score(target)
+        return Loss(
+            tf.reduce_sum(tf.where(is_counted, -scores, 0.0)),
+            tf.reduce_sum(target.lengths * tf.cast(is_counted, tf.int32)),
+        )
+
+    def log_probabilities(self, target: Features) -> Tensor:
+        return tf.where(*self._score(target), -math.inf)
+
+    def _score(self, target: Features) -> tuple[Tensor, Tensor]:
+        """Whether training had all the tags of each sentence, and their log-probability if it did."""
+        is_counted = tf.reduce_all(tf.equal(is_known(self._emissions, target), target.mask), 1)
+        with tf.control_dependencies([is_counted]):
+            return is_counted, self.log_probability(tf.identity(target.values))
 
     def log_probability(self, path: Tensor) -> Tensor:
         """[batch, time] -> [batch]"""

@@ -24,7 +24,10 @@ def run(job: Job) -> dict[str, float]:
         (metrics, predictions), signatures = score_split(trained, examples), trained.predictor.signatures(examples)
         analysis = predictions and analyse(trained, predictions, split)
     steps = trained.steps
-    say(f"{describe_steps(steps)} of {job.folder} on {len(examples):,} examples  {split} {format_metrics(metrics)}")
+    runs = " + ".join(f"{describe_steps(own)} of {run}" for run, own in [(job.folder, steps), *trained.others])
+    say(f"{runs} on {len(examples):,} examples  {split} {format_metrics(metrics)}")
+    for head in trained.predictor.ensemble.averaged_losses:
+        say(f"  loss  of model.{head} is the mean of the runs' own losses, and not the loss of their mean")
     for name, signature in signatures.items():
         say(f"  {name}  {signature}")
     thresholds = analysis.thresholds if analysis else {}
@@ -36,9 +39,11 @@ def run(job: Job) -> dict[str, float]:
         say(f"Wrote {len(predictions):,} predictions to {config.predictions}")
     if config.output:
         weights = {"step": steps[-1]} | ({"averaged_steps": steps} if len(steps) > 1 else {})
+        members = [{"run": str(run), "steps": own} for run, own in trained.others]
         chosen = {f"{head}.threshold": threshold for head, threshold in thresholds.items()}
         with open_output(config.output) as file:
-            file.write(json.dumps({**weights, "split": split, **metrics, **chosen}).encode() + b"\n")
+            results = weights | ({"ensemble": members} if members else {}) | {"split": split, **metrics, **chosen}
+            file.write(json.dumps(results).encode() + b"\n")
     # With output=-, the JSON stays the last line.
     if analysis and analysis.tables and config.output != "-":
         say(format_tables(analysis.tables))

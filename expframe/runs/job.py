@@ -175,6 +175,9 @@ def _reading_job(
     if changed := differences(stored, job.stored, _FREE_AFTER_TRAINING):
         reason = f"{folder} is trained, and mode={job.raw_config.mode} cannot change that:"
         raise UserError("\n  ".join([reason, *changed]))
+    with naming_key("ensemble"):
+        for path in job.raw_config.ensemble or ():
+            RunFolder(path).require_trained()
     return job
 
 

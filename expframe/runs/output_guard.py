@@ -13,6 +13,7 @@ from expframe.files.locations import Location, is_local, parse_location
 from expframe.files.outputs import refuse_run_file
 from expframe.files.run_files import is_own_file
 from expframe.files.shards import find_shards
+from expframe.runs.folder import RunFolder
 from expframe.runs.job import Job, stored_config
 
 _FILE_KEYS = (
@@ -60,11 +61,11 @@ def _refuse_joining_corpus(config: Config, key: str, path: Path) -> None:
 
 def _protected_files(job: Job) -> Iterator[tuple[str, Path]]:
     """Each file, after the words that tell the user what it is."""
-    config, run = job.raw_config, job.folder
+    config = job.raw_config
     yield from _named_files(config)
-    if config.mode == "predict" and config.input in (None, "-"):
+    if config.mode in ("predict", "score") and config.input in (None, "-"):
         yield "the file that is the standard input", Path("/dev/stdin")
-    if config.mode != "report":
+    for run in [job.folder, *map(RunFolder, config.ensemble or ())] if config.mode != "report" else ():
         # The command may have named other files than those that the run needs to continue.
         yield from _named_files(structure(Config, stored_config(run)))
         # A part of the run may be a link to another disk, where nothing shows whose files these are.
