@@ -14,6 +14,7 @@ from expframe.graph.checkpoints import read_tensor, stored_tensors
 from expframe.hooks.context import TrainingContext
 from expframe.runs import Manifest, RunFolder
 from expframe.sources.base import Blocks, VariableSpec
+from expframe.sources.fork import GrowRows
 
 T = TypeVar("T")
 
@@ -77,14 +78,11 @@ def initialise(
 class _ForkedCheckpoint:
     """A first run from another run's checkpoint, without that run's best score, patience or hook state."""
 
-    def __init__(self, saver: Saver, optimizer_state: list[Variable], prefix: Path, seed: int) -> None:
-        self._saver, self._prefix, self._seed = saver, prefix, seed
-        shapes, _ = stored_tensors(prefix)
-        self._grown = [
-            variable
-            for variable in saver.variables
-            if variable not in optimizer_state and _has_grown(variable.spec, shapes.get(variable.spec.name))
-        ]
+    def __init__(
+        self, saver: Saver, optimizer_state: list[Variable], grow: Mapping[str, GrowRows], prefix: Path, seed: int
+    ) -> None:
+        self._saver, self._grow, self._prefix, self._seed = saver, grow, prefix, seed
+        shapes, dtypes = stored_tensors(prefix)
         # A fork may add `lora`. Its adapters begin as on a first run, and so change nothing yet.
         self._new = [
             variable
@@ -94,8 +92,14 @@ class _ForkedCheckpoint:
         # Where the parent had another optimizer, all of a variable's optimizer state is reset. If its count of updates
         # were kept, Adam would skip its bias correction.
         owners = {_owner(slot) for slot in optimizer_state if slot.spec.name not in shapes}
-        owners |= {variable.spec.name for variable in self._grown}
         self._to_reset = [slot for slot in optimizer_state if _owner(slot) in owners]
+        self._grown = [
+            variable
+            for variable in saver.variables
+            if variable not in self._to_reset
+            and _has_grown(variable.spec, shapes.get(variable.spec.name))
+            and dtypes[variable.spec.name] == tf.as_dtype(variable.spec.dtype)
+        ]
         self._skipped = {variable.spec.name for variable in (*self._grown, *self._new, *self._to_reset)}
         saver.check(prefix, self._skipped)
 
@@ -107,8 +111,16 @@ class _ForkedCheckpoint:
             slot.allocate(session)
 
     def _with_new_rows(self, variable: Variable) -> Blocks:
+        """The parent's rows, and then the new ones. An optimizer's slots get zeros, as that is their initializer."""
         kept = read_tensor(self._prefix, variable.spec.name)
-        return iter([kept, np.concatenate(list(variable.initial_weights(self._seed)))[len(kept) :]])
+        if grow := self._grow.get(variable.spec.name):
+            yield from grow(kept)
+            return
+        start = 0
+        for block in variable.initial_weights(self._seed):
+            old = kept[start : start + len(block)]
+            yield np.concatenate([old, block[len(old) :].astype(kept.dtype)])
+            start += len(block)
 
 
 def _owner(slot: Variable) -> str:
@@ -116,18 +128,28 @@ def _owner(slot: Variable) -> str:
 
 
 def _has_grown(spec: VariableSpec, stored: list[int] | None) -> bool:
-    """Whether a variable has gained rows, as it does when a fork appends new classes to its vocabulary."""
+    """Whether a variable has gained rows, as it does when a fork appends new words or classes to its vocabulary."""
     if spec.vocabulary is None or not stored:
         return False
     return stored[0] < spec.shape[0] and tuple(stored[1:]) == spec.shape[1:]
 
 
-def fork(saver: Saver, optimizer_state: list[Variable], parent: RunFolder, manifest: Manifest, seed: int) -> Loader:
-    """Forks the parent's newest checkpoint that can be read in full, and records its step. The parent is only read."""
+def fork(
+    saver: Saver,
+    optimizer_state: list[Variable],
+    grow: Mapping[str, GrowRows],
+    parent: RunFolder,
+    manifest: Manifest,
+    seed: int,
+) -> Loader:
+    """Forks the parent's newest checkpoint that can be read in full, and records its step. The parent is only read.
+
+    A variable that has gained rows gets them from `grow`, or else from its initializer.
+    """
     recorded_step, advice = parent.manifest().step or 0, "leave out fork_from"
 
     def at(step: int) -> _ForkedCheckpoint:
-        return _ForkedCheckpoint(saver, optimizer_state, parent.checkpoints.prefix(step), seed)
+        return _ForkedCheckpoint(saver, optimizer_state, grow, parent.checkpoints.prefix(step), seed)
 
     def load(session: v1.Session) -> tuple[int, SavedState]:
         step, _, damaged = _newest_intact(parent, recorded_step, lambda step: at(step).load(session), advice)

@@ -10,9 +10,10 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from expframe.config.model import ComponentConfig, InitConfig
+from expframe.config.model import ComponentConfig, InitConfig, RunPart
 from expframe.core import UserError, format_shape
 from expframe.data.corpus import Corpus
+from expframe.data.fields import TokenField
 from expframe.data.vocabulary import Vocabulary
 
 # Random initial weights are drawn block by block, so changing this changes them.
@@ -68,6 +69,28 @@ class WeightAssignment:
     """For run.json. Its `summary` is shown to the user."""
     missing: Mapping[str, str] = field(default_factory=dict)
     """An error for each variable that the source should have filled, which is raised unless another source does."""
+    new_rows: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """The rows of each variable that stand for words which the source lacks, and which it draws at random."""
+
+
+@dataclass(frozen=True)
+class RowAssignment:
+    """Some rows of a table that a source will fill, while the others come from an earlier run."""
+
+    rows: np.ndarray
+    """In ascending order."""
+    take: Callable[[np.ndarray], np.ndarray]
+    """The values for some places in `rows`."""
+    record: dict[str, Any]
+
+    def over(self, blocks: Blocks) -> Blocks:
+        """The table's blocks, with these rows overwritten in place."""
+        start = 0
+        for block in blocks:
+            places = np.arange(*np.searchsorted(self.rows, [start, start + len(block)]))
+            block[self.rows[places] - start] = self.take(places)
+            start += len(block)
+            yield block
 
 
 class WeightSource(ABC):
@@ -102,6 +125,10 @@ class WeightSource(ABC):
     def extend_vocabulary(self, vocabulary: Vocabulary, count: int | Literal["all"]) -> Vocabulary | None:
         """The vocabulary with the source's first words after its own, or None if the source has no words to give."""
         return None
+
+    def earlier_fields(self) -> list[tuple[RunPart, TokenField]]:
+        """If the source is a run: its fields whose tokens are the rows of what it has for this component."""
+        return []
 
     @abstractmethod
     def shape(self, local_name: str, vocabulary: Vocabulary | None) -> Sequence[int] | None:

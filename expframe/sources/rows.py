@@ -20,6 +20,9 @@ def match_words(ours: Sequence[str], theirs: Sequence[str]) -> np.ndarray:
     """Their row for each of our words, or MISSING. Files list the commonest spelling first, so the first wins."""
     if ours == theirs:
         return np.arange(len(ours))
+    if 0 < len(theirs) < len(ours) and ours[: len(theirs)] == theirs and set(ours[len(theirs) :]).isdisjoint(theirs):
+        # An extended vocabulary. Even a word that is listed twice keeps each of its rows.
+        return np.r_[np.arange(len(theirs)), np.full(len(ours) - len(theirs), MISSING)]
     rows = first_rows(theirs, set(ours))
     return np.fromiter((rows.get(word, MISSING) for word in ours), np.int64, len(ours))
 

@@ -10,6 +10,7 @@ import numpy as np
 from expframe.config.model import ComponentConfig, RunPart
 from expframe.core import UserError, format_shape, listing, naming_key
 from expframe.data.corpus import Corpus
+from expframe.data.fields import TokenField
 from expframe.data.vocabulary import Vocabulary
 from expframe.files.text import read_word_list
 from expframe.runs import RunFolder
@@ -51,6 +52,13 @@ class WarmStart(WeightSource):
     def recognise(cls, component: ComponentConfig) -> bool:
         return super().recognise(component) or bool(component.from_run)
 
+    def earlier_fields(self) -> list[tuple[RunPart, TokenField]]:
+        if not (run := self._run):
+            return []
+        variables = run.manifest().variables
+        names = dict.fromkeys(facts["rows"] for name, facts in variables.items() if name.startswith(self._scope))
+        return [(RunPart(str(run), name), run.load_token_field(name)) for name in names if name]
+
     def shape(self, local_name: str, vocabulary: Vocabulary | None) -> Sequence[int] | None:
         return self._checkpoint.shapes.get(self._names.get(self._name_in_checkpoint(local_name), ""))
 
@@ -61,7 +69,7 @@ class WarmStart(WeightSource):
                 raise UserError(
                     f"{self.key}: the rule {pattern} does not match the full name of any variable: {listing(ours)}."
                 )
-        weights, missing, notes = {}, {}, list[str]()
+        weights, missing, new_rows, notes = {}, {}, {}, list[str]()
         taken = {self._name_in_checkpoint(name) for name in ours}
         # A class with a LoRA of its own takes the adapters as the variables that they are.
         others = self._checkpoint.shapes.keys() - taken
@@ -71,7 +79,10 @@ class WarmStart(WeightSource):
         for spec in variables:
             if (theirs := self._name_in_checkpoint(spec.local_name)) in self._names:
                 read = partial(read_merged, self._checkpoint.read) if theirs in adapted else self._checkpoint.read
-                weights[spec.name] = self._weights(spec, self._names[theirs], read, notes)
+                weights[spec.name], new = self._weights(spec, self._names[theirs], read)
+                if len(new):
+                    new_rows[spec.name], matched = new, spec.shape[0] - len(new)
+                    notes.append(f"{spec.local_name}: {matched:,} rows matched by word, {len(new):,} are new")
             elif not self._may_be_missing(spec.local_name):
                 missing[spec.name] = self._explain_missing(spec, theirs)
         if variables and not weights:
@@ -79,7 +90,7 @@ class WarmStart(WeightSource):
         step = Path(self._checkpoint.prefix).name
         summary = f"from {self._location}{f' ({step})' if self._run else ''}: {len(weights)} of {len(ours)} variables"
         record = {"kind": "checkpoint", "path": self._checkpoint.prefix, "checksum": self._checkpoint.checksum()}
-        return WeightAssignment(weights, record | {"summary": "\n".join([summary, *notes])}, missing)
+        return WeightAssignment(weights, record | {"summary": "\n".join([summary, *notes])}, missing, new_rows)
 
     def _names_in(self, scope: str) -> list[str]:
         return [name for name in self._names if name.startswith(scope) and not _OPTIMIZER_STATE.fullmatch(name)]
@@ -109,20 +120,20 @@ class WarmStart(WeightSource):
         )
 
     def _weights(
-        self, spec: VariableSpec, theirs: str, read: Callable[[str], np.ndarray], notes: list[str]
-    ) -> Callable[[], Blocks]:
+        self, spec: VariableSpec, theirs: str, read: Callable[[str], np.ndarray]
+    ) -> tuple[Callable[[], Blocks], np.ndarray]:
+        """What gives a variable's weights, and which of its rows the checkpoint lacks."""
         shape, source = self._checkpoint.shapes[theirs], f"{theirs} in {self._location}"
         if spec.vocabulary is None and not spec.is_table:
             if tuple(shape) != spec.shape:
                 raise spec.shape_error(self.key, source, shape)
-            return lambda: iter([read(theirs)])
+            return lambda: iter([read(theirs)]), np.empty(0, np.int64)
         rows = align_rows(spec, shape, self._row_words(theirs, spec), self.key, source)
-        if new := int(np.sum(rows == MISSING)):
-            notes.append(f"{spec.local_name}: {len(rows) - new:,} rows matched by word, {new:,} are new")
-        return lambda: gather_rows(spec, read(theirs).__getitem__, rows, self.seed)
+        return lambda: gather_rows(spec, read(theirs).__getitem__, rows, self.seed), np.flatnonzero(rows == MISSING)
 
     def _row_words(self, theirs: str, spec: VariableSpec) -> Sequence[str] | None:
-        if self.init.word_list:
+        # Beside vectors, a word list is theirs, as a run knows its own words.
+        if self.init.word_list and not (self._run and self.init.vectors):
             return read_word_list(self.init.word_list, self.init.encoding)
         if not self._run or not (field := self._run.manifest().variables.get(theirs, {}).get("rows")):
             return None

@@ -12,12 +12,12 @@ from typing import Any, Literal
 import numpy as np
 
 from expframe.config.model import ComponentConfig, InitConfig
-from expframe.core import UserError
+from expframe.core import UserError, listing
 from expframe.data.corpus import Corpus
 from expframe.data.fields import declare_fields, token_fields
 from expframe.data.vocabulary import Vocabulary, first_rows
 from expframe.files.locations import display_name
-from expframe.sources.base import VariableSpec, WeightAssignment, WeightSource
+from expframe.sources.base import RowAssignment, VariableSpec, WeightAssignment, WeightSource
 from expframe.sources.rows import MISSING, align_rows, gather_rows, match_words
 from expframe.vectors.spelling import display_word
 from expframe.vectors.store import VectorStore, open_vectors
@@ -71,7 +71,7 @@ class WordVectors(WeightSource):
         if len(tables) != 1:
             raise UserError(f"{self.key}: vectors fill a component with one table, and this one has {len(tables)}.")
         table, vocabulary = tables[0], tables[0].vocabulary
-        store, name = self._store(vocabulary), display_name(self._location)
+        store = self._store(vocabulary)
         if store.width != table.shape[1]:
             raise UserError(
                 f"{self.key}: {self._location} has vectors of {store.width} values, and {table.name} has rows of "
@@ -79,10 +79,7 @@ class WordVectors(WeightSource):
             )
         if self.init.width_only:
             return WeightAssignment({}, {})
-        record: dict[str, Any] = {"kind": "vectors", "path": self._location, "checksum": store.checksum}
-        if commit := store.summary.commit:
-            record["commit"] = commit
-            name += f" (commit {commit[:7]})"
+        record, name = self._identify(store)
         if store.bare or vocabulary is None:
             rows = align_rows(table, store.shape, None, self.key, self._location)
             record["summary"] = f"from {name}: {store.count:,} rows, by position"
@@ -94,6 +91,37 @@ class WordVectors(WeightSource):
             if record["coverage"]["found"] < _POOR_COVERAGE * record["coverage"]["words"]:
                 record["summary"] += f"\nthe file has words such as: {_examples(store)}"
         return WeightAssignment({table.name: partial(gather_rows, table, store.take, rows, self.seed)}, record)
+
+    def supply_rows(self, table: VariableSpec, rows: np.ndarray) -> RowAssignment:
+        """The vectors of the words in these rows, which are new to a table that is otherwise an earlier run's."""
+        assert table.vocabulary is not None
+        words = [table.vocabulary.tokens[row] for row in rows.tolist()]
+        store = self._opened or self._open(words=set(words), fold_case=True)
+        if store.width != table.shape[1]:
+            raise UserError(
+                f"{self.key}: {self._location} has vectors of {store.width} values, and the earlier rows of "
+                f"{table.name} have {table.shape[1]}. Name vectors of that width, or draw the new rows at random with "
+                f"{self.key}=null"
+            )
+        theirs, _ = _find_words(words, store)
+        is_found = theirs != MISSING
+        found, missed = theirs[is_found], list(compress(words, ~is_found))
+        record, name = self._identify(store)
+        record["new_words"] = {"words": len(words), "found": len(found), "missed": missed[:_MISSED_WORDS_KEPT]}
+        record["summary"] = f"new rows from {name}: {len(found):,} of {len(words):,} words found"
+        if store.bare:
+            record["summary"] += ", as its rows have no words"
+        if missed:
+            record["summary"] += f"\ndrawn at random: {listing(missed, _MISSED_WORDS_SHOWN)}"
+        # It fills no variable whole.
+        return RowAssignment(rows[is_found], lambda places: store.take(found[places]), record | {"variables": []})
+
+    def _identify(self, store: VectorStore) -> tuple[dict[str, Any], str]:
+        """What run.json says of the file, and what a summary calls it."""
+        record = {"kind": "vectors", "path": self._location, "checksum": store.checksum}
+        if commit := store.summary.commit:
+            return record | {"commit": commit}, f"{display_name(self._location)} (commit {commit[:7]})"
+        return record, display_name(self._location)
 
     def _words(self, vocabulary: Vocabulary) -> list[str]:
         """The tokens that have to be looked up, as the file would spell them."""
@@ -109,10 +137,7 @@ class WordVectors(WeightSource):
 
     def _match(self, vocabulary: Vocabulary, store: VectorStore) -> tuple[np.ndarray, dict[str, Any]]:
         words = self._words(vocabulary)
-        rows = match_words(words, store.words)
-        # Another Unicode form is the same word; another case is a fallback.
-        _match_loosely(rows, words, store.words, lowercase=False)
-        folded = _match_loosely(rows, words, store.words, lowercase=True)
+        rows, folded = _find_words(words, store)
         composed = sum(word in store.composed for word in set(words) - set(vocabulary.specials.values()))
         rows = np.r_[rows, self._added_rows]
         counts = vocabulary.token_counts(self.corpus.counts(vocabulary.name))
@@ -130,6 +155,14 @@ class WordVectors(WeightSource):
 
 def _examples(store: VectorStore) -> str:
     return " ".join(map(display_word, store.summary.examples))
+
+
+def _find_words(words: list[str], store: VectorStore) -> tuple[np.ndarray, int]:
+    """The store's row for each word, or MISSING, and how many were found only in another case."""
+    rows = match_words(words, store.words)
+    # Another Unicode form is the same word; another case is a fallback.
+    _match_loosely(rows, words, store.words, lowercase=False)
+    return rows, _match_loosely(rows, words, store.words, lowercase=True)
 
 
 def _match_loosely(rows: np.ndarray, words: list[str], available: list[str], lowercase: bool) -> int:

@@ -1,6 +1,5 @@
-"""What a fork begins with: a dev set that its parent has not trained on, any new classes, and its parent's sources."""
+"""What a fork begins with: a dev set that its parent has not trained on, any new tokens, and its parent's sources."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
@@ -11,13 +10,17 @@ from expframe import demo
 from expframe.config.data import DataConfig
 from expframe.config.schema import Config
 from expframe.config.structure import structure
+from expframe.config.tree import lookup
 from expframe.core import UserError, listing, say, warn
 from expframe.data.corpus import Corpus
 from expframe.data.fields import Field, TokenField, build_fields, token_fields
+from expframe.data.new_tokens import describe_added, describe_unknown, with_new_tokens
 from expframe.data.vocabulary import Vocabulary
-from expframe.runs import RunFolder, stored_config
+from expframe.runs import Job, RunFolder, stored_config
 from expframe.runs.corpus import StoredExamples, read_as_begun, reads_literally
 from expframe.sources import huggingface
+from expframe.sources.fork import ForkResources
+from expframe.sources.resources import readers_of
 
 
 def examples_of(parent: RunFolder) -> StoredExamples | None:
@@ -63,24 +66,44 @@ def inherited_sources(parent: RunFolder, step: int) -> dict[str, list[dict[str, 
     return sources
 
 
-def with_new_classes(fields: Mapping[str, Field], corpus: Corpus) -> dict[str, Field]:
-    """The parent's fields, with the classes that only this corpus has after the parent's, which keep their rows.
+def fit_fields(
+    job: Job, parent: RunFolder, corpus: Corpus, resources: ForkResources, has_new_data: bool
+) -> tuple[dict[str, Field], dict[str, str]]:
+    """The parent's fields with what the fork adds, and by field a note on what it has gained, or what it lacks.
 
-    The range of a number is this corpus's own, as its scores may be on another scale.
+    New classes of answers, and the new tokens of a field with `vocab.extend`, follow the parent's, which keep their
+    rows. On new data the range of a number is that data's own, as its scores may be on another scale.
     """
+    fields, notes = parent.load_fields(corpus.data), dict[str, str]()
     answers = {field.owner for field in token_fields(fields).values() if field.holds_classes and field.config.answer}
 
     def vocabulary_of(field: TokenField) -> Vocabulary:
-        vocabulary = cast(TokenField, fields[field.name]).vocabulary
+        earlier, settings = cast(TokenField, fields[field.name]).vocabulary, field.config.vocab
+        if not (settings.extend or has_new_data):
+            return earlier
+        counts = corpus.counts(field.name)
         # A word list is the user's own choice of classes.
-        if field.name not in answers or field.config.vocab.path:
-            return vocabulary
-        known = set(vocabulary.tokens)
-        if new := [name for name in field.fit_vocabulary(corpus.counts(field.name)).tokens if name not in known]:
+        if not settings.extend and (field.name not in answers or settings.path):
+            notes[field.name] = describe_unknown(field, earlier, counts, str(parent))
+            return earlier
+        vocabulary = with_new_tokens(field, earlier, counts)
+        if settings.extend:
+            if settings.from_vectors and _asks_for_other_vectors(job, parent, field):
+                vocabulary = resources.extend_vocabulary(vocabulary, settings.from_vectors)
+            notes[field.name] = describe_added(field, earlier, vocabulary, str(parent))
+        elif new := vocabulary.tokens[len(earlier) :]:
             say(f"New classes of {field.name}, with new weights: {listing(new)}")
-        return replace(vocabulary, tokens=[*vocabulary.tokens, *new])
+        return vocabulary
 
     def fitted(field: Field) -> Field:
-        return replace(field.restore(fields[field.name].facts()), range=field.fit(corpus.train).range)
+        restored = field.restore(fields[field.name].facts())
+        return replace(restored, range=field.fit(corpus.train).range) if has_new_data else restored
 
-    return build_fields(corpus.data, vocabulary_of, fitted)
+    return build_fields(corpus.data, vocabulary_of, fitted), notes
+
+
+def _asks_for_other_vectors(job: Job, parent: RunFolder, field: TokenField) -> bool:
+    """If not, the parent has all the words that `from_vectors` gives, and the file need not be there."""
+    keys = [f"model.{name}.init.vectors" for name in readers_of(job.config, field.name)]
+    old, new = stored_config(parent), job.stored
+    return any(lookup(new, key) not in (None, lookup(old, key)) for key in (f"{field.key}.vocab.from_vectors", *keys))

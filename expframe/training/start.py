@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from expframe.config.identity import identifying_overrides
 from expframe.core import UserError
@@ -20,6 +21,7 @@ from expframe.hooks.start import Loader, fork, initialise, restore
 from expframe.runs import Job, Manifest, RunFolder
 from expframe.runs.corpus import StoredExamples, corpus_record, read_as_begun
 from expframe.sources import resources
+from expframe.sources.fork import ForkResources
 from expframe.training import compatibility, forks
 
 
@@ -35,6 +37,10 @@ class StartPlan:
     loader: Callable[[Model, TrainStep, Saver], Loader]
     """Checks the built model against the weights that will fill it, and returns the function that loads them."""
     parents_examples: StoredExamples | None = None
+    field_notes: Mapping[str, str] = field(default_factory=dict)
+    """What each vocabulary that is taken from elsewhere has gained, or what it lacks."""
+    sources_read: Mapping[str, list[dict[str, Any]]] = field(default_factory=dict)
+    """After `loader`: the records of the sources that this start reads. A fork's manifest has its parent's too."""
 
     def save(self, folder: RunFolder) -> None:
         """Writes what only a first run can know, and every later start needs."""
@@ -48,6 +54,7 @@ def plan_start(job: Job, cleanup: ExitStack) -> StartPlan:
     check_files(job.config.data)
     if job.folder.has_trained and not job.config.restart:
         return _plan_restore(job)
+    compatibility.check_extensible(job.config)
     if job.config.fork_from:
         return _plan_fork(job, RunFolder(job.config.fork_from))
     return _plan_first_run(job, Path(cleanup.enter_context(TemporaryDirectory(prefix="expframe-"))))
@@ -59,6 +66,7 @@ def _plan_first_run(job: Job, staging: Path) -> StartPlan:
     corpus = Corpus.read(job.config.data).with_test()
     sources = resources.FirstRunResources(job.config, corpus, staging)
     fields = resources.fit_fields(corpus, sources)
+    compatibility.check_extended(job, sources.notes)
     report(check_corpus(corpus, fields), job.config.data.allow)
     manifest = Manifest(
         overrides=identifying_overrides(job.overrides), data=corpus.digests(), corpus=corpus_record(corpus)
@@ -69,7 +77,7 @@ def _plan_first_run(job: Job, staging: Path) -> StartPlan:
         manifest.record_sources(sources.records)
         return partial(initialise, model, train_step.state, sources.weights)
 
-    return StartPlan(True, corpus, manifest, fields, sources, loader)
+    return StartPlan(True, corpus, manifest, fields, sources, loader, None, sources.notes, sources.records)
 
 
 def _plan_fork(job: Job, parent: RunFolder) -> StartPlan:
@@ -78,13 +86,13 @@ def _plan_fork(job: Job, parent: RunFolder) -> StartPlan:
         raise UserError(f"fork_from: the checkpoints of {parent} are missing.")
     data, parents_examples = job.config.data, forks.examples_of(parent)
     literal = forks.literal_corpus(parent, data, parents_examples)
-    corpus, fields = (literal or Corpus.read(data)).with_test(), parent.load_fields(data)
-    has_own_dev_rows = False
-    if literal is None and not forks.is_unchanged(corpus, parent, parents_examples):
-        if parents_examples and not data.dev:
-            corpus = corpus.with_dev_of_fork(parents_examples.trained, parents_examples.held_out)
-            has_own_dev_rows = True
-        fields = forks.with_new_classes(fields, corpus)
+    corpus, has_own_dev_rows = (literal or Corpus.read(data)).with_test(), False
+    has_new_data = literal is None and not forks.is_unchanged(corpus, parent, parents_examples)
+    if has_new_data and parents_examples and not data.dev:
+        corpus = corpus.with_dev_of_fork(parents_examples.trained, parents_examples.held_out)
+        has_own_dev_rows = True
+    sources = ForkResources(parent, job.config, corpus)
+    fields, notes = forks.fit_fields(job, parent, corpus, sources, has_new_data)
     findings = check_corpus(corpus, fields, parents_examples.trained if parents_examples else None)
     report(as_warnings(findings) if literal else findings, data.allow)
     manifest = Manifest(
@@ -93,12 +101,15 @@ def _plan_fork(job: Job, parent: RunFolder) -> StartPlan:
         corpus=corpus_record(corpus, has_own_dev_rows, literal is not None),
         forked_from={"path": str(parent.path.absolute()), "step": steps[-1]},
     )
-    manifest.record_sources(forks.inherited_sources(parent, steps[-1]))
+    manifest.record_sources(inherited := forks.inherited_sources(parent, steps[-1]))
 
     def loader(model: Model, train_step: TrainStep, saver: Saver) -> Loader:
-        return fork(saver, train_step.state, parent, manifest, job.config.seed)
+        sources.bind(variable.spec for variable in model.variables.values())
+        records = {name: [*inherited.get(name, []), *own] for name, own in sources.records.items()}
+        manifest.record_sources(inherited | records)
+        return fork(saver, train_step.state, sources.grown, parent, manifest, job.config.seed)
 
-    return StartPlan(True, corpus, manifest, fields, resources.StoredResources(parent), loader, parents_examples)
+    return StartPlan(True, corpus, manifest, fields, sources, loader, parents_examples, notes, sources.records)
 
 
 def _plan_restore(job: Job) -> StartPlan:

@@ -21,7 +21,7 @@ def print_first_run(job: Job, plan: StartPlan, model: Model) -> None:
     manifest, fork = plan.manifest, plan.manifest.forked_from
     origin = f", from step {fork['step']:,} of {job.config.fork_from}" if fork else ""
     say(f"First run in {job.folder}{origin}, on {describe_device()}")
-    say(format_facts([*describe_corpus(plan.corpus, plan.fields), *_describe_weights(model, manifest)]))
+    say(format_facts([*_describe_data(plan), *_describe_weights(model, plan)]))
     _warn_of_frozen_components_with_new_inputs(model, manifest)
     if not fork and not job.config.run_dir:
         _print_nearest_run(job.folder, manifest)
@@ -37,16 +37,23 @@ def print_plan(context: TrainingContext, plan: StartPlan, model: Model, train_st
     _warn_of_frozen_components_with_new_inputs(model, plan.manifest)
 
 
-def _describe_weights(model: Model, manifest: Manifest) -> Iterator[Fact]:
+def _describe_data(plan: StartPlan) -> list[Fact]:
+    facts = list(describe_corpus(plan.corpus, plan.fields))
+    # The fields come last. A file may be called like one.
+    files, fields = facts[: -len(plan.fields)], facts[-len(plan.fields) :]
+    return [*files, *((name, "\n".join(filter(None, [fact, plan.field_notes.get(name)]))) for name, fact in fields)]
+
+
+def _describe_weights(model: Model, plan: StartPlan) -> Iterator[Fact]:
+    is_fork = bool(plan.manifest.forked_from)
     for name in model.wires:
         if owner := model.config.model[name].same_as:
             yield name, f"the same as {owner}"
         elif variables := _without_adapters(model.variables_of(name)):
             size = f"{_count(variables):,} parameters" if variables[1:] else format_shape(variables[0].spec.shape)
-            sources = [] if manifest.forked_from else manifest.sources.get(name, [])
-            summaries = "\n".join(source["summary"] for source in sources)
-            origin, *notes = (summaries or ("forked" if manifest.forked_from else "new")).split("\n")
-            role = _describe_training(model, name, pretrained=bool(sources))
+            summaries = [source["summary"] for source in plan.sources_read.get(name, [])]
+            origin, *notes = "\n".join(["forked", *summaries] if is_fork else summaries or ["new"]).split("\n")
+            role = _describe_training(model, name, pretrained=bool(summaries) and not is_fork)
             yield name, "\n".join([f"{size}  {origin}  {role}", *notes])
 
 
@@ -95,7 +102,7 @@ def _describe_start(context: TrainingContext, plan: StartPlan) -> Iterator[str]:
         yield f"Would restore step {step:,} in {folder}, and read no pretrained source"
     steps_left = 0 if manifest.stopped_early else max(0, context.last_step - step)
     steps = "steps", f"{steps_left:,} steps to go, {context.steps_per_epoch:,} to an epoch"
-    yield format_facts([*describe_corpus(plan.corpus, plan.fields), steps])
+    yield format_facts([*_describe_data(plan), steps])
 
 
 def _describe_component(name: str, plan: StartPlan, model: Model, train_step: TrainStep) -> Iterator[tuple[str, str]]:
