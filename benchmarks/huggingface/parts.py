@@ -17,7 +17,7 @@ import expframe
 from expframe.config.model import LORA_A
 from expframe.config.overrides import assignment
 from expframe.hooks import Hook
-from expframe.huggingface.description import Description
+from expframe.huggingface.description import EncoderDescription
 from expframe.huggingface.model_files import ModelFiles
 from expframe.runs.job import resolve
 from expframe.training.trainer import Trainer
@@ -65,7 +65,7 @@ def _trainer(corpus: Corpus, *overrides: str) -> Iterator[Trainer]:
 
 def _load_same_classifier(rival: Rival, trainer: Trainer) -> None:
     """Gives the rival the experiment's trained variables, adapters, dropout and optimizer."""
-    model, description = trainer.model, Description.of(ModelFiles(f"hf:{MODEL}"))
+    model, description = trainer.model, EncoderDescription.of(ModelFiles(f"hf:{MODEL}"))
     encoder, optimizer = model.config.model["encoder"], model.config.optimizer
     trained = [
         variable.spec

@@ -16,6 +16,7 @@ from expframe.components.in_batch_negatives import InBatchNegatives
 from expframe.components.pool import Pool
 from expframe.components.pre_classifier import PreClassifier
 from expframe.components.pretrained_encoder import PretrainedEncoder
+from expframe.components.pretrained_seq2seq import PretrainedSeq2Seq
 from expframe.components.regressor import Regressor
 from expframe.components.rnn import RNN
 from expframe.components.text_cnn import TextCNN
@@ -45,6 +46,7 @@ __all__ = [
     "PreClassifier",
     "Prediction",
     "PretrainedEncoder",
+    "PretrainedSeq2Seq",
     "Regressor",
     "Scope",
     "Table",

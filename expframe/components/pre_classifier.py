@@ -6,8 +6,9 @@ from typing import Literal
 from expframe.config.structure import Fraction
 from expframe.contract import Component, Features, Scope, normal, zeros
 from expframe.layers.activations import activate
-from expframe.layers.encoder import EncoderOutput, layer_norm
+from expframe.layers.blocks import Blocks
 from expframe.layers.feed_forward import matmul
+from expframe.layers.stack import EncoderOutput
 
 # As transformers draws the weights of a new head.
 _DEVIATION = 0.02
@@ -31,7 +32,7 @@ class PreClassifier(Component):
         values = matmul(x.values, scope.variable("kernel", shape, normal(_DEVIATION)))
         values = activate(scope, architecture.classifier_activation, values + scope.variable("bias", shape[1:], zeros))
         if architecture.classifier_norm:
-            values = layer_norm(scope, "norm", values, architecture)
+            values = Blocks(scope, architecture).norm("norm", values)
         return Features(
             scope.dropout(values, architecture.classifier_dropout if self.dropout == "auto" else self.dropout)
         )

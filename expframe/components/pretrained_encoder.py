@@ -1,24 +1,23 @@
 """A Transformer encoder from Hugging Face."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
-from expframe.config.structure import Fraction
 from expframe.contract import Features, Scope, Text, zeros
 from expframe.core import Tensor, tf
 from expframe.data.fields.details import WordStarts
-from expframe.huggingface.description import Description
+from expframe.huggingface.description import EncoderDescription
 from expframe.huggingface.sentence_modules import Dense, Module, Pooling, PoolingMode
-from expframe.huggingface.tokenizer import ModelTokenizer, digest
+from expframe.huggingface.tokenizer import ModelTokenizer
 from expframe.layers.activations import activate
-from expframe.layers.encoder import Encoder, EncoderOutput
+from expframe.layers.blocks import Blocks
 from expframe.layers.feed_forward import pool_over_time
+from expframe.layers.stack import EncoderOutput, Stack
 from expframe.layers.windows import Windows
 from expframe.sources.huggingface import HuggingFaceModel
 
 
 @dataclass(frozen=True)
-class PretrainedEncoder(HuggingFaceModel):
+class PretrainedEncoder(HuggingFaceModel[EncoderDescription]):
     """BERT, DistilBERT, RoBERTa, XLM-R, MPNet or ModernBERT, over `ids` from the model's own tokenizer.
 
     It gives `output` [batch, time, n], a vector for each subword; `words` [batch, words, n], that of each word's first
@@ -26,19 +25,15 @@ class PretrainedEncoder(HuggingFaceModel):
     sentence-transformers modules say or else the mean. Words are what white space separates. A pair has no `words`.
     """
 
-    dropout: Fraction | Literal["auto"] = "auto"
-    """The rate of every dropout in it. `auto` takes each from the model's config."""
+    description_class = EncoderDescription
 
     def build(self, scope: Scope, ids: Features) -> dict[str, Features]:
         description = self.describe(scope)
-        architecture, tokenizer = description.architecture, self._tokenizer_of(ids, description)
-        if (rate := self.dropout) != "auto":
-            architecture = replace(
-                architecture, input_dropout=rate, attention_dropout=rate, residual_dropout=rate, gate_dropout=rate
-            )
+        architecture = description.architecture.with_dropout(self.dropout)
+        tokenizer = self.tokenizer_of(ids.vocabulary, "ids", description, architecture)
         windows = Windows(ids, tokenizer.max_length, tokenizer.markers) if getattr(ids, "has_windows", False) else None
         read = windows.ids if windows else ids
-        every, first = Encoder(scope, architecture, read).build(_token_types(read.values, tokenizer))
+        every, first = Stack(Blocks(scope, architecture), read).encode(_token_types(read.values, tokenizer))
         if windows:
             every, first = windows.join(every), windows.of_first(first)
         output, pooled = EncoderOutput(every, ids.lengths, architecture=architecture), None
@@ -48,19 +43,6 @@ class PretrainedEncoder(HuggingFaceModel):
         if isinstance(ids, Text):
             outputs["words"] = _at_word_starts(output, ids.details[WordStarts.name])
         return outputs
-
-    def _tokenizer_of(self, ids: Features, description: Description) -> ModelTokenizer:
-        """Any other tokenizer's ids would look up the rows of unrelated tokens, and nothing would fail."""
-        if (vocabulary := ids.vocabulary) is None:
-            raise ValueError("`ids` must be wired to a text field.")
-        tokenizer, key = vocabulary.subwords, f"data.fields.{vocabulary.name}.tokenizer"
-        if not isinstance(tokenizer, ModelTokenizer) or description.tokens not in (None, digest(vocabulary.tokens)):
-            raise ValueError(f"it needs the ids of its own tokenizer. Set {key}.pretrained={description.origin.pinned}")
-        if len(vocabulary) > (rows := description.architecture.rows):
-            raise ValueError(f"it has rows for {rows:,} tokens, and {key} has {len(vocabulary):,}.")
-        if tokenizer.max_length > (limit := description.architecture.max_length):
-            raise ValueError(f"it takes at most {limit:,} tokens. Set {key}.max_length={limit}")
-        return tokenizer
 
 
 def _token_types(ids: Tensor, tokenizer: ModelTokenizer) -> Tensor:

@@ -114,6 +114,8 @@ class FieldConfig:
     mapping names a pretrained one."""
     lowercase: bool = False
     """Fold to lower case, references too."""
+    prefix: str | None = None
+    """Text that a pretrained tokenizer puts before each input, with a space after it, such as T5's `summarize:`."""
     vocab: VocabConfig = field(default_factory=VocabConfig)
     dtype: Literal["auto", "float32", "int32"] = "auto"
     """For an array. `auto` is int32 for whole numbers, which can be ids, and float32 for bytes and all else."""

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
+from types import MappingProxyType
 
 import numpy as np
 
@@ -152,6 +153,8 @@ class IdColumn:
 
     cut_rows: Sequence[int] = ()
     """The examples that the tokenizer has cut short."""
+    unknown_characters: Mapping[str, Sequence[int]] = MappingProxyType({})
+    """For each character that the tokenizer has no token for, the example of each of its occurrences."""
 
     def __init__(self, column: TokenColumn, ids: np.ndarray, sizes: np.ndarray) -> None:
         """`ids` holds those lists end to end, and `sizes` the length of each."""

@@ -146,12 +146,15 @@ class Model:
             require_memory(sizes.total(), subject, f"{largest} Make it smaller, or use more memory.", gpu_memory())
         return sizes.total()
 
+    def scope(self, component: str) -> ComponentScope:
+        """For asking a component about its stored files, outside `build`."""
+        return ComponentScope(self._context, component, "predict", Decoding())
+
     def decoding(self, component: str, decode: DecodeConfig) -> Decoding:
         """The settings that a component decodes with. A pretrained one has defaults of its own."""
         defaults = getattr(self.config.model[component].create(), "decode_defaults", None)
-        scope = ComponentScope(self._context, component, "predict", Decoding())
         with naming_key(f"model.{component}", ValueError):
-            return decode.resolve(defaults(scope) if defaults else {})
+            return decode.resolve(defaults(self.scope(component)) if defaults else {})
 
     def build(self, path: GraphPath, decode: DecodeConfig) -> ModelOutputs:
         data = self._data()

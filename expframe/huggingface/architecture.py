@@ -1,15 +1,17 @@
 """The families of encoder, each as settings of one Transformer block and a table of its tensors' names."""
 
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, cast
 
-from expframe.config.structure import Count, Fraction, Natural, Positive, structure
+from expframe.config.structure import Bounds, Count, Fraction, Natural, Positive, structure
 from expframe.core import UserError, listing, naming_key
 from expframe.huggingface.model_files import CONFIG, ModelFiles
 
 MAX_LAYERS = 1_000
+MAX_DISTANCE = 100_000
+DROPOUT_PLACES = ("input", "attention", "residual", "feed_forward", "inner", "final")
 
 Activation = Literal["gelu", "gelu_tanh", "relu", "silu", "tanh", "sigmoid", "linear"]
 
@@ -31,7 +33,7 @@ class Rotary:
 
 @dataclass(frozen=True)
 class Architecture:
-    """What a model's config.json says, in the same terms for every family."""
+    """What a model's config.json says of an encoder or a decoder, in the same terms for every family."""
 
     family: str
     """The config's `model_type`."""
@@ -48,59 +50,84 @@ class Architecture:
     attention_dropout: Fraction
     """On the attention weights."""
     residual_dropout: Fraction
-    """On the result of attention, and of the feed-forward block unless that is gated."""
-    classifier_dropout: Fraction
+    """On the result of attention."""
+    feed_forward_dropout: Fraction | None = None
+    """On the result of the feed-forward block. None, here and below, is for a family that has no dropout there."""
+    inner_dropout: Fraction | None = None
+    final_dropout: Fraction | None = None
+    classifier_dropout: Fraction = 0.0
     classifier_activation: Activation = "tanh"
     classifier_norm: bool = False
+    head_size: Count | None = None
+    """By default, the width over the number of heads."""
+    causal: bool = False
+    """Whether a token sees only those before it."""
     types: Natural = 0
     """The rows of the table of token types, which tell the two texts of a pair apart."""
-    padding_position: Natural | None = None
-    """If set, positions count from the row after this one, which is also the id of padding."""
-    relative_buckets: Natural = 0
+    position_encoding: Literal["learned", "sinusoidal"] | None = "learned"
+    """What is added to each token's row."""
+    first_position: Natural = 0
+    """The first token's row in the table of positions."""
+    padding_id: Natural | None = None
+    """If set, this token is not counted as a position, and takes the row before the first."""
+    relative_buckets: Annotated[int, Bounds(at_least=0, below=MAX_DISTANCE)] = 0
     """The rows of a table of attention biases by distance, which all layers share."""
+    relative_distance: Annotated[int, Bounds(at_least=1, below=MAX_DISTANCE)] = 128
+    """From this distance on, all share one of those rows."""
     rotary: tuple[Rotary, ...] = ()
-    """For each layer, in place of a table of positions."""
+    """For each layer."""
+    scaled_embeddings: bool = False
+    """Whether a token's row is multiplied by the root of the width."""
+    scaled_scores: bool = True
+    """Whether attention's scores are divided by the root of the head size."""
+    input_norm: bool = True
     pre_norm: bool = False
+    rms_norm: bool = False
+    """Whether a norm leaves the mean as it is."""
     fused_attention: bool = False
     """Whether one matrix gives queries, keys and values."""
-    gated: bool = False
-    """Whether the feed-forward block is a gated linear unit."""
-    gate_dropout: Fraction = 0.0
+    gate: Literal["fused", "separate"] | None = None
+    """If the feed-forward block is a gated linear unit: whether one matrix gives both its halves."""
     attention_bias: bool = True
     feed_forward_bias: bool = True
     norm_bias: bool = True
 
     def __post_init__(self) -> None:
-        if self.width % self.heads:
+        if self.layers > MAX_LAYERS:
+            raise ValueError(f"it has more than {MAX_LAYERS:,} layers.")
+        if self.attention_width % self.heads:
             raise ValueError(f"{self.heads} heads do not divide a width of {self.width}.")
         if self.rotary and len(self.rotary) != self.layers:
             raise ValueError(f"it gives the types of {len(self.rotary)} layers, and has {self.layers}.")
+        if self.relative_buckets and not 4 <= self.relative_buckets < 2 * self.relative_distance:
+            raise ValueError(f"{self.relative_buckets} buckets do not suit distances up to {self.relative_distance}.")
 
     @classmethod
     def read(cls, files: ModelFiles) -> "Architecture":
-        config = files.json(CONFIG)
         with files.explaining_damage(CONFIG):
-            if (family := config.get("model_type")) not in FAMILIES:
-                raise UserError(
-                    f"{files.location} is {f'a model of type {family}' if family else 'of no known type'}. The "
-                    f"encoders that can be loaded are of these: {listing(FAMILIES)}."
-                )
-            if config.get("auto_map"):
-                raise UserError(f"{files.location} needs Python code of its own (auto_map), which is never run.")
-            for key in ("is_decoder", "add_cross_attention", "quantization_config"):
-                if config.get(key):
-                    raise ValueError(f"it sets {key}, and only plain encoders can be loaded")
-            if int(config.get("num_hidden_layers", config.get("n_layers", 0))) > MAX_LAYERS:
+            config = read_config(files, FAMILIES, "encoders")
+            if config.get("is_decoder"):
+                raise ValueError("it sets is_decoder, and only plain encoders can be loaded")
+            if int(config.get("num_hidden_layers", 0)) > MAX_LAYERS:
                 raise ValueError(f"it has more than {MAX_LAYERS:,} layers")
-            settings = FAMILIES[family].settings(config)
+            settings = FAMILIES[family := config["model_type"]].settings(config)
             for key in settings.keys() & {"activation", "classifier_activation"}:
-                settings[key] = _ACTIVATION_SYNONYMS.get(settings[key], settings[key])
+                settings[key] = activation_name(settings[key])
         with naming_key(f"{CONFIG} of {files.location}"):
             return structure(cls, {"family": family, **settings})
 
     @property
     def max_length(self) -> int:
-        return self.positions - (0 if self.padding_position is None else self.padding_position + 1)
+        return self.positions - self.first_position
+
+    @property
+    def attention_width(self) -> int:
+        return self.heads * self.head_size if self.head_size else self.width
+
+    def with_dropout(self, rate: float | Literal["auto"]) -> "Architecture":
+        """With one rate for every dropout in its layers. `auto` keeps its own."""
+        keys = [] if rate == "auto" else [f"{place}_dropout" for place in DROPOUT_PLACES]
+        return replace(self, **cast(Any, {key: rate for key in keys if getattr(self, key) is not None}))
 
     def tensor_name(self, variable: str) -> str:
         """What a model without a head calls one of our variables, such as `layer0/attention/query/kernel`."""
@@ -108,6 +135,26 @@ class Architecture:
         family, layer = FAMILIES[self.family], re.fullmatch(r"layer(\d+)/(.*)", part)
         module = f"{family.layer}.{layer[1]}.{family.names[layer[2]]}" if layer else family.names[part]
         return f"{module}.{'bias' if role == 'bias' else 'weight'}"
+
+
+def read_config(files: ModelFiles, families: Collection[str], kind: str) -> Mapping[str, Any]:
+    """The config.json of a model of one of these families, which messages call the `kind` that can be loaded."""
+    config = files.json(CONFIG)
+    if (family := config.get("model_type")) not in families:
+        raise UserError(
+            f"{files.location} is {f'a model of type {family}' if family else 'of no known type'}. The "
+            f"{kind} that can be loaded are of these: {listing(families)}."
+        )
+    if config.get("auto_map"):
+        raise UserError(f"{files.location} needs Python code of its own (auto_map), which is never run.")
+    for key in ("add_cross_attention", "quantization_config"):
+        if config.get(key):
+            raise ValueError(f"it sets {key}, and only plain {kind} can be loaded")
+    return config
+
+
+def activation_name(name: str) -> str:
+    return _ACTIVATION_SYNONYMS.get(name, name)
 
 
 _Config = Mapping[str, Any]
@@ -145,20 +192,22 @@ def _bert(config: _Config) -> dict[str, Any]:
         "input_dropout": dropout,
         "attention_dropout": config.get("attention_probs_dropout_prob", 0.1),
         "residual_dropout": dropout,
+        "feed_forward_dropout": dropout,
         "classifier_dropout": dropout if classifier_dropout is None else classifier_dropout,
         "types": config.get("type_vocab_size", 2),
     }
 
 
 def _roberta(config: _Config) -> dict[str, Any]:
-    return _bert(config) | {"padding_position": config.get("pad_token_id", 1)}
+    padding = config.get("pad_token_id", 1)
+    return _bert(config) | {"padding_id": padding, "first_position": padding + 1}
 
 
 def _mpnet(config: _Config) -> dict[str, Any]:
     # transformers sorts distances into 32 buckets, however many rows the config gives their table.
     if (buckets := config.get("relative_attention_num_buckets", 32)) != 32:
         raise ValueError(f"its relative_attention_num_buckets is {buckets}, and only 32 can be loaded")
-    return _bert(config) | {"types": 0, "padding_position": 1, "relative_buckets": buckets}
+    return _bert(config) | {"types": 0, "padding_id": 1, "first_position": 2, "relative_buckets": buckets}
 
 
 def _distilbert(config: _Config) -> dict[str, Any]:
@@ -174,6 +223,7 @@ def _distilbert(config: _Config) -> dict[str, Any]:
         "input_dropout": config.get("dropout", 0.1),
         "attention_dropout": config.get("attention_dropout", 0.1),
         "residual_dropout": config.get("dropout", 0.1),
+        "feed_forward_dropout": config.get("dropout", 0.1),
         "classifier_dropout": config.get("seq_classif_dropout", 0.2),
         "classifier_activation": "relu",
     }
@@ -208,8 +258,9 @@ def _modernbert(config: _Config) -> dict[str, Any]:
         "rotary": [rotary[kind] for kind in kinds],
         "pre_norm": True,
         "fused_attention": True,
-        "gated": True,
-        "gate_dropout": config.get("mlp_dropout", 0),
+        "position_encoding": None,
+        "gate": "fused",
+        "inner_dropout": config.get("mlp_dropout", 0),
         "attention_bias": config.get("attention_bias", False),
         "feed_forward_bias": config.get("mlp_bias", False),
         "norm_bias": config.get("norm_bias", False),

@@ -7,9 +7,8 @@ import shlex
 from expframe.config.overrides import assignment
 from expframe.core import UserError
 from expframe.files.locations import parse_location
-from expframe.huggingface.description import Description
+from expframe.huggingface.description import EncoderDescription
 from expframe.huggingface.model_files import CONFIG, ModelFiles
-from expframe.huggingface.tensors import open_tensors
 from expframe.huggingface.tokenizer import ModelTokenizer
 
 _YAML = """\
@@ -39,9 +38,9 @@ def is_huggingface_model(location: str) -> bool:
 def describe(location: str) -> str:
     try:
         files = ModelFiles(location)
-        description = Description.of(files)
+        description = EncoderDescription.of(files)
         tokenizer = ModelTokenizer.load(files.origin.pinned, None, lowercase=False)
-        tensors = open_tensors(files, description)
+        tensors = description.open_tensors(files)
     except UserError as error:
         # Its token table may still serve as word vectors.
         return f"It cannot be a PretrainedEncoder: {error}"

@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from expframe.core import UserError
-from expframe.huggingface.description import Description
 from expframe.huggingface.model_files import ModelFiles
 
 WEIGHTS = "model.safetensors"
 
 _INDEX = f"{WEIGHTS}.index.json"
 _FLOATS = ("F64", "F32", "F16", "BF16")
+_ROWS_COMPARED = 16
 # Buffers, which are computed and not learned.
-_NO_WEIGHTS = re.compile(r".*\b(position_ids|token_type_ids|inv_freq)")
+_NO_WEIGHTS = re.compile(r".*\b(position_ids|token_type_ids|inv_freq|version|attn\.(masked_)?bias)")
 
 
 @dataclass(frozen=True)
@@ -38,28 +38,21 @@ class StoredTensor:
             values = file.get_tensor(self.key) if rows is None else file.get_slice(self.key)[rows.start : rows.stop]
         return np.asarray(values, np.float32)
 
+    def begins_like(self, other: "StoredTensor") -> bool:
+        """Whether two tables are alike in shape and in their first rows, as copies are."""
+        rows = range(min(_ROWS_COMPARED, *self.shape[:1]))
+        return self.shape == other.shape and np.array_equal(self.read(rows), other.read(rows))
+
     @property
     def is_float(self) -> bool:
         return self.dtype in _FLOATS
 
 
-def open_tensors(files: ModelFiles, description: Description) -> dict[str, StoredTensor]:
-    """Every weight, by the name that `Description.tensor_name` gives it, whatever class the model was saved from."""
-    tensors = list(_list_tensors(files, ""))
-    # A class with a head puts a prefix before the encoder's names, and `architectures` cannot be trusted to say so.
-    table = description.tensor_name("table")
-    prefix = min((tensor.key.removesuffix(table) for tensor in tensors if tensor.key.endswith(table)), default="")
-    named = {_modern_name(tensor.key.removeprefix(prefix)): tensor for tensor in tensors}
-    for module in description.dense_modules:
-        named |= {f"{module.folder}/{tensor.key}": tensor for tensor in _list_tensors(files, f"{module.folder}/")}
-    return {name: tensor for name, tensor in named.items() if not _NO_WEIGHTS.fullmatch(name)}
+def list_tensors(files: ModelFiles, folder: str = "") -> list[StoredTensor]:
+    return [tensor for tensor in _read_headers(files, folder) if not _NO_WEIGHTS.fullmatch(tensor.key)]
 
 
-def _modern_name(name: str) -> str:
-    return re.sub(r"\.beta\Z", ".bias", re.sub(r"\.gamma\Z", ".weight", name))
-
-
-def _list_tensors(files: ModelFiles, folder: str) -> Iterable[StoredTensor]:
+def _read_headers(files: ModelFiles, folder: str) -> Iterable[StoredTensor]:
     from safetensors import SafetensorError, safe_open
 
     if (found := files.find(folder + WEIGHTS, folder + _INDEX)) is None:

@@ -3,14 +3,18 @@
 import hashlib
 import json
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from copy import deepcopy
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate
 from typing import Any, cast
 
 from expframe.core import UserError
 from expframe.huggingface.architecture import FAMILIES, Architecture
+from expframe.huggingface.generation import Generation
+from expframe.huggingface.generators import GENERATORS, UNLIMITED, Generator
+from expframe.huggingface.marian import SOURCE, marian_tokenizer
 from expframe.huggingface.model_files import CONFIG, ModelFiles, require_libraries
 
 TOKENIZER = "tokenizer.json"
@@ -18,8 +22,6 @@ SETTINGS_FILES = ("tokenizer_config.json", "sentence_bert_config.json")
 
 _WORD_LIST = "vocab.txt"
 _WORDPIECE_CLASSES = ("BertTokenizer", "DistilBertTokenizer")
-# transformers writes 1e30 where it knows no limit.
-_NO_LIMIT = 10**6
 _USUAL_SPECIALS = {
     "pad": ("[PAD]", "<pad>"),
     "unk": ("[UNK]", "<unk>"),
@@ -47,13 +49,15 @@ class ModelTokenizer:
         self._tokenizer.no_padding()
 
     @classmethod
-    def load(cls, location: str, max_length: int | None, lowercase: bool, paired: bool = False) -> "ModelTokenizer":
+    def load(
+        cls, location: str, max_length: int | None, lowercase: bool, paired: bool = False, is_answer: bool = False
+    ) -> "ModelTokenizer":
         require_libraries(location)
         from tokenizers import normalizers
 
         files = ModelFiles(location)
-        limit = _length_limit(files)
-        if (tokenizer := _read(files)) is None:
+        limit = _length_limit(files, is_answer)
+        if (tokenizer := _read(files, is_answer)) is None:
             raise UserError(
                 f"{location} has no {TOKENIZER}. To write one: "
                 "AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER)"
@@ -114,6 +118,17 @@ class ModelTokenizer:
         encodings = (self._uncut if whole else self._tokenizer).encode_batch_fast(inputs, add_special_tokens=markers)
         return [encoding.ids for encoding in encodings], [bool(encoding.overflowing) for encoding in encodings]
 
+    def unknown_characters(self, ids: Sequence[Sequence[int]], text_of: Callable[[int], str]) -> dict[str, list[int]]:
+        """For each character that it has no token for, the example of each occurrence. `ids` are those of `encode`."""
+        if (token := self.specials.get("unk")) is None:
+            return {}
+        unknown, found = self._tokenizer.token_to_id(token), defaultdict[str, list[int]](list)
+        is_unknown = cache(lambda character: unknown in self._tokenizer.encode(character).ids)
+        for row in (row for row, example in enumerate(ids) if unknown in example):
+            for character in filter(is_unknown, text_of(row)):
+                found[character].append(row)
+        return dict(found)
+
     def word_starts(self, texts: Sequence[Sequence[str]], whole: bool) -> list[list[int]]:
         """Where each word begins among the ids of its text, which is its words end to end, each with its white space.
 
@@ -141,6 +156,13 @@ class ModelTokenizer:
         return self._tokenizer.decode(ids)
 
 
+def task_prefixes(location: str) -> list[str]:
+    """The texts by which a model such as T5 was told its tasks in training."""
+    with (files := ModelFiles(location)).explaining_damage(CONFIG):
+        tasks = (files.json(CONFIG, {}).get("task_specific_params") or {}).values()
+        return [prefix for task in tasks if isinstance(task, dict) and (prefix := (task.get("prefix") or "").strip())]
+
+
 def digest(tokens: Sequence[str]) -> str:
     return hashlib.sha256("\n".join(tokens).encode()).hexdigest()
 
@@ -150,10 +172,12 @@ def tokens_digest(files: ModelFiles) -> str | None:
     return None if (tokenizer := _read(files)) is None else digest(_tokens(tokenizer))
 
 
-def _read(files: ModelFiles) -> Any:
+def _read(files: ModelFiles, is_answer: bool = False) -> Any:
     from tokenizers import Tokenizer
     from tokenizers.implementations.bert_wordpiece import BertWordPieceTokenizer
 
+    if _family(files) == "marian" and files.find(SOURCE, optional=True):
+        return marian_tokenizer(files, is_answer)
     if (path := files.find(TOKENIZER, _WORD_LIST)) is None:
         return None
     with files.explaining_damage(path.name, Exception):  # The library raises no narrower class.
@@ -178,11 +202,20 @@ def _tokens(tokenizer: Any) -> list[str]:
     return [escaped.get(row) or tokens.get(row, f"<row{row}>") for row in range(max(tokens) + 1)]
 
 
-def _length_limit(files: ModelFiles) -> int:
-    """Any model's tokenizer can serve a field, though only an encoder's config is understood."""
+def _family(files: ModelFiles) -> str:
     with files.explaining_damage(CONFIG):
-        is_encoder = files.json(CONFIG, {}).get("model_type") in FAMILIES
-    return Architecture.read(files).max_length if is_encoder else _NO_LIMIT
+        return str(files.json(CONFIG, {}).get("model_type"))
+
+
+def _length_limit(files: ModelFiles, is_answer: bool) -> int:
+    """Any model's tokenizer can serve a field, though only the configs of the known families are understood."""
+    if (family := _family(files)) not in GENERATORS:
+        return Architecture.read(files).max_length if family in FAMILIES else UNLIMITED
+    try:
+        decoder = Generator.read(files).decoder
+        return decoder.max_length - (len(Generation.read(files, decoder.rows).start) if is_answer else 0)
+    except UserError:
+        return UNLIMITED  # Only a component that loads the model has reason to refuse it.
 
 
 def _padding_token(tokenizer: Any, settings: dict[str, Any]) -> str:

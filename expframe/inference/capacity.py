@@ -14,8 +14,10 @@ from expframe.data.columns import Examples
 from expframe.data.fields import token_fields
 from expframe.graph import Model
 from expframe.graph.session import gpu_memory
+from expframe.graph.wiring import DATA
 from expframe.huggingface.architecture import Architecture
 from expframe.layers.transformer import TransformerSettings
+from expframe.sources.huggingface import HuggingFaceGenerator
 
 MAX_DECODED_TOKENS = 250_000
 MAX_ATTENDED_TOKENS = 16_384
@@ -38,9 +40,10 @@ class Capacity:
         self._model, self._decode, self._hypotheses = model, decode, _hypotheses(model, decode)
         self._attention_heads: dict[str, int] = {}
         for name in model.config.model:
-            transformer, field = transformer_of(model, name), model.sequence_field(name)
-            if transformer and field and not (isinstance(transformer, Architecture) and has_windows(model, field)):
-                self._attention_heads[field] = max(transformer.heads, self._attention_heads.get(field, 0))
+            transformer = transformer_of(model, name)
+            for field in _attended_fields(model, name):
+                if transformer and not (isinstance(transformer, Architecture) and has_windows(model, field)):
+                    self._attention_heads[field] = max(transformer.heads, self._attention_heads.get(field, 0))
         self._output_tokens = _output_tokens(model)
         self._memory = max(memory_limit(), gpu_memory())
 
@@ -90,7 +93,16 @@ def transformer_of(model: Model, name: str) -> TransformerSettings | Architectur
     """What gives a component's `layers` and `heads`, if it is a built-in Transformer or a pretrained one."""
     if isinstance(component := model.config.model[name].create(), TransformerSettings):
         return component
+    if isinstance(component, HuggingFaceGenerator):
+        return component.describe(model.scope(name)).generator.decoder
     return model.evaluation.outputs[name]["output"].architecture if isinstance(component, PretrainedEncoder) else None
+
+
+def _attended_fields(model: Model, name: str) -> list[str]:
+    """The fields at whose positions a component works: one, or the two texts of an encoder-decoder."""
+    if issubclass(model.config.model[name].cls, HuggingFaceGenerator):
+        return [wire.output for wire in model.wires[name].values() if wire.source == DATA]
+    return [field] if (field := model.sequence_field(name)) else []
 
 
 def has_windows(model: Model, field: str) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from expframe.config.decode import DecodeConfig, Decoding
-from expframe.contract import Prediction, Scope
+from expframe.contract import Features, Prediction, Scope
 from expframe.core import Tensor, tf
 from expframe.data.vocabulary import Vocabulary
 from expframe.layers.sampling import draw
@@ -222,6 +222,13 @@ def length_limits(source_lengths: Tensor, vocabulary: Vocabulary, decode: Decode
     else:
         limits = min(decode.max_length, tf.int32.max)
     return tf.where(source_lengths > 0, limits, 0)
+
+
+def right_aligned(ids: Features) -> Tensor:
+    """[batch, time], with `NO_TOKEN` before each sequence that is shorter than the longest."""
+    time = tf.shape(ids.values)[1]
+    places = tf.range(time) - tf.subtract(time, ids.lengths)[:, None]
+    return tf.where(places >= 0, tf.gather(ids.values, tf.maximum(places, 0), batch_dims=1), NO_TOKEN)
 
 
 def _drop_finished(state: Any, parents: Tensor, beam: _Beam) -> tuple[Any, _Beam]:

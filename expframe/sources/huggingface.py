@@ -1,18 +1,25 @@
 """Fills a component from the safetensors of the Hugging Face model that its `path` names."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Generic, Literal, TypeVar, cast
+
+import numpy as np
 
 from expframe.config.model import ComponentConfig
+from expframe.config.structure import Fraction
 from expframe.contract import Component, Scope
 from expframe.core import UserError, listing, naming_key, suggest
+from expframe.data.corpus import Corpus
 from expframe.data.vocabulary import Vocabulary
-from expframe.huggingface.description import Description
+from expframe.huggingface.architecture import Architecture
+from expframe.huggingface.description import Description, GeneratorDescription
+from expframe.huggingface.generators import OUTPUT_BIAS
 from expframe.huggingface.model_files import ModelFiles
-from expframe.huggingface.tensors import StoredTensor, open_tensors
+from expframe.huggingface.tensors import StoredTensor
+from expframe.huggingface.tokenizer import ModelTokenizer, digest
 from expframe.sources.base import Blocks, VariableSpec, WeightAssignment, WeightSource
 
 KIND = "huggingface"
@@ -22,20 +29,58 @@ RETRAINED = "retrained"
 
 _UNUSED_SHOWN = 6
 
+_D = TypeVar("_D", bound=Description)
+
 
 @dataclass(frozen=True)
-class HuggingFaceModel(Component):
+class HuggingFaceModel(Component, Generic[_D]):
     """A component that is a Hugging Face model. The run keeps all of that model but its weights."""
+
+    description_class: ClassVar[type[Description]]
 
     path: str
     """`hf:NAME`, `hf:NAME@REVISION`, or a folder with config.json and safetensors."""
+    dropout: Fraction | Literal["auto"] = "auto"
+    """The rate of every dropout in it. `auto` takes each from the model's config."""
 
-    def describe(self, scope: Scope) -> Description:
+    def describe(self, scope: Scope) -> _D:
         def store(folder: Path) -> dict[str, Any]:
             with naming_key("", UserError, ValueError):
-                return {"kind": "architecture", "summary": str(Description.store(self.path, folder))}
+                return {"kind": "architecture", "summary": str(self.description_class.store(self.path, folder))}
 
-        return Description.read(scope.stored(store))
+        return cast(_D, self.description_class.read(scope.stored(store)))
+
+    @staticmethod
+    def tokenizer_of(
+        vocabulary: Vocabulary | None, port: str, description: Description, stack: Architecture, reserved: int = 0
+    ) -> ModelTokenizer:
+        """That of the text at a port, which leaves `reserved` positions of the stack free.
+
+        Any other tokenizer's ids would look up the rows of unrelated tokens, and nothing would fail.
+        """
+        if vocabulary is None:
+            raise ValueError(f"`{port}` must be wired to a text field.")
+        tokenizer, key = vocabulary.subwords, f"data.fields.{vocabulary.name}.tokenizer"
+        if not isinstance(tokenizer, ModelTokenizer) or description.tokens not in (None, digest(vocabulary.tokens)):
+            raise ValueError(f"it needs the ids of its own tokenizer. Set {key}.pretrained={description.origin.pinned}")
+        if len(vocabulary) > stack.rows:
+            raise ValueError(f"it has rows for {stack.rows:,} tokens, and {key} has {len(vocabulary):,}.")
+        if tokenizer.max_length > (limit := stack.max_length - reserved):
+            raise ValueError(f"it takes at most {limit:,} tokens. Set {key}.max_length={limit}")
+        return tokenizer
+
+
+@dataclass(frozen=True)
+class HuggingFaceGenerator(HuggingFaceModel[GeneratorDescription]):
+    """A Hugging Face model that writes text."""
+
+    description_class = GeneratorDescription
+
+    label_smoothing: Fraction = 0.0
+    """The fraction of each label's probability that is spread over all tokens, in training."""
+
+    def decode_defaults(self, scope: Scope) -> Mapping[str, Any]:
+        return self.describe(scope).generation.defaults
 
 
 class HuggingFaceWeights(WeightSource):
@@ -43,6 +88,10 @@ class HuggingFaceWeights(WeightSource):
 
     setting = "path"
     is_fallback = True
+
+    def __init__(self, name: str, component: ComponentConfig, corpus: Corpus, seed: int, folder: Path) -> None:
+        super().__init__(name, component, corpus, seed, folder)
+        self._description_class = cast(type[HuggingFaceModel[Any]], component.cls).description_class
 
     @classmethod
     def recognise(cls, component: ComponentConfig) -> bool:
@@ -54,24 +103,27 @@ class HuggingFaceWeights(WeightSource):
     def supply(self, variables: list[VariableSpec]) -> WeightAssignment:
         if not variables:
             return WeightAssignment({}, {})
-        key, description = f"model.{self.folder.name}.path", Description.read(self.folder)
+        key, description = f"model.{self.folder.name}.path", self._description_class.read(self.folder)
         origin = description.origin
         with naming_key(key):
-            tensors = open_tensors(ModelFiles(origin.pinned), description)
+            tensors = description.open_tensors(ModelFiles(origin.pinned))
         unused, weights = dict(tensors), {}
         for spec in variables:
             name = description.tensor_name(spec.local_name)
             if (tensor := unused.pop(name, None)) is None:
+                if name == OUTPUT_BIAS:  # Most files leave out this buffer of zeros.
+                    weights[spec.name] = partial(_zeros, spec)
+                    continue
                 raise UserError(f"{key}: {origin.location} lacks the tensor {name}. {suggest(name, unused)}")
             if not tensor.is_float:
                 raise UserError(
                     f"{key}: {name} of {origin.location} is {tensor.dtype}. If the model is quantized, name the one "
                     "that it was made from."
                 )
-            if tensor.shape != (spec.shape if spec.is_table else spec.shape[::-1]):
-                shape = tensor.shape if spec.is_table else tensor.shape[::-1]
+            is_transposed = description.is_transposed(spec.local_name)
+            if (shape := tensor.shape[::-1] if is_transposed else tensor.shape) != spec.shape:
                 raise spec.shape_error(f"{key}: the model's config does not fit its weights", name, shape)
-            weights[spec.name] = partial(_blocks, tensor, spec)
+            weights[spec.name] = partial(_blocks, tensor, spec, is_transposed)
         summary = f"{len(weights)} tensors from {origin.location}" + (f"@{origin.commit:.12}" if origin.commit else "")
         if unused:
             summary += f"\nnot used: {listing((tensor.key for tensor in unused.values()), _UNUSED_SHOWN)}"
@@ -79,6 +131,11 @@ class HuggingFaceWeights(WeightSource):
         return WeightAssignment(weights, record)
 
 
-def _blocks(tensor: StoredTensor, spec: VariableSpec) -> Blocks:
-    """PyTorch stores a kernel as [outputs, inputs]."""
-    return map(tensor.read, spec.row_ranges()) if spec.is_table else iter([tensor.read().T])
+def _blocks(tensor: StoredTensor, spec: VariableSpec, is_transposed: bool) -> Blocks:
+    if spec.is_table:
+        return map(tensor.read, spec.row_ranges())
+    return iter([tensor.read().T if is_transposed else tensor.read()])
+
+
+def _zeros(spec: VariableSpec) -> Blocks:
+    return iter([np.zeros(spec.shape, np.float32)])

@@ -16,7 +16,7 @@ from expframe.config.decode import DecodeConfig
 from expframe.core import tf
 from expframe.graph.variables import fill_all
 from expframe.huggingface.architecture import FAMILIES
-from expframe.huggingface.description import Description
+from expframe.huggingface.description import EncoderDescription
 from expframe.huggingface.model_files import ModelFiles
 from tests.huggingface.comparison import TOLERANCE, assert_close, assert_same_encoding, encode, encoding, recorded
 from tests.support import TINY_MODELS, write_lines
@@ -38,7 +38,7 @@ def copy_of(family):
 
 def by_torch_name(family, model):
     """The encoder's variables, by their names in transformers or peft."""
-    description = Description.of(ModelFiles(str(TINY_MODELS / family)))
+    description = EncoderDescription.of(ModelFiles(str(TINY_MODELS / family)))
 
     def name(variable):
         matrix, _, factor = variable.partition("/lora_")

@@ -10,7 +10,7 @@ from safetensors.numpy import load_file, save_file
 
 import expframe
 from expframe import UserError
-from expframe.huggingface.description import Description
+from expframe.huggingface.description import EncoderDescription
 from expframe.huggingface.model_files import ModelFiles
 from tests.huggingface.support import CLASSIFY, copy_model, write_corpus
 from tests.support import TINY_MODELS
@@ -46,7 +46,7 @@ def assert_refused(message, *overrides):
 def test_a_config_that_would_compute_something_else(family, config, message):
     copy_model(family, **config)
     with pytest.raises(UserError, match=message):
-        Description.of(ModelFiles("model"))
+        EncoderDescription.of(ModelFiles("model"))
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_a_sentence_module_that_cannot_be_followed(module, message):
     path = copy_model() / "modules.json"
     path.write_text(json.dumps([*json.loads(path.read_bytes()), module]))
     with pytest.raises(UserError, match=message):
-        Description.of(ModelFiles("model"))
+        EncoderDescription.of(ModelFiles("model"))
 
 
 def test_an_unknown_architecture_is_refused_by_its_key():

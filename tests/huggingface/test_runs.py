@@ -12,7 +12,7 @@ from safetensors.numpy import load_file
 import expframe
 from expframe import UserError
 from expframe.cli import main
-from expframe.huggingface.description import Description
+from expframe.huggingface.description import EncoderDescription
 from expframe.huggingface.model_files import ModelFiles
 from expframe.runs.job import resolve
 from tests.hub import NEW, OLD, mock_hub
@@ -203,4 +203,4 @@ def test_a_frozen_classifier_is_exported_without_seeming_one_for_pipeline_and_se
     assert "not for transformers' pipeline" in capsys.readouterr().out
     assert "id2label" not in json.loads(Path("exported/config.json").read_bytes())
     assert set(json.loads(Path("exported/labels.json").read_bytes())["label2id"]) == {"early", "late"}
-    assert Description.of(ModelFiles("exported")).modules == Description.of(ModelFiles(str(BERT))).modules
+    assert EncoderDescription.of(ModelFiles("exported")).modules == EncoderDescription.of(ModelFiles(str(BERT))).modules

@@ -111,6 +111,11 @@ class Field(ABC):
         tokenizer = choose(TOKENIZERS, config.tokenizer_name, f"{self.key}.tokenizer")
         if tokenizer.is_pretrained and (not self.is_text or vocab.from_vectors or vocab.path):
             raise UserError(f"{self.key}: a pretrained tokenizer is for a text, and brings its own vocabulary.")
+        if config.prefix and (config.answer or not tokenizer.is_pretrained):
+            raise UserError(
+                f"{self.key}: a `prefix` tells a pretrained model its task, so it is for an input that has a "
+                f"pretrained tokenizer. Set {self.key}.prefix=null."
+            )
         if tokenizer.learns_subwords and (not self.is_text or vocab.from_vectors or vocab.path):
             raise UserError(
                 f"{self.key}: subwords are learned from a text, so they cannot come from `vocab.path` or vectors."

@@ -3,18 +3,18 @@
 import hashlib
 from abc import abstractmethod
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property, partial
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, cast
 
 import numpy as np
 
-from expframe.core import Tensor, UserError, choose, suggest, tf, warn
+from expframe.core import Tensor, UserError, choose, listing, suggest, tf, warn
 from expframe.data.columns import ColumnBuilder, Examples, IdColumn, TokenColumn
 from expframe.data.fields.answer_lists import UNSPACED_PHRASE, AnswerColumnBuilder, are_texts
 from expframe.data.fields.base import Encode, Field, FieldBatch, short_repr
@@ -168,13 +168,24 @@ class TokenField(Field):
             pairs = cast(TokenColumn, examples.columns[self.tokenizer.pair]) if self.tokenizer.pair else None
             is_first = all(name != self.name for name, _ in examples.encoded)
             ids = examples.encoded[key] = self.tokenizer.encode(self.vocabulary, self.column(examples), pairs)
-            if is_first and (cut := ids.cut_rows):
-                warn(
-                    f"field {self.name} is cut to {ids.lengths[cut[0]]:,} tokens in {len(cut):,} of "
-                    f"{len(ids.lengths):,} examples, so the model does not see their ends. The first is "
-                    f"{examples.origin.where(cut[0], self.name)}."
-                )
+            if is_first:
+                self._warn_of_losses(ids, examples)
         return examples.encoded[key]
+
+    def _warn_of_losses(self, ids: IdColumn, examples: Examples) -> None:
+        def warn_of(what: str, rows: Sequence[int], consequence: str) -> None:
+            warn(
+                f"field {self.name} {what} in {len(rows):,} of {len(ids.lengths):,} examples, so the model "
+                f"{consequence}. The first is {examples.origin.where(rows[0], self.name)}."
+            )
+
+        if cut := ids.cut_rows:
+            warn_of(f"is cut to {ids.lengths[cut[0]]:,} tokens", cut, "does not see their ends")
+        if unknown := ids.unknown_characters:
+            counts = Counter({character: len(rows) for character, rows in unknown.items()})
+            shown = listing((f"{character!r} ({count:,})" for character, count in counts.most_common()), 8)
+            consequence = f"cannot {'write' if self.config.answer else 'read'} them: {shown}"
+            warn_of("has characters that its vocabulary lacks", sorted(set(chain(*unknown.values()))), consequence)
 
     def encoder(self, examples: Examples) -> Encode:
         ids, pad = self.ids(examples), self._pad
@@ -218,7 +229,8 @@ class TokenField(Field):
     def serving_note(self) -> str:
         if self.tokenizer.is_pretrained:
             pair = f" of the pair ({self.name}, {self.tokenizer.pair})" if self.tokenizer.pair else ""
-            return f"ids{pair}, padded with {self._pad}"
+            prefix = f" with {self.config.prefix.rstrip() + ' '!r} before the text" if self.config.prefix else ""
+            return f"ids{pair}{prefix}, padded with {self._pad}"
         return "" if self.tokenizer.in_graph else 'tokens, padded with ""'
 
     @property

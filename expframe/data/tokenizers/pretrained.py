@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import cast
 
 from expframe.config.data import PretrainedTokenizerConfig
-from expframe.core import naming_key
+from expframe.core import listing, naming_key, warn
 from expframe.data.columns import IdColumn, TokenColumn
 from expframe.data.tokenizers.base import Tokenizer
 from expframe.data.vocabulary import Vocabulary
-from expframe.huggingface.tokenizer import TOKENIZER, ModelTokenizer
+from expframe.huggingface.tokenizer import TOKENIZER, ModelTokenizer, task_prefixes
 
 # Words keep the white space around them, as some models tell one space from two.
 _WORD = re.compile(r"\s*\S+(?:\s+\Z)?")
@@ -38,6 +38,11 @@ class PretrainedTokenizer(Tokenizer):
     def has_windows(self) -> bool:
         return self._settings.windows
 
+    @property
+    def prefix(self) -> str:
+        prefix = self.config.prefix or ""
+        return "" if not prefix.strip() else prefix if prefix[-1].isspace() else f"{prefix} "
+
     def split(self, text: str) -> list[str]:
         return [] if text.isspace() else _WORD.findall(text.lower() if self.config.lowercase else text)
 
@@ -48,13 +53,19 @@ class PretrainedTokenizer(Tokenizer):
         settings = self._settings
         with naming_key(f"data.fields.{name}.tokenizer"):
             model = ModelTokenizer.load(
-                settings.pretrained, settings.max_length, self.config.lowercase, bool(self.pair)
+                settings.pretrained, settings.max_length, self.config.lowercase, bool(self.pair), self.config.answer
+            )
+        if self.config.prefix is None and not self.config.answer and (known := task_prefixes(settings.pretrained)):
+            warn(
+                f"{settings.pretrained} learned its tasks with a prefix: {listing(map(repr, known))}. Give one, as "
+                f"""in "data.fields.{name}.prefix='{known[0]}'", or none with "data.fields.{name}.prefix=''"."""
             )
         return Vocabulary(name, model.tokens, model.specials, subwords=model)
 
     def encode(self, vocabulary: Vocabulary, texts: TokenColumn, pairs: TokenColumn | None) -> IdColumn:
         def raw(row: int) -> str | tuple[str, str]:
             text = self.join(texts.tokens(row))
+            text = text and self.prefix + text
             return text if pairs is None else (text, self.join(pairs.tokens(row)))
 
         model, ids, is_cut = cast(ModelTokenizer, vocabulary.subwords), [], []
@@ -65,12 +76,16 @@ class PretrainedTokenizer(Tokenizer):
             is_cut += some_cut
         column = IdColumn.from_examples(ids)
         column.cut_rows = [row for row, cut in enumerate(is_cut) if cut]
+        column.unknown_characters = model.unknown_characters(ids, lambda row: self.join(texts.tokens(row)))
         return column
 
     def word_starts(self, vocabulary: Vocabulary, texts: TokenColumn) -> IdColumn:
         model = cast(ModelTokenizer, vocabulary.subwords)
-        chunks = (model.word_starts(list(map(texts.tokens, rows)), self.has_windows) for rows in _chunks(texts))
-        return IdColumn.from_examples([array("i", starts) for chunk in chunks for starts in chunk])
+        # The prefix is read as one more word, whose start is then left out.
+        before = [self.prefix] if self.prefix else []
+        texts_by_chunk = ([[*before, *texts.tokens(row)] for row in rows] for rows in _chunks(texts))
+        chunks = (model.word_starts(words, self.has_windows) for words in texts_by_chunk)
+        return IdColumn.from_examples([array("i", starts[len(before) :]) for chunk in chunks for starts in chunk])
 
     def decode(self, vocabulary: Vocabulary, ids: Sequence[int]) -> str:
         return cast(ModelTokenizer, vocabulary.subwords).decode(ids)

@@ -1,4 +1,4 @@
-"""A chain as a PEFT adapter: the encoder's LoRA factors and the trained head, without the base model's weights."""
+"""A PEFT adapter: a pretrained model's LoRA factors and any trained head, without the base model's weights."""
 
 from typing import Any
 
@@ -6,7 +6,8 @@ from expframe.config.model import LORA_A, LORA_B, adapted_matrix
 from expframe.core import UserError, listing
 from expframe.huggingface.model_files import CONFIG
 from expframe.inference.huggingface.classifier import TransformersClassifier
-from expframe.inference.huggingface.parts import Export, Parts, Tensors, prefixed
+from expframe.inference.huggingface.generator import TransformersGenerator
+from expframe.inference.huggingface.parts import Export, Pretrained, Tensors, prefixed
 from expframe.inference.huggingface.sentence_model import USAGE, SentenceModel
 from expframe.runs import Manifest
 from expframe.sources.huggingface import KIND, RETRAINED
@@ -15,29 +16,29 @@ _WHOLE_MODEL_ADVICE = "format=hf writes the whole model."
 
 
 class Adapter:
-    """The encoder's adapters. They mean something only on the very weights that they were trained on."""
+    """A pretrained model's adapters. They mean something only on the very weights that they were trained on."""
 
-    def __init__(self, parts: Parts, manifest: Manifest) -> None:
-        self._parts, encoder, origin = parts, parts.chain.encoder, parts.description.origin
+    def __init__(self, parts: Pretrained, manifest: Manifest) -> None:
+        self._parts, name, origin = parts, parts.component, parts.description.origin
         self._base = origin.location.removeprefix("hf:")
-        if (lora := parts.model.config.model[encoder].lora) is None:
+        if (lora := parts.model.config.model[name].lora) is None:
             raise UserError(
-                f"model.{encoder} was trained without LoRA, so it has no adapter. Train it with tuning=lora, or with "
-                f"model.{encoder}.lora.rank=8. {_WHOLE_MODEL_ADVICE}"
+                f"model.{name} was trained without LoRA, so it has no adapter. Train it with tuning=lora, or with "
+                f"model.{name}.lora.rank=8. {_WHOLE_MODEL_ADVICE}"
             )
         self._lora = lora
-        records = [record for record in manifest.sources.get(encoder, []) if record.get("kind") == KIND]
-        loaded = {name for record in records if not record.get(RETRAINED) for name in record["variables"]}
-        specs = (variable.spec for variable in parts.model.variables_of(encoder))
+        records = [record for record in manifest.sources.get(name, []) if record.get("kind") == KIND]
+        loaded = {variable for record in records if not record.get(RETRAINED) for variable in record["variables"]}
+        specs = (variable.spec for variable in parts.model.variables_of(name))
         if not all(spec.is_adapter or spec.name in loaded for spec in specs):
             raise UserError(
-                f"an adapter needs the weights of {self._base} under it, and model.{encoder} began from others, "
+                f"an adapter needs the weights of {self._base} under it, and model.{name} began from others, "
                 f"through `init`, `from_run` or `fork_from`. {_WHOLE_MODEL_ADVICE} For an adapter, export the earlier "
-                f"run with format=hf, and train with that folder as model.{encoder}.path."
+                f"run with format=hf, and train with that folder as model.{name}.path."
             )
 
     def with_classifier(self, classifier: TransformersClassifier) -> Export:
-        parts, head = self._parts, classifier.head_tensors()
+        parts, head = classifier.parts, classifier.head_tensors()
         # The outermost modules that are wholly the head's. BERT's pooler is inside its encoder.
         saved = sorted({name.removeprefix(f"{classifier.names.encoder}.").partition(".")[0] for name in head})
         files = self._files(
@@ -73,10 +74,28 @@ class Adapter:
         title = f"a PEFT adapter of {self._base}, with sentence-transformers' modules"
         return Export(title, files, USAGE, model.notes())
 
+    def with_generator(self, model: TransformersGenerator) -> Export:
+        family, adapted = model.description.family, self._parts.weights(model.component, adapters=True)
+        if table := next((name for name in map(adapted_matrix, adapted) if name in ("table", "output_table")), None):
+            raise UserError(
+                f"model.{model.component}.lora adapts {table}, which PEFT cannot do in the same way. "
+                + _WHOLE_MODEL_ADVICE
+            )
+        task = {"task_type": model.peft_task, "fan_in_fan_out": not family.transposes}
+        files = self._files(family.prefix, {}, task) | model.tokenizer_files() | model.generation_files()
+        usage = [
+            f"from peft import AutoPeftModelFor{model.task}",
+            "from transformers import AutoTokenizer, GenerationConfig",
+            f"model = AutoPeftModelFor{model.task}.from_pretrained(folder)",
+            "model.generation_config = GenerationConfig.from_pretrained(folder)",
+            *model.usage(),
+        ]
+        return Export(f"a PEFT adapter of {self._base}", files, usage, model.notes())
+
     def _files(self, prefix: str, head: Tensors, task: dict[str, Any]) -> dict[str, Any]:
-        """`prefix` is what the task's class puts before the encoder's names."""
+        """`prefix` is what the task's class puts before the pretrained model's names."""
         parts, lora = self._parts, self._lora
-        factors, tensors = parts.weights(parts.chain.encoder, adapters=True), dict(head)
+        factors, tensors = parts.weights(parts.component, adapters=True), dict(head)
         matrices = dict.fromkeys(filter(None, map(adapted_matrix, factors)))
         modules = {matrix: parts.description.tensor_name(matrix).removesuffix(".weight") for matrix in matrices}
         for matrix, module in modules.items():

@@ -41,7 +41,7 @@ class TransformersClassifier(ABC):
     peft_task: ClassVar[str]
 
     def __init__(self, parts: Parts) -> None:
-        self._parts, self.names = parts, CLASS_NAMES[parts.architecture.family]
+        self.parts, self.names = parts, CLASS_NAMES[parts.architecture.family]
         self.class_name = f"{self.names.stem}For{self.task}"
         self.settings: dict[str, Any] = {}
         """What its config needs, besides the labels."""
@@ -53,10 +53,10 @@ class TransformersClassifier(ABC):
     def _usage(self) -> list[str]: ...
 
     def config(self) -> dict[str, Any]:
-        return self._parts.config(self.class_name) | self._parts.labels() | self.settings
+        return self.parts.config(self.class_name) | self.parts.labels() | self.settings
 
     def export(self) -> Export:
-        parts = self._parts
+        parts = self.parts
         tensors = prefixed(self.names.encoder, parts.encoder_tensors()) | self.head_tensors()
         files = {CONFIG: self.config(), WEIGHTS: tensors, **parts.tokenizer_files()}
         usage = ["from transformers import pipeline", *self._usage()]
@@ -82,7 +82,7 @@ class TokenClassifier(TransformersClassifier):
             raise UserError(f"between the encoder and the head, {self.class_name} has {problem}. {SAVED_MODEL_ADVICE}")
 
     def head_tensors(self) -> Tensors:
-        return prefixed("classifier", self._parts.linear(self._parts.chain.head))
+        return prefixed("classifier", self.parts.linear(self.parts.chain.head))
 
     def _usage(self) -> list[str]:
         return [
@@ -109,14 +109,14 @@ class SequenceClassifier(TransformersClassifier):
             )
 
     def _is_pre_classifier(self, layer: str) -> bool:
-        architecture, component = self._parts.architecture, self._parts.model.config.model[layer].create()
+        architecture, component = self.parts.architecture, self.parts.model.config.model[layer].create()
         if not isinstance(component, Dense):
             return True
         is_alike = (component.units, component.activation) == (architecture.width, architecture.classifier_activation)
         return is_alike and not architecture.classifier_norm
 
     def head_tensors(self) -> Tensors:
-        parts, (layer,) = self._parts, self._parts.chain.layers
+        parts, (layer,) = self.parts, self.parts.chain.layers
         norm = {"weight": "norm/gain", "bias": "norm/bias"}
         weights = parts.weights(layer)
         return {
@@ -126,7 +126,7 @@ class SequenceClassifier(TransformersClassifier):
         }
 
     def _usage(self) -> list[str]:
-        parts = self._parts
+        parts = self.parts
         example = '{"text": "some text", "text_pair": "another"}' if parts.tokenizer.paired else '"some text"'
         every_label = ", top_k=None" if parts.model.answer_field(parts.chain.head).is_label_set else ""
         return [

@@ -16,7 +16,8 @@ from expframe.huggingface.model_files import require_libraries
 from expframe.inference.huggingface.adapter import Adapter
 from expframe.inference.huggingface.chain import Chain
 from expframe.inference.huggingface.classifier import classifier_of
-from expframe.inference.huggingface.parts import Export, Parts
+from expframe.inference.huggingface.generator import TransformersGenerator, generator_head
+from expframe.inference.huggingface.parts import Export, Parts, Pretrained
 from expframe.inference.huggingface.sentence_model import SentenceModel
 from expframe.inference.trained import build_stored_model, describe_steps, restore_model
 from expframe.runs import Job
@@ -47,21 +48,31 @@ def export_huggingface(job: Job, output: str) -> None:
 def _collect(job: Job) -> tuple[Export, list[int]]:
     with tf.Graph().as_default():
         model = build_stored_model(job.raw_config, job.folder)
-        chain = Chain.find(model)
+        source = generator_head(model) or Chain.find(model)
         require_libraries(str(job.folder))
         session, steps = restore_model(model, job.folder)
     with session:
-        parts = Parts(model, chain, session, job.folder.components)
-        adapter = Adapter(parts, job.folder.manifest()) if job.raw_config.format == "peft" else None
-        if classifier := classifier_of(parts):
-            export = adapter.with_classifier(classifier) if adapter else classifier.export()
+        if isinstance(source, Chain):
+            chosen, export = source.head, _export_chain(job, Parts(model, source, session, job.folder.components))
         else:
-            sentence_model = SentenceModel(parts)
-            export = adapter.with_modules(sentence_model) if adapter else sentence_model.export()
+            chosen, generator = source, TransformersGenerator(model, source, session, job.folder.components)
+            export = adapter.with_generator(generator) if (adapter := _adapter(job, generator)) else generator.export()
     for head in model.evaluation.of_kind(Loss):
-        if head != chain.head and model.variables_of(head):
-            warn(f"the folder holds one head, model.{chain.head}. For model.{head}, export again with head={head}.")
+        if head != chosen and model.variables_of(head):
+            warn(f"the folder holds one head, model.{chosen}. For model.{head}, export again with head={head}.")
     return export, steps
+
+
+def _export_chain(job: Job, parts: Parts) -> Export:
+    adapter = _adapter(job, parts)
+    if classifier := classifier_of(parts):
+        return adapter.with_classifier(classifier) if adapter else classifier.export()
+    sentence_model = SentenceModel(parts)
+    return adapter.with_modules(sentence_model) if adapter else sentence_model.export()
+
+
+def _adapter(job: Job, parts: Pretrained) -> Adapter | None:
+    return Adapter(parts, job.folder.manifest()) if job.raw_config.format == "peft" else None
 
 
 def _write(folder: Path, files: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
-"""The weights and the files of a chain, under Hugging Face's names. Each format chooses among them."""
+"""The weights and the files of a pretrained model, under Hugging Face's names. Each format chooses among them."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,7 @@ from expframe.contract import Prediction
 from expframe.core import v1
 from expframe.graph import Model
 from expframe.huggingface.architecture import Activation
-from expframe.huggingface.description import Description
+from expframe.huggingface.description import Description, EncoderDescription
 from expframe.huggingface.model_files import CONFIG
 from expframe.huggingface.tokenizer import TOKENIZER
 from expframe.inference.huggingface.chain import Chain, tokenizer_of
@@ -41,13 +42,16 @@ class Export:
     notes: list[str] = field(default_factory=list)
 
 
-class Parts:
-    """Reads a chain's weights from a restored session, and its files from the run's folder `components`."""
+class Pretrained:
+    """Reads a pretrained component's weights from a restored session, and its files from the run's `components`."""
 
-    def __init__(self, model: Model, chain: Chain, session: v1.Session, components: Path) -> None:
-        self.model, self.chain, self._session, self._folder = model, chain, session, components / chain.encoder
-        self.description = Description.read(self._folder)
-        self.architecture, self.tokenizer = self.description.architecture, tokenizer_of(model, chain.field)
+    description: Description
+
+    def __init__(self, model: Model, component: str, field: str, session: v1.Session, components: Path) -> None:
+        """`field` is the text whose tokenizer goes with it."""
+        self.model, self.component, self._session, self.folder = model, component, session, components / component
+        self.description = cast(Any, model.config.model[component].cls).description_class.read(self.folder)
+        self.tokenizer = tokenizer_of(model, field)
 
     def weights(self, component: str, adapters: bool = False) -> Tensors:
         """A component's variables by their own names: those with LoRA merged, or else just the adapters."""
@@ -55,19 +59,51 @@ class Parts:
         return {variable.spec.local_name: variable.read(self._session) for variable in variables}
 
     def is_table(self, variable: str) -> bool:
-        return self.model.variables[f"{self.chain.encoder}/{variable}"].spec.is_table
+        return self.model.variables[f"{self.component}/{variable}"].spec.is_table
+
+    def tensors(self, without: tuple[str, ...] = ()) -> Tensors:
+        """Its weights as its class without a head names them, except for variables whose names begin so."""
+        specs = (variable.spec for variable in self.model.variables_of(self.component))
+        names = (spec.local_name for spec in specs if not spec.is_adapter and not spec.local_name.startswith(without))
+        return {self.description.tensor_name(name): self.tensor(name) for name in names}
+
+    def tensor(self, variable: str) -> np.ndarray:
+        values = self.model.variables[f"{self.component}/{variable}"].read(self._session)
+        return values.T if self.description.is_transposed(variable) else values
+
+    @cached_property
+    def source_config(self) -> dict[str, Any]:
+        return json.loads((self.folder / CONFIG).read_bytes())
+
+    def config(self, architecture: str) -> dict[str, Any]:
+        """The content of config.json for this class of transformers."""
+        kept = {key: value for key, value in self.source_config.items() if key not in _STALE_KEYS}
+        # transformers renamed the key in 4.56.
+        return kept | {"architectures": [architecture], "dtype": "float32", "torch_dtype": "float32"}
+
+    def tokenizer_files_with(self, specials: dict[str, str], inputs: Sequence[str] = ()) -> dict[str, Any]:
+        """The field's tokenizer, which has the run's length and `lowercase` built in."""
+        settings = {
+            # This class takes tokenizer.json as it is. A family's own class would rebuild it from settings.
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "model_max_length": self.tokenizer.max_length,
+            "model_input_names": ["input_ids", *inputs, "attention_mask"],
+        }
+        return {TOKENIZER: self.tokenizer.model, "tokenizer_config.json": settings | specials}
+
+
+class Parts(Pretrained):
+    """An encoder, and the rest of its chain."""
+
+    description: EncoderDescription
+
+    def __init__(self, model: Model, chain: Chain, session: v1.Session, components: Path) -> None:
+        super().__init__(model, chain.encoder, chain.field, session, components)
+        self.chain, self.architecture = chain, self.description.architecture
 
     def encoder_tensors(self) -> Tensors:
-        """Those of the Transformer, as its class without a head names them."""
-        modules = tuple(f"{module.name}/" for module in self.description.dense_modules)
-        specs = (variable.spec for variable in self.model.variables_of(self.chain.encoder))
-        names = (spec.local_name for spec in specs if not spec.is_adapter and not spec.local_name.startswith(modules))
-        return {self.description.tensor_name(name): self.encoder_tensor(name) for name in names}
-
-    def encoder_tensor(self, variable: str) -> np.ndarray:
-        """PyTorch stores a kernel as [outputs, inputs], and a table as we do."""
-        values = self.model.variables[f"{self.chain.encoder}/{variable}"].read(self._session)
-        return values if self.is_table(variable) else values.T
+        """Those of the Transformer alone."""
+        return self.tensors(tuple(f"{module.name}/" for module in self.description.dense_modules))
 
     def linear(self, component: str) -> Tensors:
         """A dense layer's or a head's `weight` [outputs, inputs] and `bias`."""
@@ -85,16 +121,6 @@ class Parts:
     def has_linear_head(self) -> bool:
         """Whether the head is one more dense layer. The others compare two texts' vectors."""
         return self.class_of(self.chain.head) in (Classifier, Regressor)
-
-    @cached_property
-    def source_config(self) -> dict[str, Any]:
-        return json.loads((self._folder / CONFIG).read_bytes())
-
-    def config(self, architecture: str) -> dict[str, Any]:
-        """The content of config.json for this class of transformers."""
-        kept = {key: value for key, value in self.source_config.items() if key not in _STALE_KEYS}
-        # transformers renamed the key in 4.56.
-        return kept | {"architectures": [architecture], "dtype": "float32", "torch_dtype": "float32"}
 
     def labels(self) -> dict[str, Any]:
         """The keys of config.json that name the head's outputs."""
@@ -121,16 +147,8 @@ class Parts:
         ]
 
     def tokenizer_files(self) -> dict[str, Any]:
-        """The field's tokenizer, which has the run's length and `lowercase` built in."""
-        tokenizer, types = self.tokenizer, ["token_type_ids"] if self.architecture.types > 1 else []
-        specials = {_SPECIAL_TOKEN_KEYS[role]: token for role, token in tokenizer.specials.items()}
-        settings = {
-            # This class takes tokenizer.json as it is. A family's own class would rebuild it from settings.
-            "tokenizer_class": "PreTrainedTokenizerFast",
-            "model_max_length": tokenizer.max_length,
-            "model_input_names": ["input_ids", *types, "attention_mask"],
-        }
-        return {TOKENIZER: tokenizer.model, "tokenizer_config.json": settings | specials}
+        specials = {_SPECIAL_TOKEN_KEYS[role]: token for role, token in self.tokenizer.specials.items()}
+        return self.tokenizer_files_with(specials, ["token_type_ids"] if self.architecture.types > 1 else [])
 
 
 def prefixed(prefix: str, tensors: Tensors) -> Tensors:

@@ -73,7 +73,7 @@ class SentenceModel:
                 yield _pooling(module, parts.architecture.width)
             elif isinstance(module, sentence_modules.Dense):
                 names = {"weight": "kernel"} | ({"bias": "bias"} if module.bias else {})
-                tensors = {theirs: parts.encoder_tensor(f"{module.name}/{ours}") for theirs, ours in names.items()}
+                tensors = {theirs: parts.tensor(f"{module.name}/{ours}") for theirs, ours in names.items()}
                 yield _dense(tensors, module.activation)
             else:
                 yield "Normalize", {}

@@ -1,0 +1,103 @@
+"""A pretrained decoder with its output layer: the loss of given texts, and steps for a search."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from expframe.contract import Features, Loss, Scope, zeros
+from expframe.core import Tensor, tf, v1
+from expframe.huggingface.generation import Generation
+from expframe.huggingface.generators import Generator
+from expframe.layers.blocks import Blocks
+from expframe.layers.search import StepDecoder, right_aligned
+from expframe.layers.stack import Memory, Stack
+from expframe.layers.token_output import TokenOutput
+from expframe.layers.transformer import MASKED, KeyValues
+
+
+class _Past(NamedTuple):
+    """What the decoder has read so far, with a row for each hypothesis."""
+
+    layers: list[KeyValues]
+    is_token: Tensor
+    """[rows, time], false where a shorter prompt was padded."""
+
+
+class Decoder:
+    """The decoder of a `Generator`, and the table of tokens that an encoder shares with it."""
+
+    def __init__(self, scope: Scope, generator: Generator) -> None:
+        self._architecture = architecture = generator.decoder
+        self.blocks = Blocks(scope, architecture, generator.decoder_prefix)
+        shape, self._scale = (architecture.rows, architecture.width), generator.output_scale
+        self._table, self._padding = scope.table("table", *shape), generator.padding_id
+        kernel = (self._table if generator.tied else scope.table("output_table", *shape)).matrix()
+        self._tied = kernel if generator.tied else None
+        bias = scope.variable("output_bias", [1, shape[0]], zeros, trainable=False) if generator.output_bias else None
+        self._output = TokenOutput(kernel, None if bias is None else bias[0])
+
+    def lookup(self, ids: Tensor) -> Tensor:
+        # A tied table's gradient has every row, so it is quicker to keep all its terms dense.
+        rows = self._table.lookup(ids) if self._tied is None else tf.gather_nd(self._tied, ids[:, None])
+        if self._padding is None:
+            return rows
+        return tf.where(tf.equal(ids, self._padding)[:, None], tf.stop_gradient(rows), rows)
+
+    def loss(
+        self, inputs: Features, labels: Features, smoothing: float, limits: Tensor, memory: Memory | None = None
+    ) -> Loss:
+        """The labels are those of the last inputs. Any inputs before those are context."""
+        stack = Stack(self.blocks, inputs, memory)
+        vectors = stack.packing.unpack(self._scaled(stack.run(self.lookup)))
+        return self._output.loss(vectors[:, -tf.shape(labels.values)[1] :], labels, smoothing, limits)
+
+    def for_search(
+        self, start: Features, limits: Tensor, generation: Generation, memory: Memory | None = None
+    ) -> StepDecoder:
+        """The decoder once it has read `start`, the tokens before each answer, of which there is at least one."""
+        architecture = self._architecture
+        if start.values.shape[1] == 1:
+            size = architecture.attention_width // architecture.heads
+            empty = tf.zeros([tf.size(limits), architecture.heads, 0, size])
+            past = _Past([KeyValues(empty, empty)] * architecture.layers, tf.zeros([tf.size(limits), 0], tf.bool))
+        else:
+            # Of a length that the graph does not know, as the search will add to it.
+            start = replace(start, values=v1.placeholder_with_default(start.values, [None, None]))
+            (stack := Stack(self.blocks, start, memory)).run(self.lookup)
+            layers = tf.nest.map_structure(lambda part: part[:, :, :-1], list(stack.keys_and_values.values()))
+            past = _Past(layers, replace(start, lengths=tf.subtract(start.lengths, 1)).mask[:, :-1])
+        limits = tf.minimum(limits, tf.subtract(architecture.max_length, start.lengths))
+        parts = past, memory or (), limits, right_aligned(start)
+        return StepDecoder(self._step, self._output.probabilities, *parts, generation.end, generation.never)
+
+    def _step(self, past: _Past, ids: Tensor, memory: Memory | tuple[()]) -> tuple[_Past, Tensor]:
+        architecture, blocks, time = self._architecture, self.blocks, tf.shape(past.is_token)[1]
+        heads, width = architecture.heads, architecture.attention_width
+        now = _Past([], tf.pad(past.is_token, [[0, 0], [0, 1]], constant_values=True))
+        bias = tf.where(now.is_token, 0.0, MASKED)[:, None, None]
+        if architecture.relative_buckets:
+            bias += blocks.relative_bias(tf.range(-time, 1)[None])
+
+        def attend_to_past(layer: int, x: Tensor) -> Tensor:
+            parts = blocks.queries_keys_values(f"layer{layer}/attention", x)
+            queries, *own = (tf.reshape(part, [-1, heads, 1, width // heads]) for part in parts)
+            now.layers.append(KeyValues(*(tf.concat(pair, 2) for pair in zip(past.layers[layer], own, strict=True))))
+            return tf.reshape(blocks.attend(queries, now.layers[layer], bias), [-1, width])
+
+        def attend_to(memory: Memory, layer: int, x: Tensor) -> Tensor:
+            # A sentence's hypotheses query its memory together, so the memory is never copied for them.
+            queries = blocks.project(f"layer{layer}/cross_attention/query", x)
+            queries = tf.reshape(queries, [tf.shape(memory.bias)[0], -1, heads, width // heads])
+            attended = blocks.attend(tf.transpose(queries, [0, 2, 1, 3]), memory.layers[layer], memory.bias)
+            return tf.reshape(tf.transpose(attended, [0, 2, 1, 3]), [-1, width])
+
+        x = blocks.input_layer(self.lookup(ids), tf.reduce_sum(tf.cast(past.is_token, tf.int32), 1))
+        for layer in range(architecture.layers):
+            x = blocks.attention(f"layer{layer}/attention", x, partial(attend_to_past, layer))
+            if memory:
+                x = blocks.attention(f"layer{layer}/cross_attention", x, partial(attend_to, memory, layer))
+            x = blocks.feed_forward(f"layer{layer}/feed_forward", x)
+        return now, self._scaled(blocks.output_layer(x))
+
+    def _scaled(self, vectors: Tensor) -> Tensor:
+        return vectors if self._scale == 1 else vectors * self._scale
