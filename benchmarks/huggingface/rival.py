@@ -70,11 +70,15 @@ class Rival:
         return time.perf_counter() - began, vectors.tolist()
 
 
-if __name__ == "__main__":
+def serve(rival_class: type) -> None:
     torch.set_num_threads(len(os.sched_getaffinity(0)))
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    rival = Rival(sys.argv[1])
+    rival = rival_class(sys.argv[1])
     for line in sys.stdin:
         method, arguments = json.loads(line)
         print(json.dumps(getattr(rival, method)(**arguments)), flush=True)
+
+
+if __name__ == "__main__":
+    serve(Rival)

@@ -1,0 +1,1 @@
+"""Compares expframe with transformers and CTranslate2 on models that write text."""
