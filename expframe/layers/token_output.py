@@ -70,7 +70,7 @@ class TokenOutput:
             last = tf.subtract(labels.lengths, 1)
             each *= 1 - tf.one_hot(tf.where(tf.equal(last, limits), last, -1), tf.shape(each)[1])
         total = cross_entropy(self._adapt(vectors), self.kernel, self.bias, ids, smoothing)
-        return Loss(total, tf.size(ids), tf.reduce_sum(each, 1))
+        return Loss(total, tf.size(ids), tf.reduce_sum(each, 1), each)
 
     def _adapt(self, vectors: Tensor) -> Tensor:
         return vectors if self.adapter is None else matmul(vectors, self.adapter)

@@ -76,7 +76,9 @@ class Job:
     def _table_files(self) -> dict[str, Path]:
         config, folders = self.raw_config, [self.given_tables] if self.given_tables else []
         folders += [RunFolder(config.fork_from).path / tables.FOLDER] if config.fork_from else []
-        locations = filter(tables.is_table, (path for split in SPLITS for path in getattr(config.data, split).values()))
+        locations = filter(
+            tables.is_table, (path for split in SPLITS for path in config.data.locations(split).values())
+        )
         return {location: tables.find_table(location, self.folder, folders) for location in locations}
 
     @cached_property
@@ -86,7 +88,7 @@ class Job:
         if data.root and is_local(data.root):
             data = replace(data, root=str(Path(data.root).expanduser().absolute()))
         elif not data.root:
-            data = replace(data, train=data.files("train"), dev=data.files("dev"), test=data.files("test"))
+            data = data.with_absolute_paths()
         return map_texts(without_command_keys(unstructure(replace(self.raw_config, data=data))), redact)
 
     def arguments(self, without: Sequence[str] = ()) -> list[str]:
@@ -187,10 +189,15 @@ def _compose(overrides: Sequence[Override], stored: Tree | None) -> Tree:
     if stored and "data.root" not in given:
         # A path on the command line is relative to the working folder, and not to the run's stored data.root.
         for key, value in given.items():
-            is_split_file = within(key, [f"data.{split}.*" for split in SPLITS]) and isinstance(value, str)
-            if is_split_file and is_local(value) and _is_in_working_folder(value):
-                put(tree, key, str(Path(value).expanduser().absolute()))
+            is_split_entry = within(key, [f"data.{split}.*" for split in SPLITS])
+            if is_split_entry and (found := map_texts(value, _from_working_folder)) != value:
+                put(tree, key, found)
     return tree
+
+
+def _from_working_folder(location: str) -> str:
+    is_here = is_local(location) and _is_in_working_folder(location)
+    return str(Path(location).expanduser().absolute()) if is_here else location
 
 
 def _is_in_working_folder(location: str) -> bool:
@@ -215,7 +222,7 @@ def validate(tree: Tree, overrides: Sequence[Override]) -> Config:
 def reject_ineffective_overrides(overrides: Sequence[Override], config: Config) -> None:
     """Refuses a typed setting that the rest of the config leaves without effect. A sweep over it would give copies."""
     typed = flatten({override.key: override.value for override in overrides})
-    paths = [path for split in SPLITS for path in getattr(config.data, split).values() if is_local(path)]
+    paths = [path for split in SPLITS for path in config.data.locations(split).values() if is_local(path)]
     if typed.get("data.root") and all(Path(path).is_absolute() for path in paths):
         raise UserError("data.root would have no effect, as no path in data.train, data.dev or data.test is relative.")
     texts = [field for field in token_fields(declare_fields(config.data)).values() if field.is_sequence]

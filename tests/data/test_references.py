@@ -23,6 +23,7 @@ from expframe.data.given_tables import make_tables
 from expframe.data.origins import Precedent
 from expframe.data.reading import read_split
 from expframe.data.references import all_references, as_answer
+from expframe.runs import resolve
 from tests.data.support import advice, data_config, texts
 from tests.support import at, write_lines
 
@@ -181,6 +182,19 @@ def test_runs_with_other_further_references_are_not_compared():
     assert len(align(scored("A", "c"), scored("B", "C"))) == 1
     with pytest.raises(DifferentExamples, match="target = 'a b' or 'd'"):
         align(scored("A", "c"), scored("B", "d"))
+
+
+def test_a_command_names_a_list_of_files_from_its_working_folder(project):
+    run = project.count("data.root=.", "data.dev.target=[dev.tgt,dev.src]", "train.steps=1")
+    Path("new").mkdir()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir("new")
+        files(["a"], ["b"])
+        data = resolve(
+            ["mode=evaluate", at(run), "data.test.source=source", "data.test.target=[ref0,ref1]"]
+        ).config.data
+    assert references(data, read_split(data, "test")) == [["a", "b"]]
+    assert references(data, read_split(data, "dev")) == [[text.upper(), text] for text in project.sources["dev"]]
 
 
 def test_evaluation_scores_and_writes_every_reference(project, capsys):

@@ -75,6 +75,16 @@ def test_an_lstm_and_a_transformer_search_by_the_mean_probability_of_each_token(
     one, two = probabilities(1), probabilities(2)
     assert len(answers) == 6 and not np.allclose(*two, rtol=0.1)
     assert scores == pytest.approx(np.log(one.mean(0) * (two / one).mean(0)), abs=1e-5)
+    assert together.score([{"source": "ant bee", "target": answer} for answer in answers]) == pytest.approx(scores)
+
+
+def test_the_loss_of_decoders_is_that_of_their_mean_probabilities(translators):
+    first, second = translators
+    sources, targets = (Path(first.config["data"]["dev"][name]).read_text() for name in ("source", "target"))
+    pairs = [{"source": a, "target": b} for a, b in zip(sources.splitlines(), targets.splitlines(), strict=True)]
+    together = load(first, joined(second), "metrics=null", "train.monitor=loss")
+    tokens = len(targets.split()) + len(pairs)
+    assert together.evaluate()["loss"] == pytest.approx(-sum(together.score(pairs)) / tokens, rel=1e-5)
 
 
 def test_classifiers_predict_score_and_evaluate_by_their_mean_probabilities(classifiers, capsys):
