@@ -42,11 +42,13 @@ class Restorer:
     def __init__(self, variables: Iterable[Variable]) -> None:
         self.variables = list(variables)
         self._prefix = v1.placeholder(tf.string, [])
-        self._stored = {variable: list(_read_slices(self._prefix, variable)) for variable in self.variables}
-        self._restores = {
-            variable.spec.name: [[shard.assign(value) for shard, value in stored] for stored in slices]
-            for variable, slices in self._stored.items()
-        }
+        self._stored = _read_together(
+            self._prefix, [variable for variable in self.variables if not variable.spec.is_table]
+        )
+        self._restores = {variable: [[variable.shards[0].assign(value)]] for variable, value in self._stored.items()}
+        for table in (variable for variable in self.variables if variable.spec.is_table):
+            slices = _read_slices(self._prefix, table)
+            self._restores[table] = [[shard.assign(value) for shard, value in stored] for stored in slices]
 
     def check(self, prefix: Path, skipped: Collection[str] = ()) -> None:
         """Refuses a checkpoint of another model. The variables named in `skipped` need not fit."""
@@ -67,11 +69,18 @@ class Restorer:
     def restore(self, session: v1.Session, prefix: Path, skipped: Collection[str] = ()) -> dict[str, Any]:
         """Sets every variable but those named in `skipped`, and returns the hooks' state."""
         self.check(prefix, skipped)
+        wanted = {variable: ops for variable, ops in self._restores.items() if variable.spec.name not in skipped}
         with _reading(prefix) as path:
+            reader, feed = v1.train.NewCheckpointReader(path), {self._prefix: path}
+            if self._stored.keys() - wanted.keys():
+                # The op that reads them together would fail on one that the checkpoint lacks.
+                for variable in self._stored.keys() & wanted.keys():
+                    feed[self._stored[variable]] = reader.get_tensor(variable.spec.name)
             # One slice of a table at a time, because each is held twice while it is read.
-            for restores in zip_longest(*(ops for name, ops in self._restores.items() if name not in skipped)):
-                session.run([ops for ops in restores if ops is not None], {self._prefix: path})
-            return json.loads(v1.train.NewCheckpointReader(path).get_tensor(STATE))
+            for restores in zip_longest(*wanted.values()):
+                session.run([ops for ops in restores if ops is not None], feed)
+                feed = {self._prefix: path}
+            return json.loads(reader.get_tensor(STATE))
 
     def average(self, session: v1.Session, variables: Iterable[Variable], prefixes: Iterable[Path]) -> None:
         """Sets each floating-point variable to the mean of its present value and its values in these checkpoints.
@@ -81,7 +90,7 @@ class Restorer:
         with session.graph.as_default():
             count = v1.placeholder(tf.int32, [])
             floats = [variable for variable in variables if tf.as_dtype(variable.spec.dtype).is_floating]
-            slices = [stored for variable in floats for stored in self._stored[variable]]
+            slices = [stored for variable in floats for stored in _read_slices(self._prefix, variable)]
             updates = [tf.group([_update_mean(shard, value, count) for shard, value in stored]) for stored in slices]
         for number, prefix in enumerate(prefixes, 2):
             with _reading(prefix) as path:
@@ -223,6 +232,15 @@ def _slices(variable: Variable) -> list[tuple[str, list[Shard]]]:
     shape = variable.spec.shape
     whole, other_axes = " ".join(map(str, shape)), ":-" * (len(shape) - 1)
     return [(f"{whole} {shard.start},{shard.shape[0]}{other_axes}", [shard]) for shard in variable.shards]
+
+
+def _read_together(prefix: Tensor, variables: list[Variable]) -> dict[Variable, Tensor]:
+    """The values of unpartitioned variables, from one op: it takes longer to build an op than to read most of them."""
+    if not variables:
+        return {}
+    names, dtypes = [variable.spec.name for variable in variables], [variable.spec.dtype for variable in variables]
+    values = tf.raw_ops.RestoreV2(prefix=prefix, tensor_names=names, shape_and_slices=[""] * len(names), dtypes=dtypes)
+    return dict(zip(variables, values, strict=True))
 
 
 def _read_slices(prefix: Tensor, variable: Variable) -> Iterator[list[tuple[Shard, Tensor]]]:

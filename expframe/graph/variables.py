@@ -57,8 +57,8 @@ class Variable:
                     for shard in self.shards
                 ]
             else:
-                self._value = v1.placeholder(spec.dtype)
-                self._writes = [self.shards[0].assign(self._value)]
+                # Feeding it in place of its zeros takes no further ops.
+                self._value, self._writes = self.shards[0].variable.initial_value, [self.shards[0].variable.initializer]
 
     def initial_weights(self, seed: int) -> Blocks:
         """Its initial weights where no pretrained source has any, as its initializer draws them."""
