@@ -5,6 +5,7 @@ themselves. We need just three of its parts: the override grammar, the config lo
 """
 
 import pickle
+import re
 import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from copy import deepcopy
@@ -22,7 +23,7 @@ from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
 from hydra.core.default_element import ResultDefault
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import IntervalSweep, Quote, QuotedString, RangeSweep, Transformer
+from hydra.core.override_parser.types import IntervalSweep, Override, Quote, QuotedString, RangeSweep, Transformer
 from hydra.core.plugins import Plugins
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException
@@ -34,6 +35,9 @@ from omegaconf._utils import get_omega_conf_dumper, get_yaml_loader
 from expframe.config.limits import MAX_JOBS, check_argument, check_yaml_file
 
 TaskFunction = Callable[[DictConfig], float]
+_Contents = tuple[tuple[Path, bytes | None], ...]
+
+_MOST_COMPARED_FILES, _MOST_COMPARED_BYTES = 200, 1 << 16
 
 # OmegaConf's dialect of YAML, in which 1e-3 is a number, without its parsing of interpolations.
 YamlLoader, YamlDumper = get_yaml_loader(), get_omega_conf_dumper()
@@ -55,7 +59,8 @@ def parse_argument(text: str) -> ParsedArgument | None:
     """None if the grammar rejects the text."""
     check_argument(text)
     try:
-        parsed = OverridesParser.create().parse_overrides([text])[0]
+        # A function such as shuffle() may give another value each time.
+        parsed = _parse_override(text) if "(" in text else deepcopy(_parse_override_once(text))
     except HydraException:
         return None
     if not parsed.is_sweep_override():
@@ -66,6 +71,14 @@ def parse_argument(text: str) -> ParsedArgument | None:
         sweep.shuffle = False  # Hydra would list the whole range to shuffle it.
     choices = islice(parsed.sweep_iterator(Transformer.str), MAX_JOBS + 1)
     return ParsedArgument(parsed.key_or_group, is_sweep=True, choices=map(str, choices))
+
+
+def _parse_override(text: str) -> Override:
+    return OverridesParser.create().parse_overrides([text])[0]
+
+
+# The grammar is slow, and each job of a sweep repeats most of the arguments.
+_parse_override_once = lru_cache(maxsize=1024)(_parse_override)
 
 
 def quoted(text: str) -> str:
@@ -91,12 +104,30 @@ class UserFolder(FileConfigSource):
             self._adjust(result.config)
         return result
 
+    def contents(self) -> _Contents | None:
+        """All that a merge depends on: each name, with a YAML file's bytes. None if that is not quick to tell."""
+        folder = Path(self.path)
+        try:
+            paths = sorted(islice(folder.rglob("*"), _MOST_COMPARED_FILES + 1))
+            if len(paths) > _MOST_COMPARED_FILES or any(path.is_symlink() for path in paths):
+                return None
+            files = [path for path in paths if path.suffix == ".yaml"]
+            if not all(file.is_file() and file.stat().st_size <= _MOST_COMPARED_BYTES for file in files):
+                return None
+            texts = {file: file.read_bytes() for file in files}
+        except OSError:
+            return None
+        # A defaults list may choose its files by a resolver, such as `oc.env`.
+        if any(re.search(rb"\$\{[^}]*:", text) for text in texts.values()):
+            return None
+        return tuple((path.relative_to(folder), texts.get(path)) for path in paths)
+
 
 class Hydra:
     """Hydra's config loader and plugins, for one search path."""
 
     def __init__(self, built_in: Path, user: UserFolder | None) -> None:
-        self._built_in, self._has_user_files = built_in, user is not None
+        self._built_in, self._user = built_in, user
         self._search_path = create_config_search_path(str(built_in))
         if user:
             self._search_path.prepend(user.provider, user.full_path(), SearchPathQuery(provider="schema"))
@@ -109,9 +140,15 @@ class Hydra:
         return self._loader.repository.get_group_options(group)
 
     def load(self, primary: str | None, arguments: Sequence[str]) -> DictConfig:
-        if self._has_user_files:
+        contents = self._user.contents() if self._user else None
+        if self._user and contents is None:
             return self._merge(primary, arguments)
-        config, files = pickle.loads(_merged_built_in(self._built_in, primary, tuple(arguments)))
+        results, key = _merge_results(self._built_in, contents), (primary, *arguments)
+        if key not in results:
+            # Another loader, as this one's files include those of its earlier merges.
+            hydra = Hydra(self._built_in, self._user)
+            results[key] = pickle.dumps((hydra._merge(primary, arguments), hydra.loaded_files))
+        config, files = pickle.loads(results[key])
         self.loaded_files.update(files)
         return cast(DictConfig, config)
 
@@ -135,14 +172,13 @@ class Hydra:
 
 
 @lru_cache
-def _merged_built_in(folder: Path, primary: str | None, arguments: tuple[str, ...]) -> bytes:
-    """A merged config and its files' contents, pickled so that each caller gets a copy of its own.
+def _merge_results(built_in: Path, user_files: _Contents | None) -> dict[tuple[str | None, ...], bytes]:
+    """Configs that were merged from these files, with what each file said. Pickled, so each caller gets its own copy.
 
     Merging takes a hundred times as long as unpickling, and a sweep composes every job several times. Unlike a user's
     files, the built-in ones do not change while a process runs.
     """
-    hydra = Hydra(folder, None)
-    return pickle.dumps((hydra._merge(primary, arguments), hydra.loaded_files))
+    return {}
 
 
 def has_grid_sweeper(config: DictConfig) -> bool:
