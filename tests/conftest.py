@@ -3,7 +3,7 @@ import os
 import sys
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 import pytest
 from hypothesis import settings
@@ -33,17 +33,35 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _one_stack_trace_for_all_ops():
-    """TensorFlow records where each op was made. Under pytest's deep stack that is a tenth of building a graph."""
-    if tf_stack := sys.modules.get("tensorflow.python.util.tf_stack"):
-        trace = tf_stack.extract_stack()
-        tf_stack.extract_stack = lambda stacklevel=1: trace
+def _frugal_tensorflow():
+    """Spares the suite two costs that change no result. A few files that run without TensorFlow do not wait for it."""
+    if "tensorflow" not in sys.modules:
+        return
+    from tensorflow.python.util import tf_stack
+
+    from expframe.core import tf, v1
+    from expframe.graph import session_config
+
+    # TensorFlow records where each op was made. Under pytest's deep stack that is a tenth of building a graph.
+    trace = tf_stack.extract_stack()
+    tf_stack.extract_stack = lambda stacklevel=1: trace
+
+    # The first session makes the thread pools of all. Threads that spin while idle take the other worker's core.
+    config = session_config()
+    config.experimental.disable_thread_spinning = True
+    v1.Session(graph=tf.Graph(), config=config).close()
+
+
+@pytest.fixture(scope="session")
+def _caches(tmp_path_factory):
+    """A folder apart, because pytest lists all of its own to number each new one."""
+    return tmp_path_factory.mktemp("caches")
 
 
 @pytest.fixture(autouse=True)
-def _private_folders(tmp_path, tmp_path_factory, monkeypatch):
+def _private_folders(tmp_path, _caches, monkeypatch):
     """Keeps every test out of the checkout and out of the user's cache."""
-    monkeypatch.setenv("EXPFRAME_CACHE", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("EXPFRAME_CACHE", mkdtemp(dir=_caches))
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     monkeypatch.chdir(tmp_path)
 

@@ -10,6 +10,8 @@ from expframe import UserError
 from expframe.demo import demo_path
 from tests.support import WORDS, changed, checkpoint, rows, serving
 
+SMALL = ("model.encoder.units=8", "model.decoder.units=8", "model.target_embedding.dim=8")
+
 
 @pytest.fixture
 def served(monkeypatch):
@@ -30,8 +32,7 @@ def test_the_demo_corpus_never_changes():
 
 
 def test_the_demo_ends_with_translations_a_score_and_the_command_for_ones_own_data(capsys):
-    small = ["model.encoder.units=8", "model.decoder.units=8", "model.target_embedding.dim=8"]
-    run = expframe.train(["+experiment=seq2seq_w2v", "train.steps=3", *small])
+    run = expframe.train(["+experiment=seq2seq_w2v", "train.steps=3", *SMALL])
     printed = capsys.readouterr().out
     assert printed.count("  predicted  ") == 3
     assert f"bleu {run.metrics['test']['bleu']:.4g}" in printed
@@ -46,7 +47,7 @@ def test_multi30k_is_read_under_its_published_names(project):
         shutil.copy(f"{ours}.src", f"corpus/{published}.lc.norm.tok.en")
         shutil.copy(f"{ours}.tgt", f"corpus/{published}.lc.norm.tok.de")
     vectors = "model.source_embedding.init.vectors=vectors.txt"
-    run = expframe.train(["+experiment=multi30k_glove", "data.root=corpus", vectors, "train.steps=1"])
+    run = expframe.train(["+experiment=multi30k_glove", "data.root=corpus", vectors, "train.steps=1", *SMALL])
     assert rows(run, WORDS, step=0).tolist() == [vector.tolist() for vector in project.vectors.values()]
     assert set(run.metrics["test"]) == {"loss", "bleu", "chrf"}
 
