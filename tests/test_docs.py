@@ -23,7 +23,6 @@ from tests.support import CHECKOUT
 DOCS = CHECKOUT / "docs"
 README = CHECKOUT / "README.md"
 PAGES = [README, *sorted(DOCS.rglob("*.md"))]
-SLOW_PAGES = {"extending", "fine-tune-vectors", "frozen-rnn", "large-tables", "report", "runs", "sweeps", "tutorial"}
 PROGRAM = "python -m expframe "
 RUNNABLE = {"sh", "python"}
 ONLY_SHOWN = {"console", "yaml", "text", "mermaid"}
@@ -68,13 +67,11 @@ def public_members(instance):
     return [name for name in dir(instance) if not name.startswith("_")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
-    [
-        pytest.param(page, id=page.stem, marks=[pytest.mark.slow] if page.stem in SLOW_PAGES else [])
-        for page in PAGES
-        if RUNNABLE & {language for language, _ in code_blocks(page)}
-    ],
+    [page for page in PAGES if RUNNABLE & {language for language, _ in code_blocks(page)}],
+    ids=lambda page: page.stem,
 )
 def test_the_examples_work(page, monkeypatch):
     namespace = {}

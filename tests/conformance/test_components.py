@@ -123,6 +123,7 @@ def test_no_public_component_is_left_out():
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_every_variable_learns_and_is_saved(runs, name):
     first, last = weights(name, runs[0], 0), weights(name, runs[0])
     assert bool(first) != (name in WITHOUT_VARIABLES)
@@ -130,6 +131,7 @@ def test_every_variable_learns_and_is_saved(runs, name):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_a_restore_changes_no_bit(runs, name):
     whole, halves, _ = runs
     assert not changed(of(name, checkpoint(whole)), of(name, checkpoint(halves)))
@@ -137,12 +139,14 @@ def test_a_restore_changes_no_bit(runs, name):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_a_warm_start_takes_every_variable_and_freezing_keeps_it_and_no_optimizer_state(runs, name):
     whole, _, frozen = runs
     for step in (0, 4):
         assert not changed(weights(name, whole), of(name, checkpoint(frozen, step)))
 
 
+@pytest.mark.slow
 def test_gradients_pass_through_them_all_when_they_are_frozen(runs):
     assert {f"{name}/gain" for name in GAINS} <= changed(checkpoint(runs[2], 0), checkpoint(runs[2]))
 
@@ -153,6 +157,7 @@ def saved_model(runs):
 
 
 @pytest.mark.parametrize("head", [*SCORING_HEADS, "Regressor", "CosineSimilarity"])
+@pytest.mark.slow
 def test_the_saved_model_answers_as_the_run_does_through_every_component(runs, saved_model, head):
     inputs = {"source": ["ant bee", "hen"], "grid": [[[1, 2], [3, 4]], [[0, 1], [0, -1]]], "number": [0.5, -2]}
     inputs["pieces"] = inputs["source"]

@@ -1,6 +1,7 @@
 import hashlib
 
 import numpy as np
+import pytest
 
 import expframe
 from expframe.core.tensorflow import tf
@@ -8,6 +9,7 @@ from expframe.demo import demo_path
 from tests.support import changed, checkpoint
 
 
+@pytest.mark.slow
 def test_a_frozen_cell_and_its_state_stay_as_they_were_while_what_is_around_them_learns():
     expframe.train(["+experiment=frozen_rnn", "train.steps=50"])
     run = expframe.train(["+experiment=frozen_rnn", "train.steps=100", "train.keep_last=9"])

@@ -40,6 +40,7 @@ def test_after_a_kill_while_vectors_load_the_same_command_loads_them_again(proje
     np.testing.assert_array_equal(rows(run, WORDS, step=0), list(project.vectors.values()))
 
 
+@pytest.mark.slow
 def test_sigterm_saves_and_exits_with_its_status(project):
     with process(*project.COUNTER, "run_dir=run", "train.steps=100000000", "train.eval_every=1000000") as child:
         wait_for("run/checkpoints/checkpoint", child)

@@ -96,6 +96,7 @@ def pretrained(request, module_folder):
         return expframe.train(["+experiment=tag_hf", *model, "train.steps=2", "logging.samples=0"])
 
 
+@pytest.mark.slow
 def test_every_word_has_the_vector_of_its_first_subword_however_long_the_sentence(pretrained):
     words = ODD * 40
     text, served = " ".join(words), export(pretrained)

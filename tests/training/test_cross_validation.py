@@ -60,6 +60,7 @@ def encoded(monkeypatch):
     return lambda: (tally() - sum(probes), len(probes))
 
 
+@pytest.mark.slow
 def test_a_sweep_over_the_folds_of_a_frozen_encoder_encodes_each_example_once_and_gives_their_mean(encoded, capsys):
     copy_model(num_hidden_layers=1)
     command = [*FROZEN, *counting("encoder.pooled", "pre_classifier")]

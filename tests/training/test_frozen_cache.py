@@ -251,11 +251,12 @@ def test_a_frozen_rnn_is_cached_for_each_output_that_is_read(computed, capsys):
     assert_nearly_equal(cached, train("plain", *model, "train.cache_frozen=false"))
 
 
+@pytest.mark.slow
 def test_a_pretrained_encoder_that_reads_two_texts_is_cached_unasked_and_not_with_lora(capsys):
     command = ["+experiment=similarity_hf", f"model.encoder.path={CHECKOUT}/tests/fixtures/huggingface/bert"]
     expframe.train([*command, "tuning=frozen", "train.steps=1", "logging.samples=0", "data.test=null"])
     assert "Caching encoder.pooled, other_encoder.pooled for each example" in capsys.readouterr().out
-    assert main([*command, "tuning=lora", "mode=plan"]) == 0
+    assert main([*command, "tuning=lora", "model.encoder.lora.only=layer1/attention/query/kernel", "mode=plan"]) == 0
     assert re.search("not cached: .* depends on encoder/.*lora_., which learns", capsys.readouterr().out)
 
 
