@@ -13,9 +13,11 @@ from expframe.components.embedding import Embedding
 from expframe.components.flatten import Flatten
 from expframe.components.graft import Graft
 from expframe.components.in_batch_negatives import InBatchNegatives
+from expframe.components.language_model import LanguageModel
 from expframe.components.pool import Pool
 from expframe.components.pre_classifier import PreClassifier
 from expframe.components.pretrained_encoder import PretrainedEncoder
+from expframe.components.pretrained_language_model import PretrainedLanguageModel
 from expframe.components.pretrained_seq2seq import PretrainedSeq2Seq
 from expframe.components.regressor import Regressor
 from expframe.components.rnn import RNN
@@ -41,11 +43,13 @@ __all__ = [
     "Flatten",
     "Graft",
     "InBatchNegatives",
+    "LanguageModel",
     "Loss",
     "Pool",
     "PreClassifier",
     "Prediction",
     "PretrainedEncoder",
+    "PretrainedLanguageModel",
     "PretrainedSeq2Seq",
     "Regressor",
     "Scope",

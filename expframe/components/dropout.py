@@ -1,6 +1,6 @@
 """Dropout as a component of its own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from expframe.config.structure import Fraction
 from expframe.contract import Component, Features, Scope
@@ -15,4 +15,4 @@ class Dropout(Component):
 
     def build(self, scope: Scope, x: Features) -> Features:
         x.require_vectors()
-        return x.with_values(scope.dropout(x.values, self.rate))
+        return replace(x.with_values(scope.dropout(x.values, self.rate)), stepper=x.stepper)

@@ -7,6 +7,7 @@ from expframe.config.structure import Count
 from expframe.contract import Component, Features, Scope, Table
 from expframe.core import Tensor, tf
 from expframe.data.vocabulary import Vocabulary
+from expframe.layers.stepping import stateless, stepwise
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ class Embedding(Component):
         )
         if ids is None:
             return {"table": table}
-        return {"output": ids.with_values(table.lookup(_with_valid_padding(ids, table.rows))), "table": table}
+        output = ids.with_values(table.lookup(_with_valid_padding(ids, table.rows)))
+        return {"output": stepwise(output, ids, stateless(table.lookup)), "table": table}
 
     def _rows(self, scope: Scope, ids: Features | None) -> Vocabulary | int | None:
         vocabulary = scope.vocabulary(self.vocabulary) if self.vocabulary else ids.vocabulary if ids else None

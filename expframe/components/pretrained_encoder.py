@@ -11,7 +11,7 @@ from expframe.huggingface.tokenizer import ModelTokenizer
 from expframe.layers.activations import activate
 from expframe.layers.blocks import Blocks
 from expframe.layers.feed_forward import pool_over_time
-from expframe.layers.stack import EncoderOutput, Stack
+from expframe.layers.stack import EncoderOutput, Stack, at_word_starts
 from expframe.layers.windows import Windows
 from expframe.sources.huggingface import HuggingFaceModel
 
@@ -41,7 +41,7 @@ class PretrainedEncoder(HuggingFaceModel[EncoderDescription]):
             pooled = _apply(scope, module, output, first, pooled)
         outputs = {"output": output, "pooled": Features(pooled), "first": replace(output, values=first, lengths=None)}
         if isinstance(ids, Text):
-            outputs["words"] = _at_word_starts(output, ids.details[WordStarts.name])
+            outputs["words"] = at_word_starts(output, ids.details[WordStarts.name])
         return outputs
 
 
@@ -51,13 +51,6 @@ def _token_types(ids: Tensor, tokenizer: ModelTokenizer) -> Tensor:
         return tf.zeros_like(ids)
     separator, count = tokenizer.second_text
     return tf.cast(tf.cumsum(tf.cast(tf.equal(ids, separator), tf.int32), 1, exclusive=True) >= count, tf.int32)
-
-
-def _at_word_starts(output: EncoderOutput, starts: Tensor) -> EncoderOutput:
-    is_word = starts >= 0
-    vectors = tf.gather(output.values, tf.clip_by_value(starts, 0, tf.shape(output.values)[1] - 1), batch_dims=1)
-    values = tf.where(is_word[..., None], vectors, 0.0)
-    return replace(output, values=values, lengths=tf.reduce_sum(tf.cast(is_word, tf.int32), 1))
 
 
 def _apply(scope: Scope, module: Module, output: Features, first: Tensor, pooled: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from expframe.contract import Features, Loss, Prediction, Scope, Table
 from expframe.core import Tensor, tf
 from expframe.layers.search import StepDecoder, generate, length_limits
 from expframe.layers.token_output import TokenOutput, target_vocabulary, teacher_forcing
-from expframe.layers.transformer import MASKED, KeyValues, TransformerBlocks, TransformerSettings, padding_mask
+from expframe.layers.transformer import KeyValues, TransformerBlocks, TransformerSettings, causal_mask, padding_mask
 
 _Memory = tuple[list[KeyValues], Tensor]
 """The memory's keys and values for each layer, and its padding mask."""
@@ -37,10 +37,8 @@ class TransformerDecoder(TransformerSettings):
         limits = length_limits(memory.lengths, vocabulary, scope.decode)
         if target:
             inputs, labels = teacher_forcing(target)
-            time = tf.range(tf.shape(inputs)[1])
-            causal = tf.where(time[:, None] >= time, 0.0, MASKED)
             x = blocks.input_layer(embedding.lookup(inputs))
-            vectors, _ = self._run_layers(blocks, x, causal, [None] * self.layers, source)
+            vectors, _ = self._run_layers(blocks, x, causal_mask(tf.shape(inputs)[1]), [None] * self.layers, source)
             return output.loss(vectors, labels, self.label_smoothing if scope.path == "train" else 0.0, limits)
 
         def step(past: list[KeyValues], ids: Tensor, source: _Memory) -> tuple[list[KeyValues], Tensor]:

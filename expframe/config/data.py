@@ -116,6 +116,9 @@ class FieldConfig:
     """Fold to lower case, references too."""
     prefix: str | None = None
     """Text that a pretrained tokenizer puts before each input, with a space after it, such as T5's `summarize:`."""
+    window: Count | None = None
+    """For a language model: train and evaluate on the lines as one running text, in windows of this many tokens. In
+    prediction the field is a prompt."""
     vocab: VocabConfig = field(default_factory=VocabConfig)
     dtype: Literal["auto", "float32", "int32"] = "auto"
     """For an array. `auto` is int32 for whole numbers, which can be ids, and float32 for bytes and all else."""
@@ -141,6 +144,11 @@ class FieldConfig:
             raise ValueError("`from_run` gives the vocabulary, so `vocab` cannot.")
         if self.tokenizer == PRETRAINED:
             raise ValueError("name the tokenizer's model, as in `tokenizer: {pretrained: hf:NAME}`.")
+
+    @property
+    def is_input(self) -> bool:
+        """Whether prediction is given it. A language model's text is both an input and an answer."""
+        return not self.answer or self.window is not None
 
     @property
     def tokenizer_name(self) -> str:
@@ -254,4 +262,4 @@ class DataConfig:
     @property
     def inputs(self) -> list[str]:
         """The fields that prediction is given."""
-        return [name for name, config in self.fields.items() if not config.answer]
+        return [name for name, config in self.fields.items() if config.is_input]

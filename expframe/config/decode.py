@@ -17,7 +17,7 @@ class DecodeConfig:
     """Hypotheses are ranked by log-probability over length to this power. By default the model's own, or else 1."""
     max_length: Count | None = None
     """The most tokens in an output. By default the model's own; or else twice the input's and ten more, or five times
-    that for characters."""
+    that for characters. A language model adds 50."""
     min_length: Natural | None = None
     """The fewest tokens in an output, unless `max_length` is lower. By default the model's own, or else 0."""
     no_repeat_ngram_size: Annotated[int, Bounds(at_least=0, below=1_000)] | None = None

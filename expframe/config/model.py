@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -150,8 +150,8 @@ class ComponentConfig(Plugin):
     inputs: dict[str, str] = field(default_factory=dict)
     """Wires each port to `data.<field>`, `data.<field>.length`, `<component>` or `<component>.<output>`."""
     init: InitConfig = field(default_factory=InitConfig)
-    freeze: bool | FreezeConfig = False
-    """Keep the variables as they are: all, some, or for a time."""
+    freeze: bool | FreezeConfig | Sequence[FreezeConfig] = False
+    """Keep the variables as they are: all, some, or for a time. Of a list, each entry holds, as in gradual thawing."""
     lr_scale: Positive = 1.0
     """A factor on the learning rate."""
     loss_weight: NonNegative = 1.0
@@ -211,22 +211,24 @@ class ComponentConfig(Plugin):
             if (matrix := adapted_matrix(variable)) is None:
                 return NEVER
             names.append(matrix)
-        if isinstance(freeze := self.freeze, bool):
-            return NEVER if freeze else 0
-        if not (freeze.covers(*names) if names else freeze.pattern is None):
-            return 0
-        return NEVER if freeze.until_step is None else freeze.until_step
+        if self.freeze is True:
+            return NEVER
+        rules = (rule for rule in self._freeze_rules if (rule.covers(*names) if names else rule.pattern is None))
+        return max((NEVER if rule.until_step is None else rule.until_step for rule in rules), default=0)
+
+    @property
+    def _freeze_rules(self) -> Sequence[FreezeConfig]:
+        freeze = self.freeze
+        return () if isinstance(freeze, bool) else [freeze] if isinstance(freeze, FreezeConfig) else freeze
 
     def check_freeze(self, key: str, variables: list[str]) -> None:
         """Refuses a pattern of `freeze` that has no effect on the component's variables."""
-        if isinstance(self.freeze, bool):
-            return
-        self.freeze.check_matches(key, variables)
-        if self.lora and self.freeze.except_ is not None:
-            adapters = [(name, matrix) for name in variables if (matrix := adapted_matrix(name))]
-            if all(self.freeze.covers(*names) for names in adapters):
+        adapters = [(name, matrix) for name in variables if (matrix := adapted_matrix(name))]
+        for rule in self._freeze_rules:
+            rule.check_matches(key, variables)
+            if self.lora and rule.except_ is not None and all(rule.covers(*names) for names in adapters):
                 raise UserError(
-                    f"{key}.except: with `lora` only adapters learn, and {self.freeze.except_} matches none. "
+                    f"{key}.except: with `lora` only adapters learn, and {rule.except_} matches none. "
                     f"The adapted matrices are: {listing(dict.fromkeys(matrix for _, matrix in adapters))}."
                 )
 

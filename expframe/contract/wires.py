@@ -2,13 +2,21 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from expframe.core import Tensor, tf
 from expframe.core.tensorflow import assert_ids_in_table
 from expframe.data.vocabulary import Vocabulary
+
+
+class Stepper(NamedTuple):
+    """Computes a sequence one position at a time. `state` is a nest with a row for each example, before any input."""
+
+    state: Any
+    step: Callable[[Any, Tensor, Tensor], tuple[Any, Tensor]]
+    """(state, inputs [rows, ...], whether each is no padding [rows]) -> (state, outputs [rows, ...])."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +31,8 @@ class Features:
     lengths: Tensor | None = None
     vocabulary: Vocabulary | None = None
     """Set when the values are ids of this vocabulary's tokens or classes."""
+    stepper: Callable[[], Stepper] | None = field(default=None, kw_only=True)
+    """Set while the values come from a language model's text, left to right: makes the steps that compute them."""
 
     @property
     def width(self) -> int:
@@ -76,7 +86,7 @@ class Features:
 
     def with_values(self, values: Tensor) -> "Features":
         """New values with the same lengths, which is what most components return."""
-        return replace(self, values=values, vocabulary=None)
+        return replace(self, values=values, vocabulary=None, stepper=None)
 
 
 @dataclass(frozen=True, eq=False)

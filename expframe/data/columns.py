@@ -184,6 +184,15 @@ class IdColumn:
             lengths[block] = np.diff(before[offsets - offsets[0]])
         return lengths
 
+    def after(self, start: int) -> "IdColumn":
+        """With one more id before each example's."""
+        ends = np.cumsum(self.lengths, dtype=np.int64)
+        rows = np.arange(len(ends))
+        examples = TokenColumn([], rows, np.arange(len(ends) + 1))
+        column = IdColumn(examples, np.insert(self.flat(rows), ends - self.lengths, start), self.lengths + np.int64(1))
+        column.unknown_characters = self.unknown_characters
+        return column
+
     def flat(self, rows: np.ndarray) -> np.ndarray:
         """The ids of these examples, end to end."""
         column = self._column

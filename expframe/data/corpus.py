@@ -1,6 +1,7 @@
 """The training, dev and test examples of a run, and the ways to split the others off the training files."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,12 +9,13 @@ import numpy as np
 from expframe.config.data import DataConfig
 from expframe.core import UserError, say
 from expframe.data.columns import Examples
-from expframe.data.fields import declare_fields, token_fields
+from expframe.data.fields import Field, declare_fields, token_fields
 from expframe.data.findings import report
 from expframe.data.fingerprints import is_among
 from expframe.data.folds import assign_folds, check_rare_classes
 from expframe.data.origins import Precedent
 from expframe.data.reading import read_split
+from expframe.data.running_text import in_windows, running_text
 
 ALL_FOLDS = "all_folds"
 """Among a run's digests, that of the examples which were dealt into folds. The runs of all folds share it."""
@@ -93,6 +95,13 @@ class Corpus:
         rows = [_draw_rows(self.data, usable, among, count) for among, count in parts if count and among.any()]
         return self.with_dev_rows(np.concatenate(rows))
 
+    def in_windows(self, fields: Mapping[str, Field]) -> "Corpus":
+        """The examples as the model is given them. Only a language model's differ from those that were read."""
+        if not running_text(fields):
+            return self
+        test = None if self.test is None else in_windows(self.test, fields)
+        return Corpus(self.data, in_windows(self.train, fields), in_windows(self.dev, fields), test)
+
     @property
     def usable(self) -> Examples:
         """The examples of the training files, with any that were split off."""
@@ -142,7 +151,7 @@ def _drop_unusable(examples: Examples, data: DataConfig) -> Examples:
     empty, overlong = _is_empty(examples, data), np.zeros(len(examples), bool)
     max_length, fields = data.max_length, token_fields(declare_fields(data))
     for name, lengths in examples.lengths.items():
-        if name not in fields or not fields[name].tokenizer.is_pretrained:
+        if name not in fields or not (fields[name].tokenizer.is_pretrained or fields[name].config.window):
             overlong |= lengths > max_length
     dropped = empty | overlong
     reasons = f"{empty.sum():,} empty, {(overlong & ~empty).sum():,} longer than data.max_length={max_length}"

@@ -16,6 +16,7 @@ from expframe.graph.scope import BuildContext, ComponentScope
 from expframe.graph.session import gpu_memory
 from expframe.graph.variables import Placement, Variable
 from expframe.graph.wiring import DATA, LENGTH, Wire, answer_field, wiring
+from expframe.layers.stepping import stateless
 from expframe.sources.resources import BuildResources
 
 Outputs = dict[str, Any]
@@ -181,7 +182,7 @@ class Model:
         if path != "predict":
             return True
         if wire.source == DATA:
-            return not self.fields[wire.output.partition(".")[0]].config.answer
+            return self.fields[wire.output.partition(".")[0]].config.is_input
         return wire.source in outputs and (wire.output or self._main_outputs[wire.source]) in outputs[wire.source]
 
     def _build_component(self, name: str, scope: ComponentScope, ports: Mapping[str, Any]) -> Outputs:
@@ -218,7 +219,7 @@ def as_input(field: Field, values: Tensor, lengths: Tensor | None, details: Mapp
     """What the wire from a field carries."""
     if details and isinstance(field, TextField):
         return Text(values, lengths, field.vocabulary, details, field.tokenizer.has_windows)
-    return Features(values, lengths, field.vocabulary)
+    return Features(values, lengths, field.vocabulary, stepper=stateless(tf.identity) if field.config.window else None)
 
 
 def _descendants(tensor: Tensor) -> set[Any]:

@@ -26,7 +26,7 @@ _USUAL_SPECIALS = {
     "pad": ("[PAD]", "<pad>"),
     "unk": ("[UNK]", "<unk>"),
     "bos": ("[CLS]", "<s>"),
-    "eos": ("[SEP]", "</s>"),
+    "eos": ("[SEP]", "</s>", "<|endoftext|>"),
 }
 
 
@@ -212,8 +212,9 @@ def _length_limit(files: ModelFiles, is_answer: bool) -> int:
     if (family := _family(files)) not in GENERATORS:
         return Architecture.read(files).max_length if family in FAMILIES else UNLIMITED
     try:
-        decoder = Generator.read(files).decoder
-        return decoder.max_length - (len(Generation.read(files, decoder.rows).start) if is_answer else 0)
+        generator = Generator.read(files)
+        start = Generation.read(files, generator.decoder.rows).start if is_answer or not generator.encoder else ()
+        return generator.decoder.max_length - len(start)
     except UserError:
         return UNLIMITED  # Only a component that loads the model has reason to refuse it.
 

@@ -12,6 +12,7 @@ from expframe.core.memory import memory_limit, require_memory
 from expframe.data.batches import by_length, sorting_lengths, split_long
 from expframe.data.columns import Examples
 from expframe.data.fields import token_fields
+from expframe.data.running_text import Framed, running_text
 from expframe.graph import Model
 from expframe.graph.session import gpu_memory
 from expframe.graph.wiring import DATA
@@ -44,6 +45,7 @@ class Capacity:
             for field in _attended_fields(model, name):
                 if transformer and not (isinstance(transformer, Architecture) and has_windows(model, field)):
                     self._attention_heads[field] = max(transformer.heads, self._attention_heads.get(field, 0))
+        self._positions = _positions(model)
         self._output_tokens = _output_tokens(model)
         self._memory = max(memory_limit(), gpu_memory())
 
@@ -75,13 +77,16 @@ class Capacity:
     def _too_long(self, examples: Examples, lengths: dict[str, np.ndarray]) -> dict[int, str]:
         problems = {}
         for name, tokens in lengths.items():
-            limit, whose = self._limit(name)
+            limit, whose = self._limit(name, isinstance(examples, Framed))
             for index in np.flatnonzero(tokens > limit).tolist():
                 problem = f"field {name} has {tokens[index]:,} tokens, and {whose} is {limit:,}."
                 problems[index] = f"{examples.where(index, name)}: {problem}"
         return dict(sorted(problems.items()))
 
-    def _limit(self, field: str) -> tuple[float, str]:
+    def _limit(self, field: str, is_framed: bool) -> tuple[float, str]:
+        if self._positions is not None:
+            # The last token of a window or of a scored line is only predicted.
+            return self._positions + is_framed, "the model's limit"
         if not (heads := self._attention_heads.get(field)):
             return MAX_DECODED_TOKENS if self._output_tokens else math.inf, "a decoder's limit"
         if (fitting := math.sqrt(self._memory / (heads * _BYTES_PER_PAIR))) < MAX_ATTENDED_TOKENS:
@@ -96,6 +101,17 @@ def transformer_of(model: Model, name: str) -> TransformerSettings | Architectur
     if isinstance(component, HuggingFaceGenerator):
         return component.describe(model.scope(name)).generator.decoder
     return model.evaluation.outputs[name]["output"].architecture if isinstance(component, PretrainedEncoder) else None
+
+
+def _positions(model: Model) -> int | None:
+    """How many tokens a pretrained language model can read. Its tokenizer cuts nothing, so longer texts are refused."""
+    if not (text := running_text(model.fields)):
+        return None
+    stacks = (transformer_of(model, name) for name in model.config.model)
+    positions = min((stack.max_length for stack in stacks if isinstance(stack, Architecture)), default=None)
+    if positions and positions < (text.config.window or 0):
+        raise UserError(f"{text.key}.window is {text.config.window:,}, and the model reads at most {positions:,}.")
+    return positions
 
 
 def _attended_fields(model: Model, name: str) -> list[str]:

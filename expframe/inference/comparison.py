@@ -17,6 +17,7 @@ from expframe.core import UserError, listing, naming_key, warn
 from expframe.data.columns import Examples
 from expframe.inference.scoring import predict_split, read_examples
 from expframe.inference.trained import TrainedModel
+from expframe.metrics import Perplexity
 from expframe.metrics.probabilities import needs_probabilities
 from expframe.runs import Job
 
@@ -65,13 +66,16 @@ def _shared_metrics(first: Mapping[str, MetricConfig], second: Mapping[str, Metr
         return unstructure(metric) | {TARGET: metric.cls, "head": None}
 
     shared = [name for name in first if name in second and definition(first[name]) == definition(second[name])]
+    if shared and all(issubclass(first[name].cls, Perplexity) for name in shared):
+        raise UserError("mode=compare tests predictions, and Perplexity scores none. mode=evaluate gives each run's.")
+    shared = [name for name in shared if not issubclass(first[name].cls, Perplexity)]
     if not shared:
         raise UserError(
             f"the runs share no metric with the same name and settings: A has {listing(first) or 'none'}, and B "
             f"{listing(second) or 'none'}. Give both one, as in metrics.accuracy._target_=expframe.metrics.Accuracy"
         )
     if others := [name for name in {**first, **second} if name not in shared]:
-        warn(f"these metrics are left out, as one run lacks them or has other settings: {listing(others)}.")
+        warn(f"these metrics are left out, as they score no predictions or differ between the runs: {listing(others)}.")
     return shared
 
 

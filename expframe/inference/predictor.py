@@ -15,12 +15,14 @@ from expframe.contract import Prediction
 from expframe.core import Tensor, UserError, listing, naming_key, tf, v1, warn
 from expframe.data.batches import BatchEncoder
 from expframe.data.columns import Examples
-from expframe.data.fields import FieldBatch
+from expframe.data.fields import FieldBatch, TextField
 from expframe.data.fields.classes import ClassField
+from expframe.data.running_text import Framed, count_words_and_ends, in_lines, in_windows, running_text
 from expframe.graph import Model, explaining_bad_data, explaining_out_of_memory
 from expframe.inference.alignment import check_tags
 from expframe.inference.capacity import Capacity, check_search
 from expframe.inference.ensemble import Ensemble, Member
+from expframe.metrics import Perplexity
 from expframe.metrics.checks import MeaninglessScore, check_references, doubt, signature
 from expframe.metrics.probabilities import best_threshold, labels_from, needs_probabilities
 
@@ -58,7 +60,12 @@ class Predictor:
             for head, threshold in self._thresholds.items()
             if threshold.variable is not None
         }
+        self._perplexities = {name: made for name in metrics if isinstance(made := metrics[name].create(), Perplexity)}
         for name, head in self.metric_heads.items():
+            if name in self._perplexities and not self._fields[head].is_text:
+                raise UserError(f"metrics.{name} scores a head that writes text, and model.{head} does not.")
+            if name not in self._perplexities and running_text(model.fields):
+                raise UserError(f"metrics.{name} scores predictions, and a language model has only its Perplexity.")
             if needs_probabilities(metrics[name].create()) and self.heads.predictions[head].probabilities is None:
                 raise UserError(
                     f"metrics.{name} scores the probabilities of labels, and model.{head} gives none. "
@@ -69,16 +76,21 @@ class Predictor:
     def predicts(self) -> bool:
         return bool(self._n_best)
 
+    @property
+    def _prediction_metrics(self) -> dict[str, str]:
+        """The head of each metric that scores predictions."""
+        return {name: head for name, head in self.metric_heads.items() if name not in self._perplexities}
+
     def check(self, *splits: Examples, trained: bool) -> None:
         """Refuses examples that are too long and metrics of the wrong kind, without running the model.
 
         A run that is `trained` already must stay usable, so there a score that is merely meaningless gets a warning.
         """
         config, warnings = self._model.config, []
-        for examples in splits:
+        for examples in (in_windows(split, self._model.fields) for split in splits):
             self.capacity.check_lengths(examples)
             check_tags(self._model, examples)
-            for name, head in self.metric_heads.items():
+            for name, head in self._prediction_metrics.items():
                 key, metric, field = f"metrics.{name}", config.metrics[name].create(), self._fields[head]
                 references = field.references(examples)
                 try:
@@ -95,10 +107,13 @@ class Predictor:
             warn(warning)
 
     def signatures(self, examples: Examples) -> dict[str, str]:
-        """How `evaluate` computes each metric that is sacrebleu's, for these examples."""
-        metrics = self._model.config.metrics
-        references = {head: self._fields[head].references(examples) for head in set(self.metric_heads.values())}
-        found = {name: signature(metrics[name].create(), references[head]) for name, head in self.metric_heads.items()}
+        """How `evaluate` computes each metric that has more than one meaning, for these examples."""
+        metrics, heads = self._model.config.metrics, self._prediction_metrics
+        references = {head: self._fields[head].references(examples) for head in set(heads.values())}
+        found = {name: signature(metrics[name].create(), references[head]) for name, head in heads.items()}
+        for name, metric in self._perplexities.items():
+            text = cast(TextField, self._fields[self.metric_heads[name]])
+            found[name] = metric.signature(text.config.tokenizer_name, len(text.vocabulary), text.config.window)
         return {name: text for name, text in found.items() if text}
 
     def predict(self, session: v1.Session, examples: Examples, head: str | None = None) -> list[Any]:
@@ -146,7 +161,7 @@ class Predictor:
         """The log-probability of each example's answer, in their order."""
         fetch, scores = self.scores_of_answers(session), np.empty(len(examples), np.float32)
         check_tags(self._model, examples)
-        for indices, batch in self.run_batches(session, fetch, examples):
+        for indices, batch in self.run_batches(session, fetch, in_lines(examples, self._model.fields)):
             scores[indices] = batch
         return scores.tolist()
 
@@ -163,6 +178,7 @@ class Predictor:
         first takes the threshold that does best on these examples.
         """
         config, fetches = self._model.config, [(loss.total, loss.count) for loss in self._losses.values()]
+        examples = in_windows(examples, self._model.fields)
         sums = np.array([result for _, result in self.run_batches(session, fetches, examples)], np.float64).sum(0)
         losses = {head: float(total / max(count, 1)) for head, (total, count) in zip(self._losses, sums, strict=True)}
         metrics = {LOSS: sum(config.model[head].loss_weight * loss for head, loss in losses.items())}
@@ -179,6 +195,11 @@ class Predictor:
                 predictions[head] = labels_from(probabilities(head), float(session.run(threshold.value)))
         for name, head in self.metric_heads.items():
             metric = config.metrics[name].create()
+            if name in self._perplexities:
+                total, tokens = sums[list(self._losses).index(head)]
+                words = examples.words if isinstance(examples, Framed) else count_words_and_ends(references(head))
+                metrics[name] = metric([total], [tokens, words])
+                continue
             if head not in predictions and not needs_probabilities(metric):
                 predictions[head] = self.predict(session, examples, head)
             scored = probabilities(head) if needs_probabilities(metric) else predictions[head]

@@ -8,13 +8,14 @@ from typing import Any
 from expframe.analysis.errors import find_errors
 from expframe.analysis.predictions import Predictions
 from expframe.analysis.tables import Analysis
-from expframe.core import tell, warn
+from expframe.core import UserError, tell, warn
 from expframe.data.checks import check_scored
 from expframe.data.columns import Examples
 from expframe.data.fields import declare_fields
 from expframe.data.findings import report
 from expframe.data.origins import Precedent
 from expframe.data.reading import read_split
+from expframe.data.running_text import running_text
 from expframe.data.summary import describe_files, format_facts
 from expframe.files.inputs import locate
 from expframe.files.shards import find_shards
@@ -44,9 +45,19 @@ def read_examples(job: Job, describe: bool = True) -> Examples:
     return examples
 
 
+def require_predictions(trained: TrainedModel, head: str | None = None) -> str:
+    """The head whose predictions can be set beside the answers."""
+    if running_text(trained.model.fields):
+        raise UserError(
+            "a language model has no prediction to set beside each answer. mode=evaluate gives its perplexity, "
+            "mode=score each line's log-probability, and mode=predict continues prompts."
+        )
+    return trained.predictor.heads.choose(head)
+
+
 def predict_split(trained: TrainedModel, examples: Examples, head: str | None = None) -> Predictions:
     """The predictions of a head: by default, the one that predicts."""
-    model, head = trained.model, trained.predictor.heads.choose(head)
+    model, head = trained.model, require_predictions(trained, head)
     lists = trained.predictor.rank(trained.session, examples, head)
     predicted, scores = zip(*(ranked[0] for ranked in lists), strict=True)
     inputs = {name: model.fields[name].references(examples) for name in model.config.data.inputs}
@@ -57,7 +68,7 @@ def predict_split(trained: TrainedModel, examples: Examples, head: str | None = 
 def score_split(trained: TrainedModel, examples: Examples) -> tuple[dict[str, float], Predictions | None]:
     """The loss and metrics, and the predictions if the model makes any. Each example is decoded once."""
     predictor = trained.predictor
-    if not predictor.predicts:
+    if not predictor.predicts or running_text(trained.model.fields):
         return trained.evaluate(examples), None
     predictions = predict_split(trained, examples)
     known = {predictor.heads.choose(): list(predictions.predicted)}

@@ -27,6 +27,8 @@ from expframe.runs.corpus import precedent_of
 
 # Enough for sorting by length to pay, and few enough for input of any size to stream.
 BATCHES_PER_CHUNK = 32
+# A pretrained model can write these, and an answer must stay on its line.
+_ESCAPES = str.maketrans({"\n": "\\n", "\r": "\\r"})
 
 Respond = Callable[[list[Any], str, int], Iterable[str]]
 """From a chunk of examples, what messages call them, and how many came before, to the text to write for each."""
@@ -100,7 +102,7 @@ def _format_answers(number: int, ranked: Ranked, decode: DecodeConfig) -> str:
     """A line for each answer: the input's number if it may have several, the score if asked for, and the answer."""
     start = f"{number}\t" if decode.n_best > 1 else ""
     rows = ((score, answer) if decode.scores else (answer,) for answer, score in ranked)
-    return "".join(start + "\t".join(map(format_value, row)) + "\n" for row in rows)
+    return "".join(start + "\t".join(format_value(cell).translate(_ESCAPES) for cell in row) + "\n" for row in rows)
 
 
 def read_inputs(

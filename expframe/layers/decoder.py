@@ -1,8 +1,7 @@
 """A pretrained decoder with its output layer: the loss of given texts, and steps for a search."""
 
 from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property, partial
 
 from expframe.contract import Features, Loss, Scope, zeros
 from expframe.core import Tensor, tf, v1
@@ -12,15 +11,7 @@ from expframe.layers.blocks import Blocks
 from expframe.layers.search import StepDecoder, right_aligned
 from expframe.layers.stack import Memory, Stack
 from expframe.layers.token_output import TokenOutput
-from expframe.layers.transformer import MASKED, KeyValues
-
-
-class _Past(NamedTuple):
-    """What the decoder has read so far, with a row for each hypothesis."""
-
-    layers: list[KeyValues]
-    is_token: Tensor
-    """[rows, time], false where a shorter prompt was padded."""
+from expframe.layers.transformer import KeyValues, Past
 
 
 class Decoder:
@@ -29,12 +20,19 @@ class Decoder:
     def __init__(self, scope: Scope, generator: Generator) -> None:
         self._architecture = architecture = generator.decoder
         self.blocks = Blocks(scope, architecture, generator.decoder_prefix)
-        shape, self._scale = (architecture.rows, architecture.width), generator.output_scale
-        self._table, self._padding = scope.table("table", *shape), generator.padding_id
-        kernel = (self._table if generator.tied else scope.table("output_table", *shape)).matrix()
-        self._tied = kernel if generator.tied else None
-        bias = scope.variable("output_bias", [1, shape[0]], zeros, trainable=False) if generator.output_bias else None
-        self._output = TokenOutput(kernel, None if bias is None else bias[0])
+        self._generator, self._scale, self._padding = generator, generator.output_scale, generator.padding_id
+        self._table = scope.table("table", architecture.rows, architecture.width)
+        self._tied = self._table.matrix() if generator.tied else None
+
+    @cached_property
+    def _output(self) -> TokenOutput:
+        """Made when it is needed, as a model that only encodes would have nothing to train its variables."""
+        scope, rows, width = self.blocks.scope, self._architecture.rows, self._architecture.width
+        kernel = scope.table("output_table", rows, width).matrix() if self._tied is None else self._tied
+        has_bias = self._generator.output_bias
+        return TokenOutput(
+            kernel, scope.variable("output_bias", [1, rows], zeros, trainable=False)[0] if has_bias else None
+        )
 
     def lookup(self, ids: Tensor) -> Tensor:
         # A tied table's gradient has every row, so it is quicker to keep all its terms dense.
@@ -44,7 +42,12 @@ class Decoder:
         return tf.where(tf.equal(ids, self._padding)[:, None], tf.stop_gradient(rows), rows)
 
     def loss(
-        self, inputs: Features, labels: Features, smoothing: float, limits: Tensor, memory: Memory | None = None
+        self,
+        inputs: Features,
+        labels: Features,
+        smoothing: float,
+        limits: Tensor | None = None,
+        memory: Memory | None = None,
     ) -> Loss:
         """The labels are those of the last inputs. Any inputs before those are context."""
         stack = Stack(self.blocks, inputs, memory)
@@ -57,24 +60,23 @@ class Decoder:
         """The decoder once it has read `start`, the tokens before each answer, of which there is at least one."""
         architecture = self._architecture
         if start.values.shape[1] == 1:
-            size = architecture.attention_width // architecture.heads
-            empty = tf.zeros([tf.size(limits), architecture.heads, 0, size])
-            past = _Past([KeyValues(empty, empty)] * architecture.layers, tf.zeros([tf.size(limits), 0], tf.bool))
+            heads = architecture.heads
+            past = Past.empty(tf.size(limits), architecture.layers, heads, architecture.attention_width // heads)
         else:
             # Of a length that the graph does not know, as the search will add to it.
             start = replace(start, values=v1.placeholder_with_default(start.values, [None, None]))
             (stack := Stack(self.blocks, start, memory)).run(self.lookup)
             layers = tf.nest.map_structure(lambda part: part[:, :, :-1], list(stack.keys_and_values.values()))
-            past = _Past(layers, replace(start, lengths=tf.subtract(start.lengths, 1)).mask[:, :-1])
+            past = Past(layers, replace(start, lengths=tf.subtract(start.lengths, 1)).mask[:, :-1])
         limits = tf.minimum(limits, tf.subtract(architecture.max_length, start.lengths))
         parts = past, memory or (), limits, right_aligned(start)
         return StepDecoder(self._step, self._output.probabilities, *parts, generation.end, generation.never)
 
-    def _step(self, past: _Past, ids: Tensor, memory: Memory | tuple[()]) -> tuple[_Past, Tensor]:
+    def _step(self, past: Past, ids: Tensor, memory: Memory | tuple[()]) -> tuple[Past, Tensor]:
         architecture, blocks, time = self._architecture, self.blocks, tf.shape(past.is_token)[1]
         heads, width = architecture.heads, architecture.attention_width
-        now = _Past([], tf.pad(past.is_token, [[0, 0], [0, 1]], constant_values=True))
-        bias = tf.where(now.is_token, 0.0, MASKED)[:, None, None]
+        now = Past([], tf.pad(past.is_token, [[0, 0], [0, 1]], constant_values=True))
+        bias = now.mask
         if architecture.relative_buckets:
             bias += blocks.relative_bias(tf.range(-time, 1)[None])
 
@@ -91,7 +93,7 @@ class Decoder:
             attended = blocks.attend(tf.transpose(queries, [0, 2, 1, 3]), memory.layers[layer], memory.bias)
             return tf.reshape(tf.transpose(attended, [0, 2, 1, 3]), [-1, width])
 
-        x = blocks.input_layer(self.lookup(ids), tf.reduce_sum(tf.cast(past.is_token, tf.int32), 1))
+        x = blocks.input_layer(self.lookup(ids), past.lengths)
         for layer in range(architecture.layers):
             x = blocks.attention(f"layer{layer}/attention", x, partial(attend_to_past, layer))
             if memory:

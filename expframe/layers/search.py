@@ -10,6 +10,7 @@ from expframe.contract import Features, Prediction, Scope
 from expframe.core import Tensor, tf
 from expframe.data.vocabulary import Vocabulary
 from expframe.layers.sampling import draw
+from expframe.layers.stepping import growing_shapes
 from expframe.layers.token_output import TokenOutput
 
 NO_TOKEN = -1
@@ -19,6 +20,7 @@ _IMPOSSIBLE = -1e30
 _MIN_PROBABILITY = 1e-37
 _BANNED = -1.0
 _CHARACTERS_PER_WORD = 5
+_CONTINUATION = 50
 _BLOCK = 64
 
 
@@ -131,8 +133,7 @@ class Search:
             return *_drop_finished(state, parents, beam), found
 
         start = (*_drop_finished(decoder.state, zeros + beam.sentences[:, None], beam), empty)
-        shapes = tf.nest.map_structure(lambda x: tf.TensorShape([None, *(n or None for n in x.shape[1:])]), start)
-        found = tf.while_loop(lambda _, beam, __: tf.size(beam.sentences) > 0, body, start, shapes)[2]
+        found = tf.while_loop(lambda _, beam, __: tf.size(beam.sentences) > 0, body, start, growing_shapes(start))[2]
         penalties = tf.cast(found.lengths + 1, tf.float32) ** self.decode.length_penalty
         order = tf.math.top_k(found.scores / penalties, size).indices
         return Prediction(*(tf.gather(part, order, batch_dims=1) for part in found))
@@ -222,6 +223,12 @@ def length_limits(source_lengths: Tensor, vocabulary: Vocabulary, decode: Decode
     else:
         limits = min(decode.max_length, tf.int32.max)
     return tf.where(source_lengths > 0, limits, 0)
+
+
+def continuation_limits(prompts: Features, decode: Decoding) -> Tensor:
+    """[batch]: the most tokens that a language model adds to each prompt."""
+    limit = decode.max_length or max(_CONTINUATION, decode.min_length)
+    return tf.fill(tf.shape(prompts.lengths), min(limit, tf.int32.max))
 
 
 def right_aligned(ids: Features) -> Tensor:

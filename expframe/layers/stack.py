@@ -1,7 +1,7 @@
 """Runs a pretrained stack over whole texts: an encoder, or a decoder that is given its answers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from expframe.core import Tensor, tf
 from expframe.huggingface.architecture import Architecture, Rotary
 from expframe.layers.blocks import Blocks
 from expframe.layers.packing import Packing
-from expframe.layers.transformer import MASKED, KeyValues, padding_mask
+from expframe.layers.transformer import MASKED, KeyValues, causal_mask, padding_mask
 
 Lookup = Callable[[Tensor], Tensor]
 """Ids [tokens] -> their rows [tokens, width]."""
@@ -116,8 +116,7 @@ class Stack:
     def _make_score_bias(self, window: int | None) -> Tensor:
         """What is added to attention's scores [batch, heads, queries, keys]."""
         offsets = self._positions - self._positions[:, None]
-        # Padding comes last, so a causal mask hides it too.
-        bias = tf.where(offsets <= 0, 0.0, MASKED)[None, None] if self._architecture.causal else padding_mask(self._ids)
+        bias = causal_mask(tf.size(self._positions)) if self._architecture.causal else padding_mask(self._ids)
         if window is not None:
             bias += tf.where(tf.abs(offsets) <= window, 0.0, MASKED)
         return bias + self._blocks.relative_bias(offsets) if self._architecture.relative_buckets else bias
@@ -133,3 +132,11 @@ class Stack:
             return x
         (cosines, sines), (low, high) = self._rotation(rotary.theta), tf.split(x, 2, -1)
         return x * cosines + tf.concat([-high, low], -1) * sines
+
+
+def at_word_starts(output: Features, starts: Tensor) -> Features:
+    """The vector of each word's first subword. `starts` [batch, words] has their positions, and is -1 at padding."""
+    is_word = starts >= 0
+    vectors = tf.gather(output.values, tf.clip_by_value(starts, 0, tf.shape(output.values)[1] - 1), batch_dims=1)
+    values = tf.where(is_word[..., None], vectors, 0.0)
+    return replace(output, values=values, lengths=tf.reduce_sum(tf.cast(is_word, tf.int32), 1))

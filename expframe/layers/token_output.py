@@ -34,6 +34,11 @@ def teacher_forcing(target: Features, start: Sequence[int] = (), end: int | None
     return tf.concat([starts, target.values], 1), Features(labels, tf.add(target.lengths, 1), vocabulary)
 
 
+def next_tokens(text: Features) -> Features:
+    """A language model's labels: all of its text but the first token, which is only context."""
+    return Features(text.values[:, 1:], tf.subtract(text.lengths, 1), text.vocabulary)
+
+
 @dataclass(frozen=True, eq=False)
 class TokenOutput:
     """Projects vectors onto a vocabulary by `kernel` [tokens, width], after an `adapter` if their width is another."""

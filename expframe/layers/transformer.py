@@ -43,6 +43,28 @@ class KeyValues(NamedTuple):
     values: Tensor
 
 
+class Past(NamedTuple):
+    """What a causal Transformer has read so far."""
+
+    layers: list[KeyValues]
+    is_token: Tensor
+    """[batch, time], false where a shorter prompt was padded."""
+
+    @classmethod
+    def empty(cls, batch: Tensor, layers: int, heads: int, head_size: int) -> "Past":
+        nothing = tf.zeros([batch, heads, 0, head_size])
+        return cls([KeyValues(nothing, nothing)] * layers, tf.zeros([batch, 0], tf.bool))
+
+    @property
+    def lengths(self) -> Tensor:
+        return tf.reduce_sum(tf.cast(self.is_token, tf.int32), 1)
+
+    @property
+    def mask(self) -> Tensor:
+        """[batch, 1, 1, time], to add to attention scores."""
+        return tf.where(self.is_token, 0.0, MASKED)[:, None, None]
+
+
 class TransformerBlocks:
     """Builds pre-norm residual blocks. Each method takes the `name` that prefixes its variables."""
 
@@ -112,6 +134,11 @@ def padding_mask(sequence: Features) -> Tensor:
     return tf.where(sequence.mask, 0.0, MASKED)[:, None, None]
 
 
+def causal_mask(time: Tensor) -> Tensor:
+    """[time, time], to add to attention scores. Padding comes last, so this hides it too."""
+    return tf.where(tf.range(time)[:, None] >= tf.range(time), 0.0, MASKED)
+
+
 def standardise(x: Tensor, epsilon: float = _EPSILON) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
     """To mean 0 and variance 1 along the last axis; and its gradient, in a third of the ops of the automatic one."""
     centred = x - _mean(x)
@@ -125,7 +152,7 @@ def _mean(x: Tensor) -> Tensor:
 
 
 def _position_encodings(positions: Tensor, units: int) -> Tensor:
-    """[time, units]: sines and cosines in turn, of wavelengths from 2 pi to 10,000 times that."""
+    """[..., units]: sines and cosines in turn, of wavelengths from 2 pi to 10,000 times that."""
     index = np.arange(units)
     frequencies, phases = np.float32(10_000.0 ** (-(index - index % 2) / units)), np.float32(index % 2 * np.pi / 2)
-    return tf.sin(tf.cast(positions, tf.float32)[:, None] * frequencies + phases)
+    return tf.sin(tf.cast(positions, tf.float32)[..., None] * frequencies + phases)

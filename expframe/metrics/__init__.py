@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from expframe.metrics.classification import F1, Accuracy, Matthews, Precision, Recall
+from expframe.metrics.perplexity import Perplexity
 from expframe.metrics.probabilities import RocAuc
 from expframe.metrics.regression import MAE, MSE, R2, Pearson, Spearman
 from expframe.metrics.spans import SpanF1
@@ -22,6 +23,7 @@ __all__ = [
     "Matthews",
     "Metric",
     "Pearson",
+    "Perplexity",
     "Precision",
     "Recall",
     "RocAuc",

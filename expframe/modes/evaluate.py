@@ -5,7 +5,7 @@ from pathlib import Path
 
 from expframe.core import UserError, format_metrics, say
 from expframe.files.outputs import open_output
-from expframe.inference.scoring import analyse, read_examples, score_split, with_written_inputs
+from expframe.inference.scoring import analyse, read_examples, require_predictions, score_split, with_written_inputs
 from expframe.inference.trained import TrainedModel, describe_steps
 from expframe.report.analysis_text import format_tables, format_thresholds
 from expframe.report.spreadsheet import SEPARATORS, write_predictions
@@ -19,7 +19,7 @@ def run(job: Job) -> dict[str, float]:
     examples = read_examples(job)
     with TrainedModel(config, job.folder) as trained:
         if config.predictions:
-            trained.predictor.heads.choose()  # Refuses a model that predicts nothing.
+            require_predictions(trained)
         trained.predictor.check(examples, trained=True)
         (metrics, predictions), signatures = score_split(trained, examples), trained.predictor.signatures(examples)
         analysis = predictions and analyse(trained, predictions, split)

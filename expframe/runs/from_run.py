@@ -1,5 +1,6 @@
 """Expands `from_run` into the settings that a component or a field takes from another run."""
 
+import re
 from copy import deepcopy
 from functools import cache
 from typing import Any
@@ -14,7 +15,7 @@ from expframe.runs.folder import RunFolder
 # How a part was initialised and trained there, and where its data lay, says nothing of how it is used here.
 _NOT_TAKEN = {
     "model": ("init", "freeze", "lr_scale", "loss_weight", "from_run", *ComponentConfig.yielding_keys),
-    "data.fields": ("column", "answer", "vocab", "from_run"),
+    "data.fields": ("column", "answer", "window", "vocab", "from_run"),
 }
 # A command may be composed several times.
 _tell_once = cache(tell)
@@ -45,8 +46,8 @@ def with_parts_of_runs(tree: Tree, own: RunFolder | None) -> Tree:
 
 def _with_their_model(ours: Tree, theirs: Tree, key: str) -> Tree:
     """A Hugging Face model's files come from the other run, so the config must name that run's model."""
-    is_encoder = str(theirs.get(TARGET)).startswith("expframe.") and theirs[TARGET].endswith(".PretrainedEncoder")
-    setting = "path" if is_encoder else "tokenizer.pretrained"
+    is_pretrained = re.fullmatch(r"expframe\..*\.Pretrained\w+", str(theirs.get(TARGET)))
+    setting = "path" if is_pretrained else "tokenizer.pretrained"
     if (model := lookup(theirs, setting)) and lookup(ours, setting) not in (None, model):
         _tell_once(f"{key}.{setting} is {model}, as in the run that from_run names, and not {lookup(ours, setting)}")
         put(ours, setting, model)
@@ -81,4 +82,5 @@ def _read_settings(key: str, section: str, name: str, part: RunPart) -> tuple[Ru
 
 
 def _is_text_input(field: Tree) -> bool:
-    return field["kind"] in FIELD_KINDS and FIELD_KINDS[field["kind"]].is_text and not field["answer"]
+    is_input = not field["answer"] or bool(field.get("window"))
+    return field["kind"] in FIELD_KINDS and FIELD_KINDS[field["kind"]].is_text and is_input

@@ -18,7 +18,7 @@ from expframe.runs.manifest import RESTORE_ADVICE, Manifest
 
 # These say where a part came from, or how it learns. No prediction depends on them once the run has begun.
 _FREE_SETTINGS = (
-    *(f"data.fields.*.{key}" for key in ("column", "ignore", "from_run", "tokenizer.pretrained")),
+    *(f"data.fields.*.{key}" for key in ("column", "ignore", "prefix", "window", "from_run", "tokenizer.pretrained")),
     *(f"data.fields.*.vocab.{key}" for key in ("min_count", "max_size", "from_vectors", "path", "specials", "extend")),
     *(f"model.*.{key}" for key in ("init", "path", "from_run", "freeze", "lr_scale", "loss_weight", "partitions")),
 )

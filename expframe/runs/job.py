@@ -38,6 +38,8 @@ _FREE_AFTER_TRAINING = (
     "data.encoding",
     "data.fields.*.column",
     "data.fields.*.ignore",
+    "data.fields.*.prefix",
+    "data.fields.*.window",
     "data.reader",
     "data.format",
     "data.header",

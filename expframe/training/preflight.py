@@ -30,13 +30,13 @@ _POSITIONWISE = (RNN, AttentionDecoder, Dense, TextCNN, TransformerSettings)
 def prepare_scoring(model: Model, predictor: Predictor, plan: StartPlan) -> Examples:
     """Checks that the dev and test sets can be scored, and records how. Returns the dev examples to score."""
     check_search(model, model.config.decode)
-    dev = plan.corpus.dev
+    dev = plan.examples.dev
     # A run's dev set cannot change, so a refusal would leave a run that has begun with no way on.
     if not plan.first_run and 0 < len(too_long := predictor.capacity.too_long(dev)) < len(dev):
         warn(f"{next(iter(too_long.values()))} Dev scores leave out every such example: {len(too_long):,} in all.")
         dev = dev.select(np.delete(np.arange(len(dev)), list(too_long)))
-    splits = plan.corpus.held_out | {"dev": dev}
-    check_tags(model, plan.corpus.train)
+    splits = plan.examples.held_out | {"dev": dev}
+    check_tags(model, plan.examples.train)
     predictor.check(*splits.values(), trained=not plan.first_run)
     signatures = {split: found for split, examples in splits.items() if (found := predictor.signatures(examples))}
     monitor = model.config.train.monitor
@@ -55,7 +55,7 @@ def check_memory(context: TrainingContext, plan: StartPlan, model: Model, train_
     held = gradients if model.servers else [*model.variables.values(), *train_step.state]
     needed = model.require_memory([*held, *gradients], "training this model")
 
-    examples, train = plan.corpus.train, model.config.train
+    examples, train = plan.examples.train, model.config.train
     lengths, costs = sequence_lengths(model, examples), _costs(model, train_step)
     first = plan.manifest.step or (plan.manifest.forked_from or {}).get("step", 0)
     steps = range(first, context.last_step)[: order.steps_per_epoch]

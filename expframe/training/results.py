@@ -11,15 +11,18 @@ from expframe.config.tree import flatten
 from expframe.core import UserError, format_metrics, say, warn
 from expframe.data.columns import Examples
 from expframe.data.fields import format_value
+from expframe.data.running_text import running_text
 from expframe.hooks.context import TrainingContext
 from expframe.hooks.logging import LoggingHook
 from expframe.inference.scoring import analyse, predict_split, score_split
 from expframe.inference.trained import TrainedModel
+from expframe.metrics import Perplexity
 from expframe.report.analysis_text import format_thresholds
 from expframe.runs import Job, Manifest
 
 _LONGEST_SAMPLE = 200
 _MOST_DEV_EXAMPLES = 2000
+_PROMPT_WORDS = 3
 
 
 def score_best_checkpoint(
@@ -51,6 +54,9 @@ def score_best_checkpoint(
         if not best.predictor.predicts:
             return
         first = dev.select(np.arange(min(len(dev), context.config.logging.samples)))
+        if text := running_text(best.model.fields):
+            context.manifest.record_samples(_continuations(best, text.references(first)))
+            return
         context.manifest.record_samples(_samples(best, first))
         if predictions:
             analysis = analyse(best, predictions, "test")
@@ -68,6 +74,14 @@ def _samples(best: TrainedModel, examples: Examples) -> list[dict[str, str]]:
     ]
 
 
+def _continuations(best: TrainedModel, lines: list[str]) -> list[dict[str, str]]:
+    prompts = [" ".join(line.split()[:_PROMPT_WORDS]) for line in lines]
+    return [
+        {"prompt": shorten(prompt, _LONGEST_SAMPLE), "continued": shorten(ranked[0][0], _LONGEST_SAMPLE)}
+        for prompt, ranked in zip(prompts, best.rank(prompts, "data.dev") if prompts else [], strict=True)
+    ]
+
+
 def print_results(job: Job, manifest: Manifest) -> None:
     """Shows the samples and the scores, and the commands that the user is likely to want next."""
     for sample in manifest.samples:
@@ -80,6 +94,9 @@ def print_results(job: Job, manifest: Manifest) -> None:
     for split in ("dev", "test"):
         if split in manifest.metrics:
             say(f"  {split:4}  {format_metrics(manifest.metrics[split])}")
+    for name, metric in job.config.metrics.items():
+        if issubclass(metric.cls, Perplexity) and (signature := manifest.signatures.get("dev", {}).get(name)):
+            say(f"  {name}  {signature}")
     with suppress(UserError):  # A damaged file is left from an earlier start, and is the report's to name.
         if (analysis := job.folder.analysis()) and analysis.step == manifest.best_step:
             for line in format_thresholds(analysis.thresholds):

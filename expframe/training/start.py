@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -41,6 +41,11 @@ class StartPlan:
     """What each vocabulary that is taken from elsewhere has gained, or what it lacks."""
     sources_read: Mapping[str, list[dict[str, Any]]] = field(default_factory=dict)
     """After `loader`: the records of the sources that this start reads. A fork's manifest has its parent's too."""
+
+    @cached_property
+    def examples(self) -> Corpus:
+        """What is trained and evaluated on: the corpus, or a language model's windows of it."""
+        return self.corpus.in_windows(self.fields)
 
     def save(self, folder: RunFolder) -> None:
         """Writes what only a first run can know, and every later start needs."""

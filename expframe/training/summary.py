@@ -10,6 +10,7 @@ from expframe.config.model import NEVER
 from expframe.contract import Features, Table
 from expframe.core import UserError, format_bytes, format_shape, say, warn
 from expframe.core.devices import describe_device
+from expframe.data.running_text import running_text
 from expframe.data.summary import Fact, describe_corpus, format_facts
 from expframe.graph import Model, TrainStep, Variable, stored_once
 from expframe.hooks.context import TrainingContext
@@ -39,6 +40,9 @@ def print_plan(context: TrainingContext, plan: StartPlan, model: Model, train_st
 
 def _describe_data(plan: StartPlan) -> list[Fact]:
     facts = list(describe_corpus(plan.corpus, plan.fields))
+    if text := running_text(plan.fields):
+        windows = f"{len(plan.examples.train):,} windows of {text.config.window:,} tokens"
+        facts.insert(-1, ("running text", f"the lines end to end make {windows} to train on"))
     # The fields come last. A file may be called like one.
     files, fields = facts[: -len(plan.fields)], facts[-len(plan.fields) :]
     return [*files, *((name, "\n".join(filter(None, [fact, plan.field_notes.get(name)]))) for name, fact in fields)]
@@ -143,7 +147,8 @@ def _describe_freezing(model: Model, variables: list[Variable]) -> str:
     if not (steps := list(filter(None, map(model.thaw_step, variables)))):
         return ""
     part = "frozen" if len(steps) == len(variables) else f"{len(steps)} of {len(variables)} variables frozen"
-    return part if steps[0] == NEVER else f"{part} until step {steps[0]:,}"
+    ends = [f"{step:,}" for step in sorted(set(steps) - {NEVER})]
+    return f"{part}{', some' if NEVER in steps else ''} until step {' or '.join(ends)}" if ends else part
 
 
 def _shape(output: Any) -> str:

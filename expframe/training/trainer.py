@@ -19,6 +19,7 @@ from expframe.core import (
 )
 from expframe.data.batches import BatchEncoder, training_order
 from expframe.data.fields import with_class_counts
+from expframe.data.running_text import running_text
 from expframe.graph import Model, Saver, TrainStep, explaining_bad_data, explaining_out_of_memory, session_config
 from expframe.graph.wiring import wiring
 from expframe.hooks import TrainingView
@@ -85,17 +86,19 @@ class Trainer:
         self._owns_folder = False
         self.plan = plan = plan_start(job, cleanup)
         self._tables = job.read_tables()  # Now, as a restart moves their folder.
-        self._order = training_order(plan.corpus.train, plan.fields, config.train, config.seed)
+        self._order = training_order(plan.examples.train, plan.fields, config.train, config.seed)
         signals = StopSignals(job.stops)
         self.context = TrainingContext(config, job.folder, plan.manifest, self._order.steps_per_epoch, signals)
         with tf.Graph().as_default() as self._graph:
             v1.set_random_seed(config.seed)
             servers = [server.device for server in cluster.servers] if cluster else []
-            self.model = Model(config, with_class_counts(plan.fields, plan.corpus.train), plan.build_resources, servers)
+            self.model = Model(
+                config, with_class_counts(plan.fields, plan.examples.train), plan.build_resources, servers
+            )
             self.train_step = TrainStep(self.model)
             self._assemble_hooks()
         # Examples that cannot become batches are refused now, and not after hours of training.
-        for examples in plan.corpus.held_out.values():
+        for examples in plan.examples.held_out.values():
             BatchEncoder(examples, self.model.fields)
 
     def check_memory(self) -> None:
@@ -118,8 +121,8 @@ class Trainer:
                 raise Interrupted(signals.received)
             # Scoring finds the best checkpoint through run.json, and the last evaluation may have chosen another.
             job.folder.write_manifest(manifest)
-            test = self.plan.corpus.test
-            results.score_best_checkpoint(self.context, self._logging, self._dev, test, self._share_cache)
+            dev, test = self.plan.corpus.dev if running_text(self.plan.fields) else self._dev, self.plan.corpus.test
+            results.score_best_checkpoint(self.context, self._logging, dev, test, self._share_cache)
         except BaseException as error:
             manifest.record_status("interrupted" if isinstance(error, KeyboardInterrupt) else "failed")
             if self._owns_folder:
@@ -149,7 +152,7 @@ class Trainer:
         context, config, model, plan = self.context, self._job.config, self.model, self.plan
         predictor = Predictor(model, Decoding())
         self._dev = preflight.prepare_scoring(model, predictor, plan)
-        self.cache = FrozenCache(model, self.train_step, plan.corpus, self._dev)
+        self.cache = FrozenCache(model, self.train_step, plan.examples, self._dev)
         predictor.precomputed = self.cache.scoring_feed
 
         def score_dev_set(session: v1.Session, tune_thresholds: bool = False) -> dict[str, float]:
@@ -166,7 +169,7 @@ class Trainer:
         start = StartHook(context, load, plan.first_run, command, members)
         self._logging = LoggingHook(context, start, self._cleanup)
         evaluation = EvaluationHook(context, start, self._logging, score_dev_set)
-        encoder = BatchEncoder(plan.corpus.train, model.fields)
+        encoder = BatchEncoder(plan.examples.train, model.fields)
         self.inputs = StepInputs(model, self.train_step, self._order, encoder, evaluation.learning_rate, self.cache)
         self._loop = TrainingLoop(context, start, evaluation, self._strategy(), self._cleanup)
         view = TrainingView(context, start, evaluation, self._logging)

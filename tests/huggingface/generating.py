@@ -24,13 +24,34 @@ def translating(path, pairs, *overrides):
         yield parts
 
 
+@contextmanager
+def language_modelling(path, pairs, *overrides):
+    """The model at `path` in a session; a batch of the targets, each with its end token; and one of the sources."""
+    write_lines("train.txt", ["gnu hen gnu"])
+    write_lines("dev.jsonl", (json.dumps({"text": text}) for texts in zip(*pairs, strict=True) for text in texts))
+    files = "data.train.path=train.txt", "data.dev.path=dev.jsonl", "data.fields.text.window=8"
+    settings = "+experiment=language_model", "architecture=gpt2", assignment("model.language_model.path", str(path))
+    with built([*settings, *files, *overrides]) as (model, session, batch):
+        ids, lengths = batch["text"]
+        ids, count = np.pad(ids, [(0, 0), (0, 1)]), len(pairs)
+        ids[np.arange(len(ids)), lengths] = model.fields["text"].line_start
+        targets = FieldBatch(ids[count:, : lengths[count:].max() + 1], lengths[count:] + 1)
+        yield (
+            model,
+            session,
+            {"text": targets},
+            {"text": FieldBatch(ids[:count, : lengths[:count].max()], lengths[:count])},
+        )
+
+
 def log_softmax(logits):
     logits = logits.astype(np.float64)
     return logits - np.logaddexp.reduce(logits, 1, keepdims=True)
 
 
-def assert_generates_alike(model, session, batch, head, expected, max_length, tolerance):
+def assert_generates_alike(model, session, batch, prompts=None, *, expected, max_length, tolerance):
     """The ids, the logits under teacher forcing, and the texts of greedy search."""
+    (head,) = model.config.model
     feed, answer = model.feed(batch), model.answer_field(head)
     loss = model.evaluation.outputs[head]["output"]
     (logits,) = (
@@ -45,6 +66,6 @@ def assert_generates_alike(model, session, batch, head, expected, max_length, to
     chosen = log_softmax(expected["forced/logits"])[np.arange(len(labels)), labels]
     np.testing.assert_allclose(total, -chosen.sum(), rtol=1e-5)
     found = model.build("predict", DecodeConfig(beam_size=1, max_length=max_length)).outputs[head]["output"]
-    texts = answer.decode(FieldBatch(*session.run([found.values, found.lengths], feed)))
+    texts = answer.decode(FieldBatch(*session.run([found.values, found.lengths], model.feed(prompts or batch))))
     assert texts == expected["greedy/texts"].tolist()
     return np.abs(logits - expected["forced/logits"]).max()

@@ -111,6 +111,10 @@ class Field(ABC):
         tokenizer = choose(TOKENIZERS, config.tokenizer_name, f"{self.key}.tokenizer")
         if tokenizer.is_pretrained and (not self.is_text or vocab.from_vectors or vocab.path):
             raise UserError(f"{self.key}: a pretrained tokenizer is for a text, and brings its own vocabulary.")
+        if config.window and not (self.is_text and config.answer and len(fields) == 1):
+            raise UserError(
+                f"{self.key}: `window` is for a language model, whose only field is a text with `answer: true`."
+            )
         if config.prefix and (config.answer or not tokenizer.is_pretrained):
             raise UserError(
                 f"{self.key}: a `prefix` tells a pretrained model its task, so it is for an input that has a "

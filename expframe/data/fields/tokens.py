@@ -167,7 +167,8 @@ class TokenField(Field):
         if (key := (self.name, self.vocabulary)) not in examples.encoded:
             pairs = cast(TokenColumn, examples.columns[self.tokenizer.pair]) if self.tokenizer.pair else None
             is_first = all(name != self.name for name, _ in examples.encoded)
-            ids = examples.encoded[key] = self.tokenizer.encode(self.vocabulary, self.column(examples), pairs)
+            ids = self.tokenizer.encode(self.vocabulary, self.column(examples), pairs)
+            examples.encoded[key] = ids.after(self.line_start) if self.config.window else ids
             if is_first:
                 self._warn_of_losses(ids, examples)
         return examples.encoded[key]
@@ -198,9 +199,26 @@ class TokenField(Field):
             return "int32", [None, None]
         return "string", [None] if self.tokenizer.in_graph else [None, None]
 
+    @property
+    def line_start(self) -> int:
+        """The id that a language model reads before a prompt. In running text, a line starts where another ends."""
+        if "eos" not in self.vocabulary.specials:
+            raise UserError(f"{self.key}: a language model needs a token that ends a text, and its tokenizer has none.")
+        return self.vocabulary.special("eos")
+
+    @property
+    def line_end(self) -> int:
+        """The id that follows each line of running text: a line break, if the tokenizer has one."""
+        subwords = self.vocabulary.subwords
+        ids = subwords.split(["\n"])[0] if subwords and self.tokenizer.is_pretrained else []
+        return ids[0] if len(ids) == 1 and self.tokenizer.decode(self.vocabulary, ids) == "\n" else self.line_start
+
     def serving_input(self, given: Mapping[str, Tensor], tables: LookupTables) -> tuple[Tensor, Tensor | None]:
+        def started(ids: Tensor) -> Tensor:
+            return tf.pad(ids, [[0, 0], [1, 0]], constant_values=self.line_start) if self.config.window else ids
+
         if self.tokenizer.is_pretrained:
-            ids = given[self.name]
+            ids = started(given[self.name])
             ends = tf.where(tf.not_equal(ids, self._pad), tf.range(tf.shape(ids)[1]) + 1, 1)
             return ids, tf.reduce_max(ends, 1)
         tokens = self.tokenizer.split_tensor(given[self.name])
@@ -209,7 +227,8 @@ class TokenField(Field):
         # At least one column, so that no loop in the graph is empty.
         ids = tf.pad(ids, [[0, 0], [0, tf.maximum(0, 1 - tf.shape(ids)[1])]], constant_values=self._pad)
         ids = tf.ensure_shape(ids, [None, None])
-        return (ids, tf.cast(tokens.row_lengths(), tf.int32)) if self.is_sequence else (ids[:, 0], None)
+        lengths = tf.cast(tokens.row_lengths(), tf.int32) + int(bool(self.config.window))
+        return (started(ids), lengths) if self.is_sequence else (ids[:, 0], None)
 
     def serving_output(self, values: Tensor, lengths: Tensor | None, tables: LookupTables) -> Tensor:
         if self.tokenizer.is_pretrained:

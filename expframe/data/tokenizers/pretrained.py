@@ -69,8 +69,9 @@ class PretrainedTokenizer(Tokenizer):
             return text if pairs is None else (text, self.join(pairs.tokens(row)))
 
         model, ids, is_cut = cast(ModelTokenizer, vocabulary.subwords), [], []
+        whole = self.has_windows or self.config.window is not None
         for rows in _chunks(texts):
-            some_ids, some_cut = model.encode(list(map(raw, rows)), not self.config.answer, whole=self.has_windows)
+            some_ids, some_cut = model.encode(list(map(raw, rows)), not self.config.answer, whole)
             # As arrays, which take a ninth of the memory of lists.
             ids += [array("i", example) for example in some_ids]
             is_cut += some_cut

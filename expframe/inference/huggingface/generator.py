@@ -30,7 +30,7 @@ class TransformersGenerator(Pretrained):
 
     def __init__(self, model: Model, head: str, session: v1.Session, components: Path) -> None:
         wires = model.wires[head]
-        self._field = token_fields(model.fields)[wires["source" if "source" in wires else "target"].output]
+        self._field = token_fields(model.fields)[wires["source" if "source" in wires else "text"].output]
         super().__init__(model, model.config.model[head].same_as or head, self._field.name, session, components)
         has_encoder = self.description.generator.encoder is not None
         self.task, self.peft_task = ("Seq2SeqLM", "SEQ_2_SEQ_LM") if has_encoder else ("CausalLM", "CAUSAL_LM")
@@ -66,6 +66,7 @@ class TransformersGenerator(Pretrained):
     def usage(self) -> list[str]:
         """The lines that generate, once `model` is loaded."""
         text = cast(PretrainedTokenizer, self._field.tokenizer).prefix + "Some text"
+        text = self.tokenizer.specials["eos"] + text if self._field.config.window else text
         limit = "" if "max_new_tokens" in self.generation_files()[GENERATION_CONFIG] else ", max_new_tokens=40"
         return [
             "tokenizer = AutoTokenizer.from_pretrained(folder)",
