@@ -176,7 +176,7 @@ def _read(files: ModelFiles, is_answer: bool = False) -> Any:
     from tokenizers import Tokenizer
     from tokenizers.implementations.bert_wordpiece import BertWordPieceTokenizer
 
-    if _family(files) == "marian" and files.find(SOURCE, optional=True):
+    if model_type(files) == "marian" and files.find(SOURCE, optional=True):
         return marian_tokenizer(files, is_answer)
     if (path := files.find(TOKENIZER, _WORD_LIST)) is None:
         return None
@@ -202,14 +202,14 @@ def _tokens(tokenizer: Any) -> list[str]:
     return [escaped.get(row) or tokens.get(row, f"<row{row}>") for row in range(max(tokens) + 1)]
 
 
-def _family(files: ModelFiles) -> str:
+def model_type(files: ModelFiles) -> str:
     with files.explaining_damage(CONFIG):
         return str(files.json(CONFIG, {}).get("model_type"))
 
 
 def _length_limit(files: ModelFiles, is_answer: bool) -> int:
     """Any model's tokenizer can serve a field, though only the configs of the known families are understood."""
-    if (family := _family(files)) not in GENERATORS:
+    if (family := model_type(files)) not in GENERATORS:
         return Architecture.read(files).max_length if family in FAMILIES else UNLIMITED
     try:
         generator = Generator.read(files)
