@@ -146,11 +146,11 @@ def export(run):
     return call
 
 
-def padded_ids(folder, texts):
+def padded_ids(folder, texts, prefix=""):
     """What the caller of a SavedModel makes of texts or pairs, with the tokenizer.json in a folder."""
     from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_file(str(Path(folder, "tokenizer.json")))
+    tokenizer = Tokenizer.from_file(str(Path(folder, f"{prefix}tokenizer.json")))
     return [encoding.ids for encoding in tokenizer.encode_batch(texts)]
 
 

@@ -1,7 +1,7 @@
 """Builds a config's components into a TensorFlow graph, with its variables, its training step and its checkpoints."""
 
 from expframe.graph.builder import Model
-from expframe.graph.checkpoints import DamagedCheckpoint, Saver, stored_once
+from expframe.graph.checkpoints import DamagedCheckpoint, Restorer, Saver, stored_once
 from expframe.graph.optimizer import TrainStep
 from expframe.graph.session import (
     connection_errors,

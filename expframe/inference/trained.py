@@ -14,7 +14,7 @@ from expframe.core import UserError, listing, suggest, tf, v1, warn
 from expframe.core.memory import require_memory
 from expframe.data.columns import Examples
 from expframe.data.reading import collect
-from expframe.graph import CPU, DamagedCheckpoint, Model, Saver, Variable, lora, session_config, shard_count
+from expframe.graph import CPU, DamagedCheckpoint, Model, Restorer, Variable, lora, session_config, shard_count
 from expframe.graph.session import gpu_memory
 from expframe.inference.ensemble import Member
 from expframe.inference.predictor import Predictor, Ranked
@@ -90,7 +90,7 @@ def restore_model(model: Model, folder: RunFolder, shared: v1.Session | None = N
     session to use, which holds other models of the graph.
     """
     model.require_memory(list(model.variables.values()), "this model")
-    saver = Saver(model.variables.values())
+    saver = Restorer(model.variables.values())
     changing = [variable for variable in model.variables.values() if model.thaw_step(variable) != NEVER]
     choice = model.config.checkpoint
     session, steps = read_chosen(folder, choice, lambda steps: _open_session(saver, changing, folder, steps, shared))
@@ -100,7 +100,7 @@ def restore_model(model: Model, folder: RunFolder, shared: v1.Session | None = N
 
 
 def _open_session(
-    saver: Saver, averaged: Iterable[Variable], folder: RunFolder, steps: list[int], shared: v1.Session | None = None
+    saver: Restorer, averaged: Iterable[Variable], folder: RunFolder, steps: list[int], shared: v1.Session | None = None
 ) -> v1.Session:
     """A session with the weights of the last of `steps`, except that `averaged` hold their mean over all of them."""
     # A new session for each attempt, because a restore over values that are there already holds both in memory.
@@ -194,7 +194,7 @@ def _read_table(folder: RunFolder, component: str, steps: list[int]) -> np.ndarr
         spec = VariableSpec(component, name.partition("/")[2], shape, newest.dtypes[name], is_table=True)
         with tf.Graph().as_default():
             table = Variable(spec, zeros, [CPU] * shard_count(spec))
-            with _open_session(Saver([table]), [table], folder, steps) as session:
+            with _open_session(Restorer([table]), [table], folder, steps) as session:
                 return table.read(session)
 
     return read_merged(read, name) if has_adapter(name, newest.shapes) else read(name)

@@ -8,7 +8,7 @@ from expframe.core import Tensor, tf, v1
 from expframe.huggingface.generation import Generation
 from expframe.huggingface.generators import Generator
 from expframe.layers.blocks import Blocks
-from expframe.layers.search import StepDecoder, right_aligned
+from expframe.layers.search import NO_TOKEN, StepDecoder, right_aligned
 from expframe.layers.stack import Memory, Stack
 from expframe.layers.token_output import TokenOutput
 from expframe.layers.transformer import KeyValues, Past
@@ -70,7 +70,7 @@ class Decoder:
             past = Past(layers, replace(start, lengths=tf.subtract(start.lengths, 1)).mask[:, :-1])
         limits = tf.minimum(limits, tf.subtract(architecture.max_length, start.lengths))
         parts = past, memory or (), limits, right_aligned(start)
-        return StepDecoder(self._step, self._output.probabilities, *parts, generation.end, generation.never)
+        return StepDecoder(self._step, self._output.probabilities, *parts, generation.end, generation.never, True)
 
     def _step(self, past: Past, ids: Tensor, memory: Memory | tuple[()]) -> tuple[Past, Tensor]:
         architecture, blocks, time = self._architecture, self.blocks, tf.shape(past.is_token)[1]
@@ -80,26 +80,35 @@ class Decoder:
         if architecture.relative_buckets:
             bias += blocks.relative_bias(tf.range(-time, 1)[None])
 
+        # Only attention has a row for every hypothesis. The products with the weights skip those that are finished.
+        live = tf.cast(tf.where(tf.not_equal(ids, NO_TOKEN)), tf.int32)
+
+        def spread(x: Tensor) -> Tensor:
+            return tf.scatter_nd(live, x, [tf.size(ids), x.shape[1]])
+
+        def pack(x: Tensor) -> Tensor:
+            return tf.gather(tf.reshape(x, [-1, width]), live[:, 0])
+
         def attend_to_past(layer: int, x: Tensor) -> Tensor:
             parts = blocks.queries_keys_values(f"layer{layer}/attention", x)
-            queries, *own = (tf.reshape(part, [-1, heads, 1, width // heads]) for part in parts)
+            queries, *own = (tf.reshape(spread(part), [-1, heads, 1, width // heads]) for part in parts)
             now.layers.append(KeyValues(*(tf.concat(pair, 2) for pair in zip(past.layers[layer], own, strict=True))))
-            return tf.reshape(blocks.attend(queries, now.layers[layer], bias), [-1, width])
+            return pack(blocks.attend(queries, now.layers[layer], bias))
 
         def attend_to(memory: Memory, layer: int, x: Tensor) -> Tensor:
             # A sentence's hypotheses query its memory together, so the memory is never copied for them.
-            queries = blocks.project(f"layer{layer}/cross_attention/query", x)
+            queries = spread(blocks.project(f"layer{layer}/cross_attention/query", x))
             queries = tf.reshape(queries, [tf.shape(memory.bias)[0], -1, heads, width // heads])
             attended = blocks.attend(tf.transpose(queries, [0, 2, 1, 3]), memory.layers[layer], memory.bias)
-            return tf.reshape(tf.transpose(attended, [0, 2, 1, 3]), [-1, width])
+            return pack(tf.transpose(attended, [0, 2, 1, 3]))
 
-        x = blocks.input_layer(self.lookup(ids), past.lengths)
+        x = blocks.input_layer(self.lookup(tf.gather_nd(ids, live)), tf.gather_nd(past.lengths, live))
         for layer in range(architecture.layers):
             x = blocks.attention(f"layer{layer}/attention", x, partial(attend_to_past, layer))
             if memory:
                 x = blocks.attention(f"layer{layer}/cross_attention", x, partial(attend_to, memory, layer))
             x = blocks.feed_forward(f"layer{layer}/feed_forward", x)
-        return now, self._scaled(blocks.output_layer(x))
+        return now, spread(self._scaled(blocks.output_layer(x)))
 
     def _scaled(self, vectors: Tensor) -> Tensor:
         return vectors if self._scale == 1 else vectors * self._scale

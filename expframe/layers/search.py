@@ -47,6 +47,8 @@ class StepDecoder:
     """The token that ends an answer."""
     never: Sequence[int] = ()
     """The tokens that no answer may hold."""
+    skips_finished: bool = False
+    """Whether `step` takes `NO_TOKEN` for a hypothesis whose state and vector will never be read."""
 
     @classmethod
     def writing(
@@ -141,8 +143,10 @@ class Search:
     def _extend(self, state: Any, beam: _Beam) -> tuple[Any, Tensor, _Beam]:
         """Adds one token. Returns the new state, the row of it that each hypothesis continues, and the new beam."""
         decoder, size, old = self.decoder, self.decode.hypotheses, beam.hypotheses
-        state, vectors = decoder.step(state, tf.reshape(beam.last_ids, [-1]), beam.memory)
-        live = tf.cast(tf.where(tf.reshape(~beam.done & (old.scores > _IMPOSSIBLE / 2), [-1])), tf.int32)
+        is_live = ~beam.done & (old.scores > _IMPOSSIBLE / 2)
+        last_ids = tf.where(is_live, beam.last_ids, NO_TOKEN) if decoder.skips_finished else beam.last_ids
+        state, vectors = decoder.step(state, tf.reshape(last_ids, [-1]), beam.memory)
+        live = tf.cast(tf.where(tf.reshape(is_live, [-1])), tf.int32)
         candidates = self._candidates(decoder.probabilities(_gather_rows(vectors, live[:, 0])), beam, live[:, 0])
         choices = candidates[0].shape[-1]
         scores, ids = (tf.scatter_nd(live, part, [tf.size(beam.last_ids), choices]) for part in candidates)

@@ -59,7 +59,7 @@ def _is_component(entry: Any) -> bool:
 def verify_settings(run: Path, manifest: Manifest, config: Tree) -> None:
     """Compares only the recorded keys, as a later version may add others to the config."""
     found = {key: _as_json(value) for key, value in deciding_settings(config).items()}
-    trained = {key: _as_json(value) for key, value in manifest.settings.items()}
+    trained = {key: _as_json(value) for key, value in manifest.settings.items() if not within(key, _FREE_SETTINGS)}
     if changed := [f"{key}: {value}" for key, value in trained.items() if found.get(key, "null") != value]:
         raise UserError(
             f"{run / CONFIG} has changed since the run was trained, and its weights fit only the old settings. "

@@ -4,6 +4,9 @@ import json
 import shutil
 from pathlib import Path
 
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import LocalEntryNotFoundError
+
 from tests.support import TINY_MODELS, sentences, write_lines
 
 CLASSIFY = ("+experiment=classify_hf", "data.train.path=data.tsv", "train.batch_size=8", "logging.samples=0")
@@ -23,3 +26,12 @@ def copy_model(family="bert", folder="model", **config):
 
 def edit_json(path, **changes):
     path.write_text(json.dumps(json.loads(path.read_bytes()) | changes))
+
+
+def can_be_reached(name):
+    """A name that the hub itself rejects raises another error, and fails the tests."""
+    try:
+        hf_hub_download(name, "config.json")
+    except LocalEntryNotFoundError:
+        return False
+    return True

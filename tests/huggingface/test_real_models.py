@@ -4,16 +4,13 @@ The models take 3 GB. Set HF_HOME or HF_HUB_CACHE to keep them from one run to t
 """
 
 import json
-import os
 import subprocess
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pytest
-from huggingface_hub import constants, hf_hub_download
-from huggingface_hub.errors import LocalEntryNotFoundError
 
 from tests.huggingface.comparison import assert_same_encoding, encode, recorded
+from tests.huggingface.support import can_be_reached
 
 pytestmark = pytest.mark.slow
 
@@ -50,24 +47,6 @@ INPUTS = {
     ],
     "pairs": [["Where do bees live?", "Bees live in hives, and ants in nests."], ["Café 猫", "😀"]],
 }
-
-
-@pytest.fixture(scope="module")
-def hub_cache():
-    with TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
-        if not {"HF_HOME", "HF_HUB_CACHE"} & os.environ.keys():
-            patch.setenv("HF_HUB_CACHE", folder)
-            patch.setattr(constants, "HF_HUB_CACHE", folder)
-        yield
-
-
-def can_be_reached(name):
-    """A name that the hub itself rejects raises another error, and fails the tests."""
-    try:
-        hf_hub_download(name, "config.json")
-    except LocalEntryNotFoundError:
-        return False
-    return True
 
 
 @pytest.fixture(scope="module")

@@ -62,6 +62,8 @@ SHIPPED = {
     "multilabel_hf": Case([f"model.encoder.path={TINY_MODELS}/distilbert"], {"text": TEXTS}),
     "tag_w2v": Case([SMALL[0], SHALLOW[0]], {"text": TEXTS}),
     "tag_hf": Case([f"model.encoder.path={TINY_MODELS}/bert"], {"text": TEXTS}),
+    "seq2seq_hf": Case([f"model.translator.path={TINY_MODELS}/marian", "tuning=lora"], {"source": TEXTS}),
+    "language_model": Case(SMALL[:1], {"text": TEXTS}, [*SCORED, "decode.top_k=3", "decode.no_repeat_ngram_size=2"]),
 }
 PUNCTUATED = [
     *Project.SEQ2SEQ,
@@ -206,6 +208,10 @@ def served(module_folder):
         done = subprocess.run(child, capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stderr
         results = json.loads(Path("results.json").read_text("utf-8"))
+        outputs = results["seq2seq_hf"]["serving_default"]
+        outputs["answer"] = Tokenizer.from_file("exported/seq2seq_hf/assets/target.tokenizer.json").decode_batch(
+            outputs["answer"]
+        )
     return {name: (expected, results[name]) for name, (_, expected) in exported.items()}
 
 
