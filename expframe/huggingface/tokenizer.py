@@ -21,6 +21,7 @@ TOKENIZER = "tokenizer.json"
 SETTINGS_FILES = ("tokenizer_config.json", "sentence_bert_config.json")
 
 _WORD_LIST = "vocab.txt"
+_MASK = "<mask>"
 _WORDPIECE_CLASSES = ("BertTokenizer", "DistilBertTokenizer")
 _USUAL_SPECIALS = {
     "pad": ("[PAD]", "<pad>"),
@@ -182,7 +183,7 @@ def _read(files: ModelFiles, is_answer: bool = False) -> Any:
         return None
     with files.explaining_damage(path.name, Exception):  # The library raises no narrower class.
         if path.name == TOKENIZER:
-            return Tokenizer.from_file(str(path))
+            return _without_rowless_mask(Tokenizer.from_file(str(path)), files)
         settings = files.json(SETTINGS_FILES[0], {})
         if (settings.get("tokenizer_class") or "BertTokenizer").removesuffix("Fast") not in _WORDPIECE_CLASSES:
             return None
@@ -193,6 +194,17 @@ def _read(files: ModelFiles, is_answer: bool = False) -> Any:
             handle_chinese_chars=settings.get("tokenize_chinese_chars", True),
         )
         return Tokenizer.from_str(wordpiece.to_str())
+
+
+def _without_rowless_mask(tokenizer: Any, files: ModelFiles) -> Any:
+    """Some fine-tuned BARTs end their table before the token that served only in pretraining. It becomes plain text."""
+    row = tokenizer.token_to_id(_MASK)
+    if row is None or row != files.json(CONFIG, {}).get("vocab_size") or model_type(files) != "bart":
+        return tokenizer
+    content = json.loads(tokenizer.to_str())
+    content["added_tokens"] = [token for token in content["added_tokens"] if token["id"] != row]
+    content["model"]["vocab"].pop(_MASK, None)
+    return tokenizer.from_str(json.dumps(content))
 
 
 def _tokens(tokenizer: Any) -> list[str]:

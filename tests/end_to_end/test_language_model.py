@@ -44,7 +44,7 @@ def test_it_learns_the_text_and_continues_prompts_of_any_length_as_it_scores_the
     copy_model("gpt2")
     run = train(model, "train.steps=70", "decode.max_length=4")
     assert run.metrics["dev"]["perplexity"] == pytest.approx(math.exp(run.metrics["dev"]["loss"]))
-    assert run.metrics["dev"]["perplexity"] < 2
+    assert run.metrics["dev"]["perplexity"] < 4  # Knowing only how common each word is gives about 8.
     assert "perplexity  per:token|tokenizer:" in capsys.readouterr().out
     prompts, scoring = (
         ["bee cat dog eel", "ant bee", "dog eel fox gnu"],

@@ -13,6 +13,7 @@ from expframe.config.decode import DecodeConfig, Decoding
 from expframe.core import UserError, tf
 from expframe.huggingface.description import GeneratorDescription
 from expframe.huggingface.model_files import ModelFiles
+from expframe.huggingface.tokenizer import ModelTokenizer
 from tests.huggingface.comparison import TOLERANCE, assert_close, recorded
 from tests.huggingface.generating import assert_generates_alike, language_modelling, translating
 from tests.huggingface.support import copy_model, edit_json
@@ -103,3 +104,10 @@ def test_a_model_that_would_be_misread_is_refused(family, file, changes, message
     edit_json(copy_model(family) / file, **changes)
     with pytest.raises(UserError, match=message):
         GeneratorDescription.of(files := ModelFiles("model")).open_tensors(files)
+
+
+def test_a_mask_token_that_has_no_row_is_read_as_plain_text():
+    rows = json.loads((TINY_MODELS / "bart" / "config.json").read_bytes())["vocab_size"] - 1
+    tokenizer = ModelTokenizer.load(str(copy_model("bart", vocab_size=rows)), None, lowercase=False)
+    assert len(tokenizer.tokens) == rows
+    assert tokenizer.decode(tokenizer.split(["ant <mask>"])[0]) == "ant <mask>"

@@ -48,7 +48,8 @@ def greedy(model, tokenizer, source, max_length):
         token is not None for token in (settings.forced_bos_token_id, settings.forced_eos_token_id)
     )
     written = model.generate(input_ids=torch.tensor([ids]), num_beams=1, do_sample=False, max_new_tokens=count)[0]
-    return tokenizer.decode(written[0 if model.config.is_encoder_decoder else len(ids) :], skip_special_tokens=True)
+    answer = written[0 if model.config.is_encoder_decoder else len(ids) :]
+    return tokenizer.decode(answer, skip_special_tokens=True, clean_up_tokenization_spaces=False)
 
 
 @torch.no_grad()
