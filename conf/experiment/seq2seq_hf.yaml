@@ -1,9 +1,8 @@
 # @package _global_
 # Translation or summarisation from T5, BART or Marian. It runs on a synthetic corpus until data.train names yours.
 defaults:
-  - /tuning: full
+  - /tuning/translator: full
   - _self_
-  - /tuning/seq2seq: ${tuning}
 
 data:
   fields:
@@ -16,7 +15,6 @@ data:
   dev: {source: "demo:translation/dev.source", target: "demo:translation/dev.target"}
   test: {source: "demo:translation/test.source", target: "demo:translation/test.target"}
 model:
-  encoder: null # The files of `tuning` name it. Those of tuning/seq2seq set the translator in its place.
   translator:
     _target_: expframe.components.PretrainedSeq2Seq
     path: hf:google-t5/t5-small
@@ -24,10 +22,13 @@ model:
     dropout: 0.0
 optimizer:
   beta2: 0.98
+  clip_norm: 1.0
+  plateau: {patience: 1}
   schedule: {warmup_steps: 20, decay: inverse_sqrt, start: 100}
 train:
   batch_size: 32
   epochs: 2
+  patience: 3
   monitor: bleu
 metrics:
   bleu: {_target_: expframe.metrics.BLEU}

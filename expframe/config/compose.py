@@ -29,6 +29,7 @@ _SECTIONS = ("data", "model", "optimizer")
 _PLUGIN_SECTIONS = ("model", "metrics", "hooks")
 # The sections in which `NAME: null` removes an entry.
 _NAMED_SECTIONS = (*_PLUGIN_SECTIONS, "data.fields")
+_TUNING = "tuning"
 
 
 def config_files(overrides: Sequence[Override]) -> ConfigFiles:
@@ -64,6 +65,7 @@ def _merge_files(files: ConfigFiles, chosen: Mapping[str, Any], stored: Tree | N
     """`chosen` holds the option of each group that the command names."""
     for group, option in chosen.items():
         files.check_option(group, option)
+    chosen = _with_own_tuning(files, chosen, stored)
     # The experiment comes first, so that the other groups overrule it.
     others = {group: chosen[group] for group in sorted(chosen, key=lambda group: (group != EXPERIMENT, group))}
     sections = {group: others.pop(group) for group in _SECTIONS if group in others}
@@ -82,6 +84,16 @@ def _merge_files(files: ConfigFiles, chosen: Mapping[str, Any], stored: Tree | N
             # The experiment's settings in this section were meant for another option, so they are replaced too.
             tree[group] = _load(files, {group: option} | others)[0].get(group)
     return tree
+
+
+def _with_own_tuning(files: ConfigFiles, chosen: Mapping[str, Any], stored: Tree | None) -> Mapping[str, Any]:
+    """`tuning` sets a model's `encoder`, unless the group has a folder that is named after another component of it."""
+    if _TUNING not in chosen:
+        return chosen
+    base = stored or _load(files, {group: option for group, option in chosen.items() if group == EXPERIMENT})[0]
+    folders = (f"{_TUNING}/{name}" for name in _entries(base, "model"))
+    own = next((folder for folder in folders if chosen[_TUNING] in files.options(folder)), _TUNING)
+    return {own if group == _TUNING else group: option for group, option in chosen.items()}
 
 
 def _warn_if_overruled(tree: Tree, group_settings: Tree, choice: str) -> None:

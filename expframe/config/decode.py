@@ -50,7 +50,7 @@ class DecodeConfig:
             return self.sample
         if (self.temperature, self.top_k, self.top_p) != (None, None, None):
             return True
-        return False if (self.beam_size or 1) > 1 else None
+        return False if self.beam_size else None
 
     def resolve(self, defaults: Mapping[str, Any]) -> "Decoding":
         """Fills in what is not set, from a model's own `defaults` and then from ours."""

@@ -54,6 +54,8 @@ class Generation:
         config, name = files.json(CONFIG), GENERATION_CONFIG if files.json(GENERATION_CONFIG, {}) else CONFIG
         with files.explaining_damage(name):
             given = {key: value for key, value in files.json(name).items() if value is not None}
+            if given.get("temperature") == 0:  # A common way to ask for a search.
+                given |= {"do_sample": False, "temperature": 1.0}
             ids = {key: value for key, value in config.items() if value is not None} | given
             first = ids["decoder_start_token_id"] if "decoder_start_token_id" in ids else ids["bos_token_id"]
             start = first, *_as_list(given.get("forced_bos_token_id", []))

@@ -125,9 +125,10 @@ def read_inputs(
         # Telling a file's format takes many lines, and someone who types wants an answer to each.
         typed = cast(BinaryIO, PacedStream(sys.stdin.buffer, idle)) if idle else sys.stdin.buffer
         return decode_lines(typed, "standard input", data.encoding)
-    # Where each row must have a label or a number, a file is recognised as a test set is. Elsewhere blank cells are an
-    # example, which only prediction's reading keeps.
-    split = "test" if answers and any(field.is_scalar for field in fields.values()) else PREDICTION_SPLIT
+    # Where rows have labels or a number, a file is recognised as a test set is. Elsewhere blank cells are an example,
+    # which only prediction's reading keeps.
+    has_labels = answers and any(field.is_scalar or field.is_label_set for field in fields.values())
+    split = "test" if has_labels else PREDICTION_SPLIT
     request = ReadRequest(data, split, names, precedent_of(run, data), on_idle=idle)
     if location is None:
         return _showing_layout(read_stream(request, sys.stdin.buffer, "standard input"), request)

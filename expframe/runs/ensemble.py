@@ -16,7 +16,8 @@ def other_members(config: Config, first: RunFolder) -> list[tuple[Config, RunFol
     """Each further run, with its own config and the command's `checkpoint`."""
     if not config.ensemble:
         return []
-    members, fields = [], first.load_fields(config.data)
+    # As it was trained. A prefix that the command gives is then for all members.
+    members, fields = [], first.load_fields(structure(Config, stored_config(first)).data)
     for folder in map(RunFolder, config.ensemble):
         own = replace(structure(Config, stored_config(folder)), mode=config.mode, checkpoint=config.checkpoint)
         for difference in _differences(folder.load_fields(own.data), fields):
@@ -50,6 +51,7 @@ def _settings(field: Field) -> dict[str, Any]:
         if field.is_text:  # A pretrained tokenizer is compared by its content, wherever it came from.
             tokenizer = field.tokenizer
             settings |= {"tokenizer": config.tokenizer_name, "pair": tokenizer.pair, "windows": tokenizer.has_windows}
+            settings["prefix"] = repr((config.prefix or "").strip())
     return settings | {"length": config.length}
 
 

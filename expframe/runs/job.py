@@ -233,6 +233,9 @@ def reject_ineffective_overrides(overrides: Sequence[Override], config: Config) 
         warn(f"data.max_length has no effect, as a pretrained tokenizer cuts long texts. Its limit is {key}.")
     if config.decode.samples and typed.get("decode.beam_size") not in (None, 1):
         raise UserError("decode.beam_size would have no effect in sampling. For several samples, set decode.n_best.")
+    for key in ("decode.temperature", "decode.top_k", "decode.top_p") if config.decode.sample is False else ():
+        if typed.get(key) is not None:
+            raise UserError(f"{key} would have no effect, as decode.sample is false.")
     for name, component in config.model.items():
         # In a file, a null beside `same_as` removes a key that another file set. Typed, it would be ignored.
         for key in (key for key in typed if component.same_as and key.startswith(f"model.{name}.")):

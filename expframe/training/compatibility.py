@@ -116,9 +116,10 @@ def check_fork(job: Job, parent: RunFolder) -> None:
 def _changes_a_field(job: Job, change: str) -> bool:
     """Whether a line of `differences` is about what a field means to the model.
 
-    Where it is read from is not, and neither is the choice of the tokens that `vocab.extend` adds.
+    Where it is read from is not, nor its prefix, nor the choice of the tokens that `vocab.extend` adds.
     """
-    key, free = change.partition(":")[0], ["data.fields.*.column", "data.fields.*.ignore", "data.fields.*.vocab.extend"]
+    key = change.partition(":")[0]
+    free = [f"data.fields.*.{setting}" for setting in ("column", "ignore", "prefix", "vocab.extend")]
     for name, field in job.raw_config.data.fields.items():
         free += [f"data.fields.{name}.vocab.{setting}" for setting in _CHOICE_OF_TOKENS if field.vocab.extend]
     return within(key, ["data.fields"]) and not within(key, free)

@@ -33,7 +33,7 @@ def compose(*arguments):
         ("model.encoder.cell=lstn", "Did you mean lstm?"),
         ("train.monitor=blue", "Did you mean bleu?"),
         ("optimizer=adamm", "Did you mean adam?"),
-        ("+experiment=seq2seq", "Did you mean seq2seq_w2v?"),
+        ("+experiment=seq2seq_w2", "Did you mean seq2seq_w2v?"),
         ("model.encoder._target_=expframe.components.Rnn", "Did you mean expframe.components.RNN?"),
         ("model.encoder._target_=nowhere.Thing", "no module nowhere"),
         ("model.encoder._target_=expframe.metrics.ChrF", "no method build"),

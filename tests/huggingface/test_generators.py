@@ -5,6 +5,7 @@ oracle/make_tiny_generators.py made the models and the recordings.
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from expframe.core import UserError, tf
 from expframe.huggingface.description import GeneratorDescription
 from expframe.huggingface.model_files import ModelFiles
 from expframe.huggingface.tokenizer import ModelTokenizer
+from expframe.vectors.formats.huggingface import token_words
 from tests.huggingface.comparison import TOLERANCE, assert_close, recorded
 from tests.huggingface.generating import assert_generates_alike, language_modelling, translating
 from tests.huggingface.support import copy_model, edit_json
@@ -79,6 +81,14 @@ def test_the_generation_config_that_is_exported_reads_back_as_the_same_settings(
     assert DecodeConfig().resolve(again.defaults) == (replace(expected, beam_size=1) if expected.sample else expected)
 
 
+def test_a_models_sampling_yields_to_a_beam_size_and_to_a_temperature_of_zero():
+    edit_json((settings := copy_model("t5") / "generation_config.json"), do_sample=True)
+    defaults = generation_of("model").defaults
+    assert [DecodeConfig(beam_size=size).resolve(defaults).sample for size in (None, 1, 2)] == [True, False, False]
+    edit_json(settings, temperature=0.0)
+    assert not DecodeConfig().resolve(generation_of("model").defaults).sample
+
+
 def test_an_older_model_has_its_generation_settings_in_its_config_and_those_that_cannot_be_followed_are_named():
     folder = copy_model("t5", num_beams=5, repetition_penalty=1.2, bad_words_ids=[[7], [8, 9]])
     (folder / "generation_config.json").unlink()
@@ -111,3 +121,4 @@ def test_a_mask_token_that_has_no_row_is_read_as_plain_text():
     tokenizer = ModelTokenizer.load(str(copy_model("bart", vocab_size=rows)), None, lowercase=False)
     assert len(tokenizer.tokens) == rows
     assert tokenizer.decode(tokenizer.split(["ant <mask>"])[0]) == "ant <mask>"
+    assert len(token_words("model", json.loads(Path("model/tokenizer.json").read_bytes()), rows)) == rows

@@ -76,6 +76,8 @@ def test_transformers_and_peft_answer_from_each_export_as_the_run_does(oracle):
     recorded = record(oracle, TINY, [f"{family}-{form}" for family, form in EXPORTS])
     for (family, form), expected in zip(EXPORTS, recorded, strict=True):
         run, labels = runs[family], expected["forced/labels"]
+        prompt = "Some text"
+        assert expected["usage"].item().removeprefix(prompt) == run.predict([prompt])[0] + "\n", (family, form)
         assert run.predict([source for source, _ in TINY["pairs"]]) == expected["greedy/texts"].tolist(), (family, form)
         if family != "gpt2":  # Whose lines end with a line break, where the recording has the end token.
             total = log_softmax(expected["forced/logits"])[np.arange(len(labels)), labels].sum()

@@ -94,6 +94,22 @@ def test_only_what_tuning_names_learns(tuning, learned):
         assert "decoder.layers.1.encoder_attn.q_proj" in config["target_modules"]
 
 
+def test_tuning_and_the_prefix_apply_to_a_stored_run_as_to_the_experiment():
+    copy_model("t5")
+    parent = train("data.fields.source.prefix='ant:'", "train.steps=1", "run_dir=parent")
+    fork = expframe.train(["fork_from=parent", "tuning=lora", "data.fields.source.prefix='hen:'", "train.steps=2"])
+    assert (fork.config["optimizer"]["lr"], fork.config["model"]["translator"]["lora"]["rank"]) == (0.001, 8)
+    assert len(expframe.load(fork.path, ["tuning=lora"]).predict(SOURCES[:2])) == 2
+    with pytest.raises(UserError, match="its field source has prefix='hen:', and not 'ant:'"):
+        expframe.load(parent.path, [f"ensemble=[{fork.path}]"]).predict(SOURCES[:2])
+
+
+@pytest.mark.parametrize("family", ["t5", "bart", "marian", "gpt2"])
+def test_inspect_describes_each_family(family, capsys):
+    assert main(["mode=inspect", f"input={TINY_MODELS / family}"]) == 0
+    assert ("PretrainedLanguageModel" if family == "gpt2" else "PretrainedSeq2Seq") in capsys.readouterr().out
+
+
 def test_characters_that_the_vocabulary_lacks_and_a_missing_prefix_are_pointed_out(capsys):
     copy_model("t5", task_specific_params={"reverse": {"prefix": "reverse: "}})
     write_lines("train.tgt", ["ant Ω bee Ω", "cat é", *SOURCES[2:]])

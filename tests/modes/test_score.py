@@ -114,6 +114,17 @@ def test_a_class_that_training_never_had_is_impossible_and_is_pointed_out(classi
     assert err.count("warning") == 1 and "pairs.tsv, line 3: field answer has a class that training never had" in err
 
 
+def test_sets_of_labels_are_read_from_fasttexts_lines_as_from_json(capsys):
+    write_lines("lines.txt", ["__label__a __label__b ant bee", "__label__c cat dog"])
+    run = train_head("labels", "data.train.path=lines.txt", "data.dev.path=lines.txt", "data.allow=[copies]")
+    capsys.readouterr()
+    assert main(["mode=score", at(run), "input=lines.txt"]) == 0
+    out, err = capsys.readouterr()
+    examples = [{"text": "ant bee", "answer": ["__label__a", "__label__b"]}, {"text": "cat dog", "answer": ["__label__c"]}]
+    assert [float(row[0]) for row in rows_of(out)] == pytest.approx(run.score(examples))
+    assert "warning" not in err
+
+
 def test_a_head_without_probabilities_is_refused(capsys):
     assert main(["mode=score", at(train_head("number")), "input=number.dev.jsonl"]) == 2
     assert "model.head gives an answer no probability" in capsys.readouterr().err

@@ -87,8 +87,7 @@ class Adapter:
             f"from peft import AutoPeftModelFor{model.task}",
             "from transformers import AutoTokenizer, GenerationConfig",
             f"model = AutoPeftModelFor{model.task}.from_pretrained(folder)",
-            "model.generation_config = GenerationConfig.from_pretrained(folder)",
-            *model.usage(),
+            *model.usage(", generation_config=GenerationConfig.from_pretrained(folder)"),
         ]
         return Export(f"a PEFT adapter of {self._base}", files, usage, model.notes())
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, cast
 
+from expframe.config.data import PretrainedTokenizerConfig
 from expframe.core import v1
 from expframe.data.fields import token_fields
 from expframe.data.tokenizers.pretrained import PretrainedTokenizer
@@ -63,20 +64,24 @@ class TransformersGenerator(Pretrained):
             settings["bos_token_id"] = settings.pop("decoder_start_token_id")
         return {GENERATION_CONFIG: settings | {"pad_token_id": self._field.vocabulary.special("pad")}}
 
-    def usage(self) -> list[str]:
-        """The lines that generate, once `model` is loaded."""
+    def usage(self, arguments: str = "") -> list[str]:
+        """The lines that generate, once `model` is loaded, with any further `arguments`."""
         text = cast(PretrainedTokenizer, self._field.tokenizer).prefix + "Some text"
         text = self.tokenizer.specials["eos"] + text if self._field.config.window else text
         limit = "" if "max_new_tokens" in self.generation_files()[GENERATION_CONFIG] else ", max_new_tokens=40"
         return [
             "tokenizer = AutoTokenizer.from_pretrained(folder)",
-            f"ids = model.generate(**tokenizer({text!r}, return_tensors='pt'){limit})",
+            f"ids = model.generate(**tokenizer({text!r}, return_tensors='pt'){limit}{arguments})",
             "print(tokenizer.decode(ids[0], skip_special_tokens=True))",
         ]
 
     def notes(self) -> list[str]:
         config = self._field.config
         notes = [f"Begin each text with {config.prefix!r}, as the run does."] if config.prefix else []
-        if config.lowercase and self.description.generator.family == "marian":
-            notes.append("Put each text in lower case, as the run does.")
+        if self.description.generator.family == "marian":  # Its files cannot hold these.
+            notes += ["Put each text in lower case, as the run does."] if config.lowercase else []
+            if length := cast(PretrainedTokenizerConfig, config.tokenizer).max_length:
+                notes.append(
+                    f"Give the tokenizer truncation=True and max_length={length}, to cut texts as the run does."
+                )
         return notes

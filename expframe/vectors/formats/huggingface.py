@@ -67,7 +67,11 @@ def _read_table(location: str, path: Path | None, find: _Find) -> tuple[list[str
                 "convert it with AutoModel.from_pretrained(NAME).save_pretrained(FOLDER)."
             )
         matrix = _open_matrix(location, parse_location(location).member, weights, find)
-        if (tokenizer := find("tokenizer.json", "vocab.txt")) is None:
+        tokenizer = find("tokenizer.json", "vocab.txt")
+        if tokenizer is None and find("source.spm") and (ids := find("vocab.json")):  # Marian's.
+            content = {"model": {"vocab": json.loads(ids.read_bytes())}, "decoder": _METASPACE}
+            return token_words(location, content, matrix.layout.count), matrix
+        if tokenizer is None:
             raise UserError(
                 f"{location} has neither tokenizer.json nor vocab.txt to give its rows their words. "
                 "AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER) writes one."
@@ -154,13 +158,14 @@ def token_words(location: str, tokenizer: dict[str, Any], rows: int) -> list[str
     vocab = model["vocab"]
     # Unigram lists tokens with their scores; the other models map tokens to rows.
     pairs = vocab.items() if isinstance(vocab, dict) else ((token, row) for row, (token, _) in enumerate(vocab))
-    tokens = {row: token for token, row in pairs}
+    entries = {entry["id"]: entry["content"] for entry in tokenizer.get("added_tokens") or []}
+    added = {row: token for row, token in entries.items() if row < rows}  # The table may end before a special token.
+    tokens = {row: token for token, row in pairs if row < rows or row not in entries}
     if min(tokens) < 0 or max(tokens) >= rows:
         raise UserError(
             f"{location}: the tokenizer has {max(tokens) + 1:,} tokens, and the table {rows:,} rows. "
             "They are not of the same model."
         )
-    added = {entry["id"]: entry["content"] for entry in tokenizer.get("added_tokens") or [] if entry["id"] < rows}
     tokens = {row: token for row, token in tokens.items() if row not in added}
     steps = json.dumps([tokenizer.get(step) for step in ("normalizer", "pre_tokenizer", "decoder")], ensure_ascii=False)
     prefix, suffix = _METASPACE if _METASPACE in steps else "", model.get("end_of_word_suffix") or ""

@@ -6,8 +6,10 @@ INPUTS is a JSON file with `pairs` of a source and a target, and the `max_length
 continues each source, and is scored on each target. A MODEL may be a PEFT adapter.
 """
 
+import io
 import json
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -72,10 +74,19 @@ def gradients(model, tokenizer, inputs):
     return {f"gradient/{name}": tensor.grad.numpy() for name, tensor in named if tensor.grad is not None}
 
 
+def printed_by_usage(folder):
+    """What the code prints that an export shows. Any other model has none."""
+    if not (record := Path(folder, "expframe.json")).is_file():
+        return {}
+    with redirect_stdout(io.StringIO()) as printed:
+        exec("\n".join(json.loads(record.read_bytes())["usage"]), {"folder": folder})
+    return {"usage": printed.getvalue()}
+
+
 def main(inputs, output, *names):
     inputs = json.loads(Path(inputs).read_bytes())
     for place, name in enumerate(names):
-        np.savez(Path(output, f"{place}.npz"), **outputs(*load(name), inputs))
+        np.savez(Path(output, f"{place}.npz"), **outputs(*load(name), inputs), **printed_by_usage(name))
 
 
 if __name__ == "__main__":
