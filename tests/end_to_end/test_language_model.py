@@ -44,7 +44,7 @@ def test_it_learns_the_text_and_continues_prompts_of_any_length_as_it_scores_the
     copy_model("gpt2")
     # So much text that GPT-2, which knows each token's position, cannot learn the windows by heart.
     write_lines("train.txt", np.random.default_rng(0).choice(LINES, 600))
-    run = train(model, "train.steps=100", "decode.max_length=4")
+    run = train(model, f"train.steps={300 if model == 'gpt2' else 70}", "decode.max_length=4")
     assert run.metrics["dev"]["perplexity"] == pytest.approx(math.exp(run.metrics["dev"]["loss"]))
     assert run.metrics["dev"]["perplexity"] < 2
     assert "perplexity  per:token|tokenizer:" in capsys.readouterr().out
