@@ -20,6 +20,7 @@ from expframe.core.errors import (
     explaining_unreadable,
     listing,
     naming_key,
+    shell_word,
     suggest,
     wrong_value,
 )

@@ -1,6 +1,8 @@
 """The exceptions that reach users, and help in wording them."""
 
 import errno
+import re
+import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -98,3 +100,9 @@ def _did_you_mean(name: str, candidates: Iterable[str], prefix: str = "") -> str
     by_lower = {candidate.lower(): candidate for candidate in candidates}
     close = get_close_matches(name.lower(), by_lower, n=1)
     return f"Did you mean {prefix}{by_lower[close[0]]}?" if close else ""
+
+
+def shell_word(override: str) -> str:
+    """An override as it is typed in a shell. Double quotes are easier to read around Hydra's single ones."""
+    suits_double_quotes = re.search(r"['\[]", override) and not re.search(r'["$`\\!]', override)
+    return f'"{override}"' if suits_double_quotes else shlex.quote(override)

@@ -1,12 +1,10 @@
 """What reading and checking a corpus find wrong with it, and the one rule for what follows from that."""
 
-import re
-import shlex
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 from expframe.config.data import Check
-from expframe.core import UserError, warn
+from expframe.core import UserError, shell_word, warn
 
 
 @dataclass(frozen=True)
@@ -40,9 +38,3 @@ def report(findings: Iterable[Finding], allow: Collection[str]) -> None:
 
 def as_warnings(findings: Iterable[Finding]) -> list[Finding]:
     return [replace(finding, refuses=False) for finding in findings]
-
-
-def shell_word(override: str) -> str:
-    """An override as it is typed in a shell. Double quotes are easier to read around Hydra's single ones."""
-    suits_double_quotes = re.search(r"['\[]", override) and not re.search(r'["$`\\!]', override)
-    return f'"{override}"' if suits_double_quotes else shlex.quote(override)

@@ -2,10 +2,9 @@
 
 import json
 import math
-import shlex
 
 from expframe.config.overrides import assignment
-from expframe.core import UserError
+from expframe.core import UserError, shell_word
 from expframe.files.locations import parse_location
 from expframe.huggingface.description import Description, EncoderDescription, GeneratorDescription
 from expframe.huggingface.generators import GENERATORS
@@ -64,7 +63,7 @@ def _usage(description: Description) -> tuple[str, list[str]]:
 
     def command(experiment: str, component: str) -> str:
         return (
-            f"  python -m expframe +experiment={experiment} {shlex.quote(assignment(f'model.{component}.path', path))}"
+            f"  python -m expframe +experiment={experiment} {shell_word(assignment(f'model.{component}.path', path))}"
         )
 
     if not isinstance(description, GeneratorDescription):

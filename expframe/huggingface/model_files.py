@@ -43,7 +43,7 @@ class ModelFiles:
                 locate(location)  # Its message for a missing path suggests a similar one.
             raise UserError(
                 f"{location} is no folder. Name the folder that holds a model's {CONFIG}, or a model on the hub, as "
-                "in hf:sentence-transformers/all-MiniLM-L6-v2."
+                "in hf:OWNER/NAME."
             )
         if not self._hub and looks_like_run(parsed.path):
             raise UserError(f"{location} is a run. Take its encoder and its text field with `from_run`.")

@@ -67,7 +67,7 @@ def _shared_metrics(first: Mapping[str, MetricConfig], second: Mapping[str, Metr
 
     shared = [name for name in first if name in second and definition(first[name]) == definition(second[name])]
     if shared and all(issubclass(first[name].cls, Perplexity) for name in shared):
-        raise UserError("mode=compare tests predictions, and Perplexity scores none. mode=evaluate gives each run's.")
+        raise UserError("mode=compare needs a metric of answers. For each run's perplexity, use mode=evaluate.")
     shared = [name for name in shared if not issubclass(first[name].cls, Perplexity)]
     if not shared:
         raise UserError(

@@ -1,6 +1,5 @@
 """Resolves a command's arguments to a job: its checked config and its run folder."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,7 +17,7 @@ from expframe.config.schema import Config
 from expframe.config.stored import without_command_keys
 from expframe.config.structure import TARGET, structure, unstructure
 from expframe.config.tree import Tree, flatten, map_texts, put, within
-from expframe.core import StopRequests, UserError, choose, explaining_unreadable, listing, naming_key, warn
+from expframe.core import StopRequests, UserError, choose, explaining_unreadable, listing, naming_key, shell_word, warn
 from expframe.core.redaction import redact
 from expframe.data.fields import declare_fields, token_fields
 from expframe.data.readers import format_names
@@ -103,7 +102,7 @@ class Job:
 
 
 def command(*arguments: str) -> str:
-    return shlex.join(["python", "-m", "expframe", *map(redact, arguments)])
+    return " ".join(["python -m expframe", *(shell_word(redact(argument)) for argument in arguments)])
 
 
 def stored_config(folder: RunFolder) -> Tree:

@@ -154,5 +154,6 @@ def _changed_run_error(job: Job, changes: list[str]) -> UserError:
         lines.append("Its components differ, so it cannot be forked. A new run can take any of them with from_run.")
     elif not any(_changes_a_field(job, change) for change in changes):
         fork = job.command(assignment("fork_from", str(job.folder)), without=["run_dir"])
-        lines += ["To go on from its weights in a new run:", f"  {fork}"]
+        condition = ", if their shapes are the same" if any(change.startswith("model.") for change in changes) else ""
+        lines += [f"To go on from its weights in a new run{condition}:", f"  {fork}"]
     return UserError("\n".join(lines))

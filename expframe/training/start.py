@@ -62,7 +62,10 @@ def plan_start(job: Job, cleanup: ExitStack) -> StartPlan:
     compatibility.check_extensible(job.config)
     if job.config.fork_from:
         return _plan_fork(job, RunFolder(job.config.fork_from))
-    return _plan_first_run(job, Path(cleanup.enter_context(TemporaryDirectory(prefix="expframe-"))))
+    # The run's copy gets this folder's permissions, and a temporary folder itself is private to its owner.
+    staging = Path(cleanup.enter_context(TemporaryDirectory(prefix="expframe-")), "components")
+    staging.mkdir()
+    return _plan_first_run(job, staging)
 
 
 def _plan_first_run(job: Job, staging: Path) -> StartPlan:

@@ -18,12 +18,14 @@ from expframe.runs import ASIDE_SUFFIX, MANIFEST, Job, Manifest, RunFolder
 from expframe.training.start import StartPlan
 
 
-def print_first_run(job: Job, plan: StartPlan, model: Model) -> None:
+def print_first_run(job: Job, plan: StartPlan, model: Model, last_step: int) -> None:
     manifest, fork = plan.manifest, plan.manifest.forked_from
     origin = f", from step {fork['step']:,} of {job.config.fork_from}" if fork else ""
     say(f"First run in {job.folder}{origin}, on {describe_device()}")
     say(format_facts([*_describe_data(plan), *_describe_weights(model, plan)]))
     _warn_of_frozen_components_with_new_inputs(model, manifest)
+    if fork and last_step <= fork["step"]:
+        warn(f"a fork counts on from step {fork['step']:,}, so it will take no step. Set train.steps higher than that.")
     if not fork and not job.config.run_dir:
         _print_nearest_run(job.folder, manifest)
 
@@ -70,6 +72,8 @@ def _warn_of_frozen_components_with_new_inputs(model: Model, manifest: Manifest)
         feeders = list(dict.fromkeys(new for wire in wires.values() for new in new_origins.get(wire.source, [])))
         owner = model.config.model[name].same_as or name
         if owner not in manifest.sources:
+            if model.config.model[name].lora:
+                warn(f"model.{name} is not pretrained, so with `lora` nearly all of its weights stay random.")
             # A component without variables passes on whatever feeds it.
             new_origins[name] = [owner] if model.variables_of(name) else feeders
         elif model.config.model[name].thaw_step():

@@ -108,7 +108,7 @@ class Trainer:
     def run(self) -> None:
         job, manifest, signals = self._job, self.context.manifest, self.context.signals
         if self.plan.first_run:
-            summary.print_first_run(job, self.plan, self.model)
+            summary.print_first_run(job, self.plan, self.model, self.context.last_step)
         if not job.folder.has_trained:
             self._prepare_folder()
         try:

@@ -69,6 +69,11 @@ def test_it_learns_the_text_and_continues_prompts_of_any_length_as_it_scores_the
             run.predict([" ".join(["ant"] * 60)])
 
 
+def test_lora_without_a_pretrained_model_is_pointed_out(capsys):
+    assert main([*FILES, *SMALL, "tuning=lora", "mode=plan"]) == 0
+    assert "model.language_model is not pretrained" in capsys.readouterr().err
+
+
 def test_perplexity_per_word_divides_the_same_loss_by_words_and_line_ends():
     copy_model("gpt2")
     write_lines("dev.txt", ["ant xyz", "bee"])  # Three tokens spell the second word, and one the space before it.

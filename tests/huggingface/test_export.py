@@ -147,7 +147,7 @@ def test_two_encoders_and_a_pair_of_texts_on_pooled_are_refused(capsys):
 
 def test_a_model_without_an_encoder_is_refused(project, capsys):
     assert export(project.count("train.steps=0"), "hf", "out") == 2
-    assert "has no PretrainedEncoder" in capsys.readouterr().err
+    assert "does not start from a Hugging Face model" in capsys.readouterr().err
 
 
 def test_only_an_earlier_export_is_replaced_and_only_by_a_whole_one(adapted, monkeypatch, capsys):

@@ -65,7 +65,7 @@ def fine_tune(family):
         )
     settings = "data.train={path: pairs.jsonl}", "data.allow=[copies]", "logging.samples=0", "optimizer.schedule=null"
     search = "decode.beam_size=1", f"decode.max_length={TINY['max_length']}"
-    own = f"model.{head}.path={path}", f"model.{head}.lora={'{rank: 2}' if has_lora else 'null'}"
+    own = f"model.{head}.path={path}", f"tuning={'lora' if has_lora else 'full'}"
     return expframe.train([*experiment, *settings, *search, *own, "optimizer.lr=0.02", "train.steps=2"])
 
 

@@ -46,6 +46,7 @@ def test_a_run_continues_bit_for_bit_without_its_model_and_every_export_answers_
     whole = train(*settings, "train.steps=4", "run_dir=whole")
     train(*settings, "train.steps=2", "run_dir=halves")
     shutil.rmtree("model")
+    assert Path("halves/components").stat().st_mode == Path("halves/vocab").stat().st_mode
     halves = train(*settings, "train.steps=4", "run_dir=halves")
     assert not changed(checkpoint(whole), checkpoint(halves))
     assert "translator/table" in changed(checkpoint(halves, 2), checkpoint(halves, 4))
@@ -94,7 +95,7 @@ def test_only_what_tuning_names_learns(tuning, learned):
         assert "decoder.layers.1.encoder_attn.q_proj" in config["target_modules"]
 
 
-def test_tuning_and_the_prefix_apply_to_a_stored_run_as_to_the_experiment():
+def test_tuning_and_the_prefix_apply_to_a_stored_run_as_to_the_experiment(capsys):
     copy_model("t5")
     parent = train("data.fields.source.prefix='ant:'", "train.steps=1", "run_dir=parent")
     fork = expframe.train(["fork_from=parent", "tuning=lora", "data.fields.source.prefix='hen:'", "train.steps=2"])
@@ -102,6 +103,9 @@ def test_tuning_and_the_prefix_apply_to_a_stored_run_as_to_the_experiment():
     assert len(expframe.load(fork.path, ["tuning=lora"]).predict(SOURCES[:2])) == 2
     with pytest.raises(UserError, match="its field source has prefix='hen:', and not 'ant:'"):
         expframe.load(parent.path, [f"ensemble=[{fork.path}]"]).predict(SOURCES[:2])
+    assert "it will take no step" not in capsys.readouterr().err
+    expframe.train(["fork_from=parent", "train.steps=1"])
+    assert "a fork counts on from step 1, so it will take no step" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("family", ["t5", "bart", "marian", "gpt2"])

@@ -120,7 +120,10 @@ def test_sets_of_labels_are_read_from_fasttexts_lines_as_from_json(capsys):
     capsys.readouterr()
     assert main(["mode=score", at(run), "input=lines.txt"]) == 0
     out, err = capsys.readouterr()
-    examples = [{"text": "ant bee", "answer": ["__label__a", "__label__b"]}, {"text": "cat dog", "answer": ["__label__c"]}]
+    examples = [
+        {"text": "ant bee", "answer": ["__label__a", "__label__b"]},
+        {"text": "cat dog", "answer": ["__label__c"]},
+    ]
     assert [float(row[0]) for row in rows_of(out)] == pytest.approx(run.score(examples))
     assert "warning" not in err
 

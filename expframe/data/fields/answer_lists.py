@@ -9,9 +9,9 @@ import numpy as np
 import regex
 
 from expframe.config.hydra_adapter import quoted
+from expframe.core import shell_word
 from expframe.data.columns import ColumnBuilder, OtherReferences, TokenColumn
 from expframe.data.fields.base import Field, short_repr
-from expframe.data.findings import shell_word
 from expframe.data.references import MultiReference, all_references, as_answer
 
 # Longer than nearly all words of these scripts. Thai and its neighbours spell a word with more letters.

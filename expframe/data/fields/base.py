@@ -12,10 +12,9 @@ import numpy as np
 
 from expframe.config.data import FieldConfig, VocabConfig
 from expframe.config.hydra_adapter import quoted
-from expframe.core import Tensor, UserError, choose
+from expframe.core import Tensor, UserError, choose, shell_word
 from expframe.data.columns import ColumnBuilder, Examples
 from expframe.data.fields.details import Detail
-from expframe.data.findings import shell_word
 from expframe.data.tokenizers import TOKENIZERS
 from expframe.data.vocabulary import LookupTables, Vocabulary
 

@@ -11,10 +11,9 @@ from statistics import fmean
 from expframe.config.data import FieldConfig
 from expframe.config.hydra_adapter import quoted
 from expframe.config.overrides import assignment
-from expframe.core import listing
+from expframe.core import listing, shell_word
 from expframe.data.fields import Field
 from expframe.data.fields.classes import LabelSetTokenizer
-from expframe.data.findings import shell_word
 from expframe.data.readers.several_columns import as_indicator
 
 _BARE_NAME = re.compile(r"(?!(true|false|null|nan|inf)$)[a-z_][\w.-]*", re.ASCII | re.IGNORECASE)

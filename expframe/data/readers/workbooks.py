@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from itertools import dropwhile, islice
 from typing import TYPE_CHECKING
 
-from expframe.core import UserError, listing, suggest
-from expframe.data.findings import shell_word
+from expframe.core import UserError, listing, shell_word, suggest
 from expframe.data.readers.base import SAMPLE_LINES, BinaryReader, InputFile, Record
 from expframe.data.readers.profiles import Profile, normalise_name
 from expframe.data.readers.tables.dialects import Dialect, Row

@@ -87,7 +87,7 @@ class Adapter:
             f"from peft import AutoPeftModelFor{model.task}",
             "from transformers import AutoTokenizer, GenerationConfig",
             f"model = AutoPeftModelFor{model.task}.from_pretrained(folder)",
-            *model.usage(", generation_config=GenerationConfig.from_pretrained(folder)"),
+            *model.usage(is_adapter=True),
         ]
         return Export(f"a PEFT adapter of {self._base}", files, usage, model.notes())
 

@@ -52,7 +52,7 @@ class Chain:
     @classmethod
     def find(cls, model: Model) -> "Chain":
         if not any(component.cls is PretrainedEncoder for component in model.config.model.values()):
-            raise UserError(f"this model has no PretrainedEncoder, and no pretrained head. {SAVED_MODEL_ADVICE}")
+            raise UserError(f"this model does not start from a Hugging Face model. {SAVED_MODEL_ADVICE}")
         head = _choose_head(model)
         if (ports := _VECTOR_PORTS.get(kind := model.config.model[head].cls)) is None:
             raise UserError(

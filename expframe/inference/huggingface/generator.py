@@ -64,14 +64,15 @@ class TransformersGenerator(Pretrained):
             settings["bos_token_id"] = settings.pop("decoder_start_token_id")
         return {GENERATION_CONFIG: settings | {"pad_token_id": self._field.vocabulary.special("pad")}}
 
-    def usage(self, arguments: str = "") -> list[str]:
-        """The lines that generate, once `model` is loaded, with any further `arguments`."""
+    def usage(self, is_adapter: bool = False) -> list[str]:
+        """The lines that generate, once `model` is loaded. An adapter has its base's settings, unless given its own."""
         text = cast(PretrainedTokenizer, self._field.tokenizer).prefix + "Some text"
         text = self.tokenizer.specials["eos"] + text if self._field.config.window else text
         limit = "" if "max_new_tokens" in self.generation_files()[GENERATION_CONFIG] else ", max_new_tokens=40"
+        settings = f", generation_config=GenerationConfig.from_pretrained(folder{limit})" if is_adapter else limit
         return [
             "tokenizer = AutoTokenizer.from_pretrained(folder)",
-            f"ids = model.generate(**tokenizer({text!r}, return_tensors='pt'){limit}{arguments})",
+            f"ids = model.generate(**tokenizer({text!r}, return_tensors='pt'){settings})",
             "print(tokenizer.decode(ids[0], skip_special_tokens=True))",
         ]
 
