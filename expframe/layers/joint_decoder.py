@@ -15,7 +15,8 @@ def joint_decoder(members: Sequence[StepDecoder]) -> StepDecoder:
     def step(states: list[Any], ids: Tensor, memories: list[Any]) -> tuple[list[Any], list[Any]]:
         new_states, vectors = [], []
         for member, (state, start), memory in zip(members, states, memories, strict=True):
-            state, output = member.step(state, tf.where(tf.equal(start, NO_TOKEN), ids, start), memory)
+            is_first = tf.not_equal(start, NO_TOKEN) & tf.not_equal(ids, NO_TOKEN)
+            state, output = member.step(state, tf.where(is_first, start, ids), memory)
             new_states.append((state, tf.fill(tf.shape(start), NO_TOKEN)))
             vectors.append(output)
         return new_states, vectors
@@ -32,4 +33,5 @@ def joint_decoder(members: Sequence[StepDecoder]) -> StepDecoder:
         start=members[0].start,
         end=members[0].end,
         never=sorted({token for member in members for token in member.never}),
+        skips_finished=all(member.skips_finished for member in members),
     )

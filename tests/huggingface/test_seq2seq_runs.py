@@ -63,6 +63,7 @@ def test_a_run_continues_bit_for_bit_without_its_model_and_every_export_answers_
     assert json.loads(Path("model/generation_config.json").read_bytes())["num_beams"] == 2
     again = train("data.fields.source.prefix='ant: '", "train.steps=0", "run_dir=again")
     assert expframe.load(again.path, ["decode.scores=true"]).predict(texts) == run.predict(texts)
+    assert expframe.load("halves", ["decode.scores=true", "ensemble=[whole]"]).predict(texts) == run.predict(texts)
 
 
 def test_the_models_own_search_settings_hold_until_decode_overrides_them_and_scores_are_those_of_mode_score():
