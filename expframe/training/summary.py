@@ -23,7 +23,7 @@ def print_first_run(job: Job, plan: StartPlan, model: Model, last_step: int) -> 
     origin = f", from step {fork['step']:,} of {job.config.fork_from}" if fork else ""
     say(f"First run in {job.folder}{origin}, on {describe_device()}")
     say(format_facts([*_describe_data(plan), *_describe_weights(model, plan)]))
-    _warn_of_frozen_components_with_new_inputs(model, manifest)
+    _warn_of_new_components(model, manifest)
     if fork and last_step <= fork["step"]:
         warn(f"a fork counts on from step {fork['step']:,}, so it will take no step. Set train.steps higher than that.")
     if not fork and not job.config.run_dir:
@@ -37,7 +37,7 @@ def print_plan(context: TrainingContext, plan: StartPlan, model: Model, train_st
         say(f"\n{name}: {config.target}" + (f", the same as {config.same_as}" if config.same_as else ""))
         say("\n".join(f"  {label:10}  {fact}" for label, fact in _describe_component(name, plan, model, train_step)))
     say("\n" + "\n".join(_describe_sizes(model, train_step)))
-    _warn_of_frozen_components_with_new_inputs(model, plan.manifest)
+    _warn_of_new_components(model, plan.manifest)
 
 
 def _describe_data(plan: StartPlan) -> list[Fact]:
@@ -63,17 +63,26 @@ def _describe_weights(model: Model, plan: StartPlan) -> Iterator[Fact]:
             yield name, "\n".join([f"{size}  {origin}  {role}", *notes])
 
 
+def _warn_of_new_components(model: Model, manifest: Manifest) -> None:
+    if not (manifest.forked_from or manifest.starts):
+        _warn_of_lora_on_new_weights(model, manifest)
+        _warn_of_frozen_components_with_new_inputs(model, manifest)
+
+
+def _warn_of_lora_on_new_weights(model: Model, manifest: Manifest) -> None:
+    for name in model.wires:
+        component = model.config.model[name]
+        if component.lora and (component.same_as or name) not in manifest.sources:
+            warn(f"model.{name} is not pretrained, so with `lora` nearly all of its weights stay random.")
+
+
 def _warn_of_frozen_components_with_new_inputs(model: Model, manifest: Manifest) -> None:
-    if manifest.forked_from or manifest.starts:
-        return
     # For each component, the newly initialised components that its output comes from.
     new_origins: dict[str, list[str]] = {}
     for name, wires in model.wires.items():
         feeders = list(dict.fromkeys(new for wire in wires.values() for new in new_origins.get(wire.source, [])))
         owner = model.config.model[name].same_as or name
         if owner not in manifest.sources:
-            if model.config.model[name].lora:
-                warn(f"model.{name} is not pretrained, so with `lora` nearly all of its weights stay random.")
             # A component without variables passes on whatever feeds it.
             new_origins[name] = [owner] if model.variables_of(name) else feeders
         elif model.config.model[name].thaw_step():

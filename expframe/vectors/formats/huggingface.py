@@ -15,6 +15,7 @@ import numpy as np
 from expframe.core import UserError, explaining_unreadable, listing, suggest
 from expframe.files.hub import HubModel
 from expframe.files.locations import parse_location
+from expframe.huggingface import marian
 from expframe.vectors.matrix import BFLOAT16, Layout, Matrix
 from expframe.vectors.spelling import decode_byte_level
 
@@ -68,7 +69,7 @@ def _read_table(location: str, path: Path | None, find: _Find) -> tuple[list[str
             )
         matrix = _open_matrix(location, parse_location(location).member, weights, find)
         tokenizer = find("tokenizer.json", "vocab.txt")
-        if tokenizer is None and find("source.spm") and (ids := find("vocab.json")):  # Marian's.
+        if tokenizer is None and find(marian.SOURCE) and (ids := find(marian.IDS)):
             content = {"model": {"vocab": json.loads(ids.read_bytes())}, "decoder": _METASPACE}
             return token_words(location, content, matrix.layout.count), matrix
         if tokenizer is None:
