@@ -34,9 +34,12 @@ modes:
   compare    test whether two runs differ on the same examples
   predict    answer standard input, or input=FILE; format=conll for tags; with component=NAME, an output as .npy
   score      write the log-probability of each given answer, for reranking and filtering
-  export     write a SavedModel, format=hf or format=peft; with component=NAME, a table as word vectors
+  export     write a SavedModel, or format=serving, hf or peft; with component=NAME, a table as word vectors
+  serve      answer HTTP requests as TensorFlow Serving does, with a page to try the model
   inspect    describe a corpus, a vector file, a TensorFlow model or a run
   report     rank the runs in a folder: in the terminal, or as .csv or .html
+  reproduce  train a run again, and say whether its weights are the same bit for bit
+  cache      list the caches with their sizes; clear=KIND or clear=all empties them
 
 experiments:
 {experiments}
@@ -62,6 +65,7 @@ examples:
   python -m expframe mode=predict run_dir=RUN component=encoder.pooled input=texts.txt output=vectors.npy
   python -m expframe mode=export run_dir=RUN output=saved_model
   python -m expframe mode=export run_dir=RUN format=hf output=my_model
+  python -m expframe mode=serve run_dir=RUN port=8501
   python -m expframe mode=report input=outputs/seq2seq_w2v output=report.html"""
 
 

@@ -20,15 +20,34 @@ MODE_ARGUMENTS = {
     "input": ("predict", "score", "inspect", "report", "compare"),
     "output": ("predict", "score", "evaluate", "export", "report", "compare"),
     "predictions": ("evaluate",),
-    "checkpoint": ("predict", "score", "evaluate", "export", "compare"),
-    "ensemble": ("predict", "score", "evaluate"),
+    "checkpoint": ("predict", "score", "evaluate", "export", "compare", "serve"),
+    "ensemble": ("predict", "score", "evaluate", "serve"),
     "split": ("evaluate", "compare"),
     "component": ("predict", "export"),
     "format": ("predict", "export"),
     "binary": ("export",),
     "word": ("inspect",),
     "word_list": ("inspect",),
+    "host": ("serve",),
+    "port": ("serve",),
+    "max_request_bytes": ("serve",),
+    "clear": ("cache",),
 }
+
+Mode = Literal[
+    "train",
+    "evaluate",
+    "predict",
+    "score",
+    "export",
+    "serve",
+    "plan",
+    "inspect",
+    "report",
+    "compare",
+    "reproduce",
+    "cache",
+]
 
 
 @dataclass(frozen=True)
@@ -108,7 +127,7 @@ class HookConfig(Plugin):
 class Config:
     """Everything that a command can set. Constructing it runs the checks that involve several sections."""
 
-    mode: Literal["train", "evaluate", "predict", "score", "export", "plan", "inspect", "report", "compare"] = "train"
+    mode: Mode = "train"
     """What the command does."""
     name: str = "experiment"
     """The folder under `runs_root` that holds this experiment's runs. By default, the name of its file."""
@@ -132,23 +151,32 @@ class Config:
     predictions: str | None = None
     """In evaluation: a .csv or .tsv file to write, with the inputs, answer, prediction and score of each example."""
     checkpoint: CheckpointChoice = "best"
-    """In evaluation, comparison, prediction, scoring and export: the weights to use. A number is a step."""
+    """Wherever a trained run is used: which of its weights. A number is a step."""
     ensemble: list[str] | None = None
-    """In evaluation, prediction and scoring: more runs, whose probabilities are averaged with this run's."""
+    """In evaluation, prediction, scoring and serving: more runs, whose probabilities are averaged with this run's."""
     split: Literal["auto", "dev", "test"] = "auto"
     """In evaluation and comparison: the examples to score. `auto` is the test set or, without one, the dev set."""
     component: str | None = None
     """In prediction: the output to write as an .npy file, such as `encoder.pooled`. In export: the component whose
     table to write as word vectors."""
-    format: Literal["saved_model", "hf", "peft", "conll"] = "saved_model"
-    """In export: a SavedModel, a folder for transformers or sentence-transformers, or an adapter for PEFT. In
-    prediction: `conll` writes each word with its tag, as does an `output` that ends in .conll or .conllu."""
+    format: Literal["saved_model", "serving", "hf", "peft", "conll"] = "saved_model"
+    """In export: a SavedModel, the next numbered version of one for TensorFlow Serving, a folder for transformers or
+    sentence-transformers, or an adapter for PEFT. In prediction: `conll` writes each word with its tag, as does an
+    `output` that ends in .conll or .conllu."""
     binary: bool | Literal["auto"] = "auto"
     """In export: write word2vec's binary format. `auto` does when `output` ends in .bin."""
     word: str | None = None
     """In inspection: the word whose neighbours to show."""
     word_list: str | None = None
     """In inspection: a file with the word of each row of an .npy matrix."""
+    host: str = "127.0.0.1"
+    """In serving: the address to listen on. `0.0.0.0` is every interface, without authentication."""
+    port: Annotated[int, Bounds(at_least=0, below=2**16)] = 8501
+    """In serving: the port to listen on. 0 takes any free one."""
+    max_request_bytes: Count = 1_000_000
+    """In serving: the largest request that is answered."""
+    clear: str | None = None
+    """In mode=cache: the kind of cache to empty, or `all`."""
     head: str | None = None
     """The head that predicts, where there are several."""
     data: DataConfig = field(default_factory=DataConfig)

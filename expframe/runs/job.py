@@ -59,6 +59,8 @@ class Job:
     stops: StopRequests = StopRequests()  # noqa: RUF009 (it is frozen)
     given_tables: Path | None = None
     """The temporary folder with the examples that this call from Python was given. See `runs.tables`."""
+    sweep: Sequence[str] = ()
+    """The arguments of the sweep that this job is part of, lists of values included, but not Hydra's own."""
 
     @cached_property
     def config(self) -> Config:
@@ -120,7 +122,7 @@ def resolve(arguments: Sequence[str]) -> Job:
         job = _training_job(overrides)
         warn_of_secrets(job.raw_config, job.folder, overrides)
         return job
-    if given["mode"] in ("inspect", "report"):
+    if given["mode"] in ("inspect", "report", "cache"):
         return Job(overrides, structure(Config, compose(overrides)), RunFolder(str(given.get("input"))))
     if given["mode"] == "compare":  # Its other overrides are for each of its runs.
         own = [override for override in overrides if override.key in COMMAND_KEYS]

@@ -106,6 +106,8 @@ class Task:
 
     common: list[str]
     """The arguments that all jobs have."""
+    swept: list[str]
+    """The arguments with several values."""
     status: SweepStatus
     threads: int | None
     requeues: bool
@@ -139,7 +141,7 @@ class Task:
         say(f"\nJob {' '.join(choice)}")
         job = None
         try:
-            job = replace(resolve([*self.common, *choice, *no_restart]), stops=stops)
+            job = replace(resolve([*self.common, *choice, *no_restart]), stops=stops, sweep=[*self.common, *self.swept])
             metrics = None if is_finished(job) else execute(job)
         except Exception as error:
             self.status.record(choice, "failed")

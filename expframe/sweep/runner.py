@@ -44,7 +44,7 @@ def run_sweep(arguments: Sequence[str]) -> bool:
     config = jobs[0].raw_config
     status = SweepStatus.create(config)
     waiting = [] if launcher.is_adaptive else _skip_finished(status, choices, jobs)
-    task = Task(common, status, launcher.threads_per_job(len(waiting)), launcher.requeues)
+    task = Task(common, swept, status, launcher.threads_per_job(len(waiting)), launcher.requeues)
     signals: list[int] = []
     with handling_signals(StopRequests().signals, partial(_request_stop, status, signals)):
         try:
