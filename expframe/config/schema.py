@@ -31,6 +31,7 @@ MODE_ARGUMENTS = {
     "host": ("serve",),
     "port": ("serve",),
     "max_request_bytes": ("serve",),
+    "max_request_seconds": ("serve",),
     "clear": ("cache",),
 }
 
@@ -175,6 +176,8 @@ class Config:
     """In serving: the port to listen on. 0 takes any free one."""
     max_request_bytes: Count = 1_000_000
     """In serving: the largest request that is answered."""
+    max_request_seconds: Annotated[float, Bounds(at_least=0.001, below=1e6)] = 60
+    """In serving: how long the model may work on one request."""
     clear: str | None = None
     """In mode=cache: the kind of cache to empty, or `all`."""
     head: str | None = None
