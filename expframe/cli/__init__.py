@@ -87,7 +87,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             print(end="", flush=True)
         except OSError:  # It is standard output that cannot be written.
             discard(sys.stdout)
-        return _USER_ERROR
+        return error.exit_status
     except KeyboardInterrupt as interrupt:
         return _SIGNALLED + getattr(interrupt, "signal_number", signal.SIGINT)
     except BrokenPipeError:  # The reader closed the pipe, as `head` does.

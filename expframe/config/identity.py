@@ -34,6 +34,17 @@ NEUTRAL_KEYS = (
 DATA_LOCATIONS = ("data.root", "data.sha256", "data.train", "data.dev")
 """Keys that enter a run's name, yet may change later: a corpus is identified by its content, and can be moved."""
 
+SOURCE_LOCATIONS = (
+    "fork_from",
+    "data.fields.*.from_run.path",
+    "data.fields.*.tokenizer.pretrained",
+    "data.fields.*.vocab.path",
+    "model.*.path",
+    "model.*.from_run.path",
+    *(f"model.*.init.{key}" for key in ("vectors", "word_list", "arrays", "checkpoint")),
+)
+"""Keys that say where a first run finds what it begins from. Only mode=reproduce reads those files again."""
+
 _LONGEST_SLUG = 80
 _HASH_LENGTH = 8
 

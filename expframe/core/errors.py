@@ -18,6 +18,8 @@ T = TypeVar("T")
 class UserError(Exception):
     """A mistake in a command, a config or an input file. The message says what is wrong and how to fix it."""
 
+    exit_status = 2
+
     def __init__(self, *args: object) -> None:
         super().__init__(*(redact(arg) if isinstance(arg, str) else arg for arg in args))
 

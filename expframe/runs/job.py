@@ -10,7 +10,7 @@ from expframe import demo
 from expframe.config.compose import compose, config_files
 from expframe.config.data import SPLITS
 from expframe.config.files import EXPERIMENT
-from expframe.config.identity import COMMAND_KEYS, DATA_LOCATIONS, NEUTRAL_KEYS, differences
+from expframe.config.identity import COMMAND_KEYS, DATA_LOCATIONS, NEUTRAL_KEYS, SOURCE_LOCATIONS, differences
 from expframe.config.model import BESIDE_SAME_AS, SAME_AS, shared_setting_error
 from expframe.config.overrides import Override, key_of, parse
 from expframe.config.schema import Config
@@ -177,7 +177,8 @@ def _reading_job(
     folder.require_trained()
     stored = with_secrets(stored_config(folder), secrets)
     job = Job(overrides, validate(_compose(applied, stored), applied), folder)
-    if changed := differences(stored, job.stored, _FREE_AFTER_TRAINING):
+    to_reproduce = (*SOURCE_LOCATIONS, "hooks") if job.raw_config.mode == "reproduce" else ()
+    if changed := differences(stored, job.stored, (*_FREE_AFTER_TRAINING, *to_reproduce)):
         reason = f"{folder} is trained, and mode={job.raw_config.mode} cannot change that:"
         raise UserError("\n  ".join([reason, *changed]))
     with naming_key("ensemble"):
