@@ -40,10 +40,10 @@ COMMAND = [
 ]
 # Each phase lasts from the call of one method to the return of another.
 PHASES = {
-    "saving": ((CheckpointHook, "_write"), (CheckpointHook, "_save")),
+    "saving": ((CheckpointHook, "_write"), (CheckpointHook, "save")),
     "pruning": ((CheckpointFolder, "keep_only"),) * 2,
     "loading": ((StartHook, "after_create_session"),) * 2,
-    "preparing": ((Trainer, "__init__"), (Trainer, "_prepare_folder")),
+    "preparing": ((Trainer, "__init__"), (Trainer, "prepare_folder")),
     "stepping": ((StepInputs, "feed"), (TrainingLoop, "after_run")),
     "evaluating": ((EvaluationHook, "_evaluate"),) * 2,
     "concluding": ((results, "score_best_checkpoint"),) * 2,

@@ -29,19 +29,19 @@ class CheckpointHook(v1.train.SessionRunHook):
     def after_create_session(self, session: v1.Session, coord: Any) -> None:
         # Pretrained weights may be huge on purpose, as in a mask.
         self._oversized_at_start = self.saver.oversized(session)
-        self._save(session)
+        self.save(session)
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
         step = self.context.progress.step
         if step % self.context.config.train.checkpoint_every == 0 or step == self.evaluation.steering.best_step:
-            self._save(run_context.session)
+            self.save(run_context.session)
 
     def end(self, session: v1.Session) -> None:
-        self._save(session)
+        self.save(session)
         # Only now, because a continued run must find no trace of this evaluation in its checkpoint.
         self.evaluation.evaluate_last_step(session)
 
-    def _save(self, session: v1.Session) -> None:
+    def save(self, session: v1.Session) -> None:
         folder, manifest, steering = self.context.folder, self.context.manifest, self.evaluation.steering
         # A step is never written twice, because overwriting a checkpoint is not atomic.
         if (step := self.context.progress.step) not in folder.checkpoints.steps():

@@ -12,6 +12,12 @@ from expframe.runs import Manifest, RunFolder
 _POLL_SECONDS = 0.2
 
 
+class Diverged(UserError):
+    """Training has met a number that is not finite. `finding` says which."""
+
+    finding = ""
+
+
 @dataclass
 class Progress:
     """How far training has come, and how its last step went. Only the training loop writes it."""
@@ -78,8 +84,10 @@ class TrainingContext:
             return
         if not self.progress.step:
             raise UserError(f"{name} is {value} before any training. Check the pretrained values and the data.")
-        raise UserError(
+        error = Diverged(
             f"{name} is {value} at step {self.progress.step:,}, so training has stopped. The checkpoint of step "
             f"{self.manifest.step:,} is intact. Try a lower optimizer.lr, or optimizer.clip_norm, in a new run or "
             f"with fork_from={self.folder}."
         )
+        error.finding = f"{name} is {value}"
+        raise error

@@ -14,6 +14,7 @@ from expframe.graph.checkpoints import read_tensor, stored_tensors
 from expframe.hooks.context import TrainingContext
 from expframe.runs import Manifest, RunFolder
 from expframe.sources.base import Blocks, VariableSpec
+from expframe.sources.checkpoint_reader import CheckpointReader
 from expframe.sources.fork import GrowRows
 
 T = TypeVar("T")
@@ -141,23 +142,33 @@ def fork(
     parent: RunFolder,
     manifest: Manifest,
     seed: int,
+    only_step: int | None = None,
 ) -> Loader:
     """Forks the parent's newest checkpoint that can be read in full, and records its step. The parent is only read.
 
-    A variable that has gained rows gets them from `grow`, or else from its initializer.
+    A variable that has gained rows gets them from `grow`, or else from its initializer. With `only_step`, that step is
+    taken in place of the newest.
     """
     recorded_step, advice = parent.manifest().step or 0, "leave out fork_from"
 
     def at(step: int) -> _ForkedCheckpoint:
         return _ForkedCheckpoint(saver, optimizer_state, grow, parent.checkpoints.prefix(step), seed)
 
+    def load_only_step(session: v1.Session) -> tuple[int, SavedState]:
+        assert only_step is not None
+        at(only_step).load(session)
+        return only_step, SavedState()
+
     def load(session: v1.Session) -> tuple[int, SavedState]:
         step, _, damaged = _newest_intact(parent, recorded_step, lambda step: at(step).load(session), advice)
         for lost, why in damaged.items():
             warn(f"step {lost:,} of {parent} is damaged ({why}), so the fork begins from step {step:,}.")
         manifest.record_fork_step(step)
+        manifest.record_inputs({"fork_from": {"": CheckpointReader(str(parent.checkpoints.prefix(step))).checksum()}})
         return step, SavedState()
 
+    if only_step is not None:
+        return load_only_step
     # Weights of another model are refused now, before anything is written.
     manifest.record_fork_step(_newest_intact(parent, recorded_step, at, advice)[0])
     return load

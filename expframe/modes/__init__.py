@@ -7,7 +7,7 @@ from expframe.runs import Job, check_output
 
 
 def execute(job: Job) -> Any:
-    if job.raw_config.mode in ("predict", "score", "evaluate", "export", "serve"):
+    if job.raw_config.mode in ("predict", "score", "evaluate", "export", "serve", "reproduce"):
         job.folder.verify()  # Now, because the examples are read by the run's config before its model is loaded.
     if job.raw_config.mode != "compare":  # Which checks it for each of its runs.
         check_output(job)

@@ -4,8 +4,10 @@ import hashlib
 import json
 import os
 import platform
+import re
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from functools import cache
@@ -28,6 +30,9 @@ RESTORE_ADVICE = "Copy it back from a backup of the run."
 
 # The keys whose defaults would choose other weights, or leave the model unknown.
 _ESSENTIAL_KEYS = ("step", "best_step", "data", "fields", "variables")
+_NUMERICAL_SWITCH = re.compile(
+    r"(ONEDNN|DNNL)_.*|TF_(DETERMINISTIC_OPS|CUDNN_.*|XLA_FLAGS)|XLA_FLAGS|NVIDIA_TF32_OVERRIDE"
+)
 
 
 # What readers rely on within the values that `Manifest` types loosely.
@@ -108,6 +113,8 @@ class Manifest:
     """Each one's `shape`, so that a restore needs no pretrained source, and the field that indexes its `rows`."""
     sources: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     """By component: where its initial weights came from, with checksums and coverage."""
+    inputs: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By config key: the checksums of the corpus's files and of word lists, as the first start found them."""
     samples: list[dict[str, Any]] = field(default_factory=list)
     checksums: dict[str, str] = field(default_factory=dict)
     """The SHA-256 of each file in vocab/ and components/, and under `run.json` that of `fields` and `variables`."""
@@ -129,6 +136,19 @@ class Manifest:
             raise UserError(f"{path} is damaged: {damage}. {RESTORE_ADVICE}")
         return manifest
 
+    @property
+    def working_starts(self) -> list[dict[str, Any]]:
+        """The starts that the newest checkpoint owes steps to. If there are none, the one that made its weights."""
+        kept, end = [], self.step or 0
+        for start in reversed(self.starts):
+            if start["step"] < end:
+                kept.append(start)
+                end = start["step"]
+        return kept[::-1] or self.starts[:1] or [{"step": 0}]
+
+    def record_inputs(self, inputs: Mapping[str, dict[str, str]]) -> None:
+        self.inputs.update(inputs)
+
     def record_status(self, status: Status) -> None:
         self._set(status=status)
 
@@ -149,8 +169,8 @@ class Manifest:
 
     def record_start(self, kind: StartKind, step: int, command: Sequence[str], cluster: dict[str, Any] | None) -> None:
         time = datetime.now(timezone.utc).isoformat(timespec="seconds")
-        start = {"kind": kind, "step": step, "time": time, "command": list(command), "git_commit": _git_commit()}
-        self.starts.append(start | numerical_environment() | {"cluster": cluster})
+        start = {"kind": kind, "step": step, "time": time, "command": list(command)}
+        self.starts.append(start | environment() | {"cluster": cluster})
 
     def record_fork_step(self, step: int) -> None:
         self._set(forked_from={**(self.forked_from or {}), "step": step})
@@ -215,6 +235,26 @@ def numerical_environment() -> dict[str, Any]:
         "threads": threads(),
         "onednn": os.environ.get("TF_ENABLE_ONEDNN_OPTS"),
     }
+
+
+def environment() -> dict[str, Any]:
+    """All that a start records of where it runs, and so all that mode=reproduce can name as a cause."""
+    processor = next(iter(processor_facts("model name|CPU part")), "").partition(":")[2].strip()
+    facts = {"processor": processor or platform.processor() or platform.machine(), "switches": numerical_switches()}
+    return {"git_commit": _git_commit()} | numerical_environment() | facts
+
+
+def processor_facts(names: str) -> list[str]:
+    """The lines of the first processor in /proc/cpuinfo whose names match, where there is such a file."""
+    with suppress(OSError):
+        first = Path("/proc/cpuinfo").read_text(errors="replace").partition("\n\n")[0]
+        return re.findall(rf"(?m)^(?:{names})\s*:.*", first)
+    return []
+
+
+def numerical_switches() -> dict[str, str]:
+    """The other environment variables that change last digits."""
+    return {name: value for name, value in sorted(os.environ.items()) if _NUMERICAL_SWITCH.fullmatch(name)}
 
 
 @cache

@@ -1,6 +1,6 @@
 """Fills a component from the safetensors of the Hugging Face model that its `path` names."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -14,10 +14,12 @@ from expframe.contract import Component, Scope
 from expframe.core import UserError, listing, naming_key, suggest
 from expframe.data.corpus import Corpus
 from expframe.data.vocabulary import Vocabulary
+from expframe.files.digests import sha256_of
+from expframe.files.inputs import files_in
 from expframe.huggingface.architecture import Architecture
 from expframe.huggingface.description import Description, GeneratorDescription
 from expframe.huggingface.generators import OUTPUT_BIAS
-from expframe.huggingface.model_files import ModelFiles
+from expframe.huggingface.model_files import ModelFiles, Origin
 from expframe.huggingface.tensors import StoredTensor
 from expframe.huggingface.tokenizer import ModelTokenizer, digest
 from expframe.sources.base import Blocks, VariableSpec, WeightAssignment, WeightSource
@@ -46,7 +48,10 @@ class HuggingFaceModel(Component, Generic[_D]):
     def describe(self, scope: Scope) -> _D:
         def store(folder: Path) -> dict[str, Any]:
             with naming_key("", UserError, ValueError):
-                return {"kind": "architecture", "summary": str(self.description_class.store(self.path, folder))}
+                description = self.description_class.store(self.path, folder)
+            return {"kind": "architecture", "summary": str(description)} | _checksums(
+                description.origin, files_in(folder)
+            )
 
         return cast(_D, self.description_class.read(scope.stored(store)))
 
@@ -106,7 +111,7 @@ class HuggingFaceWeights(WeightSource):
         key, description = f"model.{self.folder.name}.path", self._description_class.read(self.folder)
         origin = description.origin
         with naming_key(key):
-            tensors = description.open_tensors(ModelFiles(origin.pinned))
+            tensors = description.open_tensors(files := ModelFiles(origin.pinned))
         unused, weights = dict(tensors), {}
         for spec in variables:
             name = description.tensor_name(spec.local_name)
@@ -128,7 +133,14 @@ class HuggingFaceWeights(WeightSource):
         if unused:
             summary += f"\nnot used: {listing((tensor.key for tensor in unused.values()), _UNUSED_SHOWN)}"
         record = {"kind": KIND, "summary": summary, **asdict(origin), "unused": list(unused)}
-        return WeightAssignment(weights, record)
+        return WeightAssignment(weights, record | _checksums(origin, files.found))
+
+
+def _checksums(origin: Origin, names: Iterable[str]) -> dict[str, Any]:
+    """For the record of a model in a folder: the checksums of those of these files that it has. The hub has commits."""
+    files = [] if origin.commit else [Path(origin.location, name) for name in names]
+    checksums = {str(file): f"sha256:{sha256_of(file)}" for file in files if file.is_file()}
+    return {"checksums": checksums} if checksums else {}
 
 
 def _blocks(tensor: StoredTensor, spec: VariableSpec, is_transposed: bool) -> Blocks:

@@ -6,14 +6,10 @@ What is cached follows from the config, the weights and the data, and never from
 In a cross-validation the outputs are kept for the examples of all folds as one split, which every fold's run shares.
 """
 
-import os
 import platform
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,7 +26,7 @@ from expframe.files.records import RecordStore
 from expframe.graph import Model, TrainStep, Variable
 from expframe.graph.frozen_prefix import FrozenOutput, fields_read, frozen_prefix, same_output
 from expframe.hooks.context import TrainingContext
-from expframe.runs import numerical_environment
+from expframe.runs.manifest import numerical_environment, numerical_switches, processor_facts
 from expframe.training.frozen_outputs import FrozenValues, Packing, Split, find_packing, has_fixed_rows
 
 Feed = dict[Tensor, Any]
@@ -46,9 +42,6 @@ _FORMAT = 1
 # Reading a number from the cache takes about as long as this many multiplications.
 _LEAST_WEIGHTS_PER_NUMBER = 50
 _BYTES_PER_READ = 1 << 28
-_NUMERICAL_SWITCH = re.compile(
-    r"(ONEDNN|DNNL)_.*|TF_(DETERMINISTIC_OPS|CUDNN_.*|XLA_FLAGS)|XLA_FLAGS|NVIDIA_TF32_OVERRIDE"
-)
 
 
 @dataclass(frozen=True)
@@ -332,9 +325,5 @@ def _groups_of_shards(variables: Sequence[Variable]) -> Iterator[list[tuple[Vari
 
 def _machine() -> Mapping[str, Any]:
     """All else that decides the last digits. Machines with other processors may share one cache."""
-    processor = [platform.machine(), platform.processor()]
-    with suppress(OSError):
-        first = Path("/proc/cpuinfo").read_text(errors="replace").partition("\n\n")[0]
-        processor += re.findall(r"(?m)^(?:model name|flags|Features|CPU part)\s*:.*", first)
-    switches = {name: value for name, value in sorted(os.environ.items()) if _NUMERICAL_SWITCH.fullmatch(name)}
-    return numerical_environment() | {"processor": processor, "switches": switches}
+    processor = [platform.machine(), platform.processor(), *processor_facts("model name|flags|Features|CPU part")]
+    return numerical_environment() | {"processor": processor, "switches": numerical_switches()}

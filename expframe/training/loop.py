@@ -155,11 +155,15 @@ class StepStrategy:
 
 
 class GradientAccumulation(StepStrategy):
-    """Computes the gradients of `train.accumulate` micro-batches in turn. The loop applies their mean."""
+    """Computes the gradients of some micro-batches in turn. The loop applies their mean."""
+
+    def __init__(self, inputs: StepInputs, parts: int) -> None:
+        super().__init__(inputs)
+        self._parts = parts
 
     def precompute(self, step: int, batch: np.ndarray) -> Feed:
         micro_batches = self.inputs.train_step.micro_batches
-        feeds = self.inputs.micro_batch_feeds(step, batch, self.inputs.model.config.train.accumulate)
+        feeds = self.inputs.micro_batch_feeds(step, batch, self._parts)
         return micro_batches.combine(self._session.run(micro_batches.fetches, feed) for feed in feeds)
 
 

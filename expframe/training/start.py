@@ -54,28 +54,39 @@ class StartPlan:
         copy_folder(self.build_resources.folder, folder.components)
 
 
-def plan_start(job: Job, cleanup: ExitStack) -> StartPlan:
+@dataclass(frozen=True)
+class Replay:
+    """What a run settled when it began. mode=reproduce takes it as given, as it might be settled otherwise today."""
+
+    corpus: Corpus
+    fork_step: int | None
+    workers: int | None
+    """How many shared each batch, on a synchronous cluster."""
+
+
+def plan_start(job: Job, cleanup: ExitStack, replay: Replay | None = None) -> StartPlan:
     """Reads and checks everything that the start needs, and writes nothing to the run."""
     check_files(job.config.data)
     if job.folder.has_trained and not job.config.restart:
-        return _plan_restore(job)
+        return _plan_restore(job, replay)
     compatibility.check_extensible(job.config)
     if job.config.fork_from:
-        return _plan_fork(job, RunFolder(job.config.fork_from))
+        return _plan_fork(job, RunFolder(job.config.fork_from), replay)
     # The run's copy gets this folder's permissions, and a temporary folder itself is private to its owner.
     staging = Path(cleanup.enter_context(TemporaryDirectory(prefix="expframe-")), "components")
     staging.mkdir()
-    return _plan_first_run(job, staging)
+    return _plan_first_run(job, staging, replay)
 
 
-def _plan_first_run(job: Job, staging: Path) -> StartPlan:
+def _plan_first_run(job: Job, staging: Path, replay: Replay | None) -> StartPlan:
     """The only plan that opens the pretrained sources, and fits vocabularies."""
     resources.check_sources_exist(job.config)
-    corpus = Corpus.read(job.config.data).with_test()
+    corpus = replay.corpus if replay else Corpus.read(job.config.data).with_test()
     sources = resources.FirstRunResources(job.config, corpus, staging)
     fields = resources.fit_fields(corpus, sources)
     compatibility.check_extended(job, sources.notes)
-    report(check_corpus(corpus, fields), job.config.data.allow)
+    if not replay:
+        report(check_corpus(corpus, fields), job.config.data.allow)
     manifest = Manifest(
         overrides=identifying_overrides(job.overrides), data=corpus.digests(), corpus=corpus_record(corpus)
     )
@@ -88,21 +99,22 @@ def _plan_first_run(job: Job, staging: Path) -> StartPlan:
     return StartPlan(True, corpus, manifest, fields, sources, loader, None, sources.notes, sources.records)
 
 
-def _plan_fork(job: Job, parent: RunFolder) -> StartPlan:
+def _plan_fork(job: Job, parent: RunFolder, replay: Replay | None) -> StartPlan:
     compatibility.check_fork(job, parent)
     if not (steps := parent.checkpoints.steps()):
         raise UserError(f"fork_from: the checkpoints of {parent} are missing.")
     data, parents_examples = job.config.data, forks.examples_of(parent)
     literal = forks.literal_corpus(parent, data, parents_examples)
-    corpus, has_own_dev_rows = (literal or Corpus.read(data)).with_test(), False
+    corpus, has_own_dev_rows = replay.corpus if replay else (literal or Corpus.read(data)).with_test(), False
     has_new_data = literal is None and not forks.is_unchanged(corpus, parent, parents_examples)
-    if has_new_data and parents_examples and not data.dev:
+    if has_new_data and parents_examples and not data.dev and not replay:
         corpus = corpus.with_dev_of_fork(parents_examples.trained, parents_examples.held_out)
         has_own_dev_rows = True
     sources = ForkResources(parent, job.config, corpus)
     fields, notes = forks.fit_fields(job, parent, corpus, sources, has_new_data)
-    findings = check_corpus(corpus, fields, parents_examples.trained if parents_examples else None)
-    report(as_warnings(findings) if literal else findings, data.allow)
+    if not replay:
+        findings = check_corpus(corpus, fields, parents_examples.trained if parents_examples else None)
+        report(as_warnings(findings) if literal else findings, data.allow)
     manifest = Manifest(
         overrides=identifying_overrides(job.overrides),
         data=corpus.digests(),
@@ -115,15 +127,16 @@ def _plan_fork(job: Job, parent: RunFolder) -> StartPlan:
         sources.bind(variable.spec for variable in model.variables.values())
         records = {name: [*inherited.get(name, []), *own] for name, own in sources.records.items()}
         manifest.record_sources(inherited | records)
-        return fork(saver, train_step.state, sources.grown, parent, manifest, job.config.seed)
+        step = replay.fork_step if replay else None
+        return fork(saver, train_step.state, sources.grown, parent, manifest, job.config.seed, step)
 
     return StartPlan(True, corpus, manifest, fields, sources, loader, parents_examples, notes, sources.records)
 
 
-def _plan_restore(job: Job) -> StartPlan:
+def _plan_restore(job: Job, replay: Replay | None) -> StartPlan:
     manifest = job.folder.manifest()
     compatibility.require_same_config(job)
-    corpus = read_as_begun(job.folder, job.config.data)
+    corpus = replay.corpus if replay else read_as_begun(job.folder, job.config.data)
     compatibility.require_same_examples(job, manifest, corpus)
     corpus, fields = corpus.with_test(), job.folder.load_fields(job.config.data)
     # A run that has begun is never refused for what its corpus holds.

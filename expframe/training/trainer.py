@@ -31,13 +31,14 @@ from expframe.hooks.start import Loader, SavedState, StartHook
 from expframe.inference.predictor import Predictor
 from expframe.inference.trained import TrainedModel
 from expframe.runs import Job, RunFolder, locked, move_aside
+from expframe.runs.inputs import input_checksums
 from expframe.runs.tables import save_tables
 from expframe.training import preflight, results, summary
 from expframe.training.cluster import runtime
 from expframe.training.cluster.workers import AsyncSteps, SyncSteps
 from expframe.training.frozen_cache import FrozenCache, OpenCacheHook
 from expframe.training.loop import GradientAccumulation, StepInputs, StepStrategy, TrainingLoop
-from expframe.training.start import plan_start
+from expframe.training.start import Replay, plan_start
 
 
 def train(job: Job, cluster: Cluster | None = None) -> None:
@@ -75,16 +76,18 @@ def _check_old_run(job: Job) -> None:
 
 
 class Trainer:
-    """One start of a run. Making it reads the data and builds the graph; only `run` writes to the run's folder."""
+    """One start of a run. Making it reads the data and builds the graph; that writes nothing to the run's folder."""
 
-    def __init__(self, job: Job, cleanup: ExitStack, cluster: Cluster | None = None) -> None:
+    def __init__(
+        self, job: Job, cleanup: ExitStack, cluster: Cluster | None = None, replay: Replay | None = None
+    ) -> None:
         config = job.config
         wiring(config)  # Refuses a miswired model before any data is read.
         if job.folder.has_trained:
             _check_old_run(job)
-        self._job, self._cleanup, self._cluster = job, cleanup, cluster
+        self._job, self._cleanup, self._cluster, self._replay = job, cleanup, cluster, replay
         self._owns_folder = False
-        self.plan = plan = plan_start(job, cleanup)
+        self.plan = plan = plan_start(job, cleanup, replay)
         self._tables = job.read_tables()  # Now, as a restart moves their folder.
         self._order = training_order(plan.examples.train, plan.fields, config.train, config.seed)
         signals = StopSignals(job.stops)
@@ -109,10 +112,11 @@ class Trainer:
         job, manifest, signals = self._job, self.context.manifest, self.context.signals
         if self.plan.first_run:
             summary.print_first_run(job, self.plan, self.model, self.context.last_step)
+            manifest.record_inputs(input_checksums(job.config))
         if not job.folder.has_trained:
-            self._prepare_folder()
+            self.prepare_folder()
         try:
-            self._run_loop()
+            self.run_steps()
             self._record_cache_use()
             if signals.received is not None:
                 again = job.command(without=["restart"])
@@ -172,6 +176,7 @@ class Trainer:
         encoder = BatchEncoder(plan.examples.train, model.fields)
         self.inputs = StepInputs(model, self.train_step, self._order, encoder, evaluation.learning_rate, self.cache)
         self._loop = TrainingLoop(context, start, evaluation, self._strategy(), self._cleanup)
+        self.checkpoint_hook = CheckpointHook(context, start, evaluation, saver, self.inputs.probe_loss)
         view = TrainingView(context, start, evaluation, self._logging)
         # The session calls them in this order: when it opens, around each step, and when it closes.
         self._hooks = [
@@ -181,14 +186,17 @@ class Trainer:
             self._logging,
             evaluation,
             *(view.attach(plugin.create(), f"hooks.{name}") for name, plugin in config.hooks.items()),
-            CheckpointHook(context, start, evaluation, saver, self.inputs.probe_loss),
+            self.checkpoint_hook,
             *([OpenCacheHook(self.cache, context)] if config.data.folds else []),
         ]
 
     def _strategy(self) -> StepStrategy:
         config = self._job.config
+        if self._replay and self._replay.workers:  # Their micro-batches, one after another, give the same sums.
+            return GradientAccumulation(self.inputs, max(self._replay.workers, config.train.accumulate))
         if not self._cluster:
-            return GradientAccumulation(self.inputs) if config.train.accumulate > 1 else StepStrategy(self.inputs)
+            parts = config.train.accumulate
+            return GradientAccumulation(self.inputs, parts) if parts > 1 else StepStrategy(self.inputs)
         if config.train.accumulate > 1 and not config.cluster.sync:
             raise UserError("train.accumulate needs cluster.sync=true.")
         strategy = SyncSteps if config.cluster.sync else AsyncSteps
@@ -201,10 +209,10 @@ class Trainer:
             if self._job.config.restart:
                 say(f"Moved the old run to {move_aside(self._job.folder.path)}")
                 _lock_new_run(self._job.folder, self._cleanup)
-            self._prepare_folder()
+            self.prepare_folder()
         return loaded
 
-    def _prepare_folder(self) -> None:
+    def prepare_folder(self) -> None:
         """Writes what a restore will need, before any checkpoint can exist."""
         manifest, folder = self.context.manifest, self._job.folder
         self._owns_folder = True
@@ -222,10 +230,11 @@ class Trainer:
             self.plan.save(folder)
         folder.record_integrity(manifest)
 
-    def _run_loop(self) -> None:
+    def run_steps(self, *further_hooks: v1.train.SessionRunHook) -> None:
+        """The training loop alone, without the final scores and status."""
         master, config = "", session_config()
         if cluster := self._cluster:
             master, config = runtime.target(cluster), runtime.config_for(cluster.servers)
             runtime.wait_for(cluster.servers, self._job.config.cluster.timeout)
         with explaining_bad_data(), explaining_out_of_memory(preflight.MEMORY_ADVICE), self._graph.as_default():
-            self._loop.run(self._hooks, master, config)
+            self._loop.run([*self._hooks, *further_hooks], master, config)
