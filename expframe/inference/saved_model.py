@@ -1,5 +1,6 @@
 """Exports a run as a SavedModel, which takes the fields' values and gives answers in ops that every TensorFlow has."""
 
+import shlex
 from pathlib import Path
 from typing import Any, cast
 
@@ -23,6 +24,7 @@ _GRAPH = "saved_model.pb"
 _SAVED_MODEL_ENTRIES = {_GRAPH, "variables", "assets", "fingerprint.pb"}
 _VECTOR_SUFFIXES = (".vec", ".bin", ".txt")
 DEFAULT_SIGNATURE = "serving_default"
+N_BEST_SIGNATURE = "n_best"
 
 _PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 
@@ -30,10 +32,11 @@ _PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 class Signatures:
     """Builds a model's prediction path in the default graph, with each field's encoding before it and decoding after.
 
-    The model's inputs are replaced, so it cannot be fed batches afterwards.
+    The model's inputs are replaced, so it cannot be fed batches afterwards. With `batch_first`, every signature gives
+    n-best lists as the one called `n_best` does: in a row for each input, which TensorFlow Serving's `instances` needs.
     """
 
-    def __init__(self, model: Model, decode: DecodeConfig) -> None:
+    def __init__(self, model: Model, decode: DecodeConfig, batch_first: bool = False) -> None:
         self._model, self._tables = model, LookupTables()
         fields = {name: model.fields[name] for name in model.config.data.inputs if not _is_only_paired(model, name)}
         self.assets = _assets([*fields.values(), *(field for field in model.fields.values() if field.config.answer)])
@@ -51,10 +54,12 @@ class Signatures:
         self.inputs |= {name: given for name, given in asked_for.items() if given in model.needed_details}
         self.head = heads.choose()
         heads.check_decode_options(self.head)
-        by_head = {head: self._head_outputs(head, prediction) for head, prediction in heads.predictions.items()}
+        by_head = {head: self._head_outputs(head, found, batch_first) for head, found in heads.predictions.items()}
         _refuse_python_ops([tensor for outputs in by_head.values() for tensor in outputs.values()])
         self.outputs = (by_head if len(by_head) > 1 else {}) | {DEFAULT_SIGNATURE: by_head[self.head]}
         """By signature. Where several heads predict, each has a signature of its name."""
+        if (chosen := heads.predictions[self.head]).ranked:
+            self.outputs.setdefault(N_BEST_SIGNATURE, self._head_outputs(self.head, chosen, batch_first=True))
 
     def write(self, session: v1.Session, folder: Path) -> None:
         """Writes the SavedModel. The model's variables must have their values in this session."""
@@ -89,7 +94,7 @@ class Signatures:
         self.notes[name] = detail.serving_note
         return asked_for.setdefault(name, v1.placeholder(tf.int32, [None, *detail.shape], f"serving/{name}"))
 
-    def _head_outputs(self, head: str, prediction: Prediction) -> dict[str, Tensor]:
+    def _head_outputs(self, head: str, prediction: Prediction, batch_first: bool) -> dict[str, Tensor]:
         def answers(prediction: Prediction) -> Tensor:
             return self._model.answer_field(head).serving_output(prediction.values, prediction.lengths, self._tables)
 
@@ -98,9 +103,21 @@ class Signatures:
             outputs["probabilities"] = prediction.probabilities
         if prediction.ranked:
             examples, listed = prediction.n_best()
-            outputs |= {"n_best_input": examples, "n_best_answer": answers(listed), "n_best_score": listed.scores}
+            lists = {"n_best_answer": answers(listed), "n_best_score": listed.scores}
+            outputs |= _row_for_each_input(lists, examples) if batch_first else {"n_best_input": examples} | lists
         present = (name for name, tensor in outputs.items() if tensor is not None)
         return {name: tf.identity(outputs[name], f"serving/{head}/{name}") for name in present}
+
+
+def _row_for_each_input(lists: dict[str, Tensor], examples: Tensor) -> dict[str, Tensor]:
+    """From a row for each listed answer, of which `examples` tells the input, to padded lists and their lengths."""
+    rows = {name: tf.RaggedTensor.from_value_rowids(values, examples, validate=False) for name, values in lists.items()}
+    return {
+        "n_best_answer": rows["n_best_answer"].to_tensor(),
+        # JSON has no -Infinity, and strict clients refuse a whole response that holds one.
+        "n_best_score": rows["n_best_score"].to_tensor(tf.float32.min),
+        "n_best_count": tf.cast(rows["n_best_score"].row_lengths(), tf.int32),
+    }
 
 
 def _is_only_paired(model: Model, name: str) -> bool:
@@ -142,28 +159,55 @@ def _tensor_infos(tensors: dict[str, Tensor]) -> dict[str, Any]:
 
 
 def export_saved_model(job: Job, output: str) -> None:
-    config, path = job.raw_config, Path(output).expanduser().resolve()
+    config = job.raw_config
     if output == "-" or output.endswith(_VECTOR_SUFFIXES) or config.binary != "auto":
         raise UserError(
             "a SavedModel is a folder, and `output` or `binary` suggests a file of word vectors. "
             "Add component=NAME for those, or name a folder as in output=saved_model."
         )
+    for_serving = config.format == "serving"
+    require_free = _require_new_version if for_serving else _require_replaceable
     try:
-        _require_replaceable(path, output)
+        output = _version_folder(output) if for_serving else output
+        require_free(path := Path(output).expanduser().resolve(), output)
         with tf.Graph().as_default():
             model = build_stored_model(config, job.folder)
-            signatures = Signatures(model, config.decode)
+            signatures = Signatures(model, config.decode, batch_first=for_serving)
             session, steps = restore_model(model, job.folder)
         with session, replacing_folder(path) as staging:
             signatures.write(session, staging)
-            _require_replaceable(path, output)  # Minutes may have passed.
+            require_free(path, output)  # Minutes may have passed.
     except (OSError, tf.errors.OpError) as error:
         raise UserError(f"output: {output} cannot be written: {error_reason(error)}") from error
     size = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
     say(f"Wrote {describe_steps(steps)} of {job.folder} to {output} as a SavedModel ({format_bytes(size)})")
     say(_usage(model, signatures, str(Path(output).expanduser())))
+    if for_serving:
+        options = ["--rest_api_port=8501", f"--model_name={config.name}", f"--model_base_path={path.parent}"]
+        say(f"To serve it:\n  tensorflow_model_server {shlex.join(options)}")
     if is_pattern(output):
         warn(f"TensorFlow takes [, * and ? in a path for wildcards. If it cannot load {output}, move that folder.")
+
+
+def _version_folder(output: str) -> str:
+    """TensorFlow Serving watches a folder of numbered versions, and loads the highest. `output` may name either."""
+    folder = Path(output).expanduser()
+    if folder.name.isdecimal():
+        return output
+    if (folder / _GRAPH).exists():
+        raise UserError(
+            f"output: {output} is a SavedModel, and format=serving needs a folder of versions. Name another."
+        )
+    versions = (int(entry.name) for entry in folder.glob("*") if entry.name.isdecimal())
+    return str(Path(output, str(max(versions, default=0) + 1)))
+
+
+def _require_new_version(path: Path, output: str) -> None:
+    if path.exists():
+        raise UserError(
+            f"output: {output} exists, and TensorFlow Serving does not load a version twice. "
+            f"To write the next one, set output={Path(output).parent}."
+        )
 
 
 def _require_replaceable(path: Path, output: str) -> None:
@@ -193,7 +237,9 @@ def _usage(model: Model, signatures: Signatures, folder: str) -> str:
         for role, tensors in (("takes", signatures.inputs), ("gives", signatures.outputs[DEFAULT_SIGNATURE]))
         for name, tensor in tensors.items()
     ]
-    if heads := [name for name in signatures.outputs if name != DEFAULT_SIGNATURE]:
+    if "n_best_input" in signatures.outputs[DEFAULT_SIGNATURE]:
+        lines.append(f"  The signature {N_BEST_SIGNATURE} gives those lists in a row for each input")
+    if heads := [name for name in signatures.outputs if name in model.config.model]:
         lines.append(f"  That is {signatures.head}. Each head has a signature of its name: {listing(heads)}")
     arguments = ", ".join(f"{name}={_example_argument(tensor)}" for name, tensor in signatures.inputs.items())
     lines += ["To call it:", "  import tensorflow as tf", f"  model = tf.saved_model.load({folder!r})"]

@@ -17,11 +17,9 @@ def run(job: Job) -> None:
         )
     if config.output != "-" and Path(config.output).expanduser().resolve().is_relative_to(job.folder.path.resolve()):
         raise UserError(f"output: {config.output} is in the run, which export only reads. Name a path outside it.")
-    if config.format != "saved_model":
-        if config.component or config.binary != "auto":
-            raise UserError(
-                f"format={config.format} writes a model, and `component` and `binary` are for word vectors."
-            )
+    if config.format != "saved_model" and (config.component or config.binary != "auto"):
+        raise UserError(f"format={config.format} writes a model, and `component` and `binary` are for word vectors.")
+    if config.format in ("hf", "peft"):
         export_huggingface(job, config.output)
         return
     if not config.component:

@@ -1,4 +1,4 @@
-"""What mode=export writes, and where. tests/inference/test_signatures.py checks what the result answers."""
+"""What mode=export writes, and where. tests/inference/test_saved_model.py checks what the result answers."""
 
 from pathlib import Path
 
@@ -98,3 +98,33 @@ def test_a_component_that_calls_python_is_refused(capsys):
     assert export(run, "output=model") == 2
     assert "predict/same/PyFunc calls a Python function" in capsys.readouterr().err
     assert not Path("model").exists()
+
+
+def test_each_export_for_serving_is_the_next_version_and_has_a_row_for_each_input(capsys):
+    run = classifier()
+    assert export(run, "format=serving", "output=models/mine/9") == 0
+    first = snapshot("models/mine/9")
+    assert export(run, "format=serving", "output=models/mine", "decode.n_best=2") == 0
+    assert f"--model_base_path={Path('models/mine').resolve()}" in capsys.readouterr().out
+    assert sorted(path.name for path in Path("models/mine").iterdir()) == ["10", "9"]
+    assert snapshot("models/mine/9") == first
+
+    model = tf.saved_model.load("models/mine/10")
+    outputs = model.signatures["serving_default"](text=tf.constant(["good", "bad", "day"]))
+    shapes = {"answer": [3], "score": [3], "n_best_answer": [3, 2], "n_best_score": [3, 2], "n_best_count": [3]}
+    assert {name: value.shape.as_list() for name, value in outputs.items()} == shapes
+
+
+@pytest.mark.parametrize(
+    ("output", "message"),
+    [("models/1", "set output=models."), ("models/plain", "is a SavedModel"), ("models/1/saved_model.pb", "cannot be written")],
+)
+def test_an_export_for_serving_replaces_nothing(output, message, capsys):
+    run = classifier()
+    for folder in ("models/1", "models/plain"):
+        Path(folder).mkdir(parents=True)
+        Path(folder, "saved_model.pb").write_text("old")
+    before = snapshot(".")
+    assert export(run, "format=serving", f"output={output}") == 2
+    assert message in capsys.readouterr().err
+    assert snapshot(".") == before
