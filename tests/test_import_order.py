@@ -30,6 +30,7 @@ ORDER = [
     "components",
     "graph",
     "inference",
+    "serving",
     "hooks",
     "training",
     "modes",

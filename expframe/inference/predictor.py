@@ -120,13 +120,18 @@ class Predictor:
         """The best answer for each example, in their order."""
         return [ranked[0][0] for ranked in self.rank(session, examples, head)]
 
-    def rank(self, session: v1.Session, examples: Examples, head: str | None = None, before: int = 0) -> list[Ranked]:
-        """Up to `decode.n_best` answers for each example, in their order. `before` examples of the input came first."""
+    def rank(
+        self, session: v1.Session, examples: Examples, head: str | None = None, numbers: Sequence[int] | None = None
+    ) -> list[Ranked]:
+        """Up to `decode.n_best` answers for each example, in their order.
+
+        `numbers` seed sampling: each example's place in the whole input, of which these may be a part.
+        """
         head = self.heads.choose(head)
         example_of_row, rows = self._n_best[head]
         fetches = {"examples": example_of_row} | {name: part for name, part in vars(rows).items() if part is not None}
         lists: list[Ranked] = [[] for _ in range(len(examples))]
-        for indices, result in list(self.run_batches(session, fetches, examples, before)):
+        for indices, result in list(self.run_batches(session, fetches, examples, numbers)):
             answers = self._fields[head].decode(FieldBatch(result["values"], result.get("lengths")))
             scores = result["scores"].tolist() if "scores" in result else [None] * len(answers)
             for index, answer, score in zip(indices[result["examples"]], answers, scores, strict=True):
@@ -212,10 +217,10 @@ class Predictor:
         return {head: float(session.run(threshold.value)) for head, threshold in self._thresholds.items()}
 
     def run_batches(
-        self, session: v1.Session, fetches: Any, examples: Examples, before: int = 0
+        self, session: v1.Session, fetches: Any, examples: Examples, numbers: Sequence[int] | None = None
     ) -> Generator[tuple[np.ndarray, Any], None, None]:
         """For each batch, the indices of its examples and the values of the fetches."""
-        batches = self._batches(examples)
+        batches, places = self._batches(examples), np.arange(len(examples)) if numbers is None else np.array(numbers)
         encoder, one_at_a_time = BatchEncoder(examples, self._model.fields), Lock()
 
         def run(batch: tuple[np.ndarray, bool]) -> tuple[np.ndarray, Any]:
@@ -223,7 +228,7 @@ class Predictor:
             with one_at_a_time if is_large else nullcontext(), explaining_out_of_memory(_advice(examples, indices)):
                 encoded, feed = encoder.batch(indices), dict[Tensor, Any]()
                 for model in self.ensemble.models:
-                    feed |= model.feed(encoded) | {model.example_numbers: before + indices}
+                    feed |= model.feed(encoded) | {model.example_numbers: places[indices]}
                 return indices, session.run(fetches, feed | self.precomputed(examples.select(indices)))
 
         with explaining_bad_data(), ThreadPoolExecutor(_CONCURRENT_BATCHES) as pool:

@@ -38,7 +38,7 @@ class TrainedModel:
     """
 
     def __init__(self, config: Config, folder: RunFolder) -> None:
-        predicting = config.mode == "predict"
+        predicting = config.mode in ("predict", "serve")
         # Metrics and samples are of the single best answer, whatever `decode` asks of prediction.
         decode = config.decode if predicting else replace(config.decode, n_best=1, scores=False)
         members = other_members(config, folder)
@@ -67,8 +67,9 @@ class TrainedModel:
         return self.predictor.evaluate(self.session, examples)
 
     def rank(self, inputs: Sequence[Any], origin: str, before: int = 0) -> list[Ranked]:
-        """The answers to each input. The arguments are those of `collect_inputs` and `Predictor.rank`."""
-        return self.predictor.rank(self.session, collect_inputs(inputs, self.model.config.data, origin), before=before)
+        """The answers to each input, as `collect_inputs` takes them. `before` examples of the input came first."""
+        examples = collect_inputs(inputs, self.model.config.data, origin)
+        return self.predictor.rank(self.session, examples, numbers=range(before, before + len(examples)))
 
 
 def collect_inputs(inputs: Sequence[Any], data: DataConfig, origin: str) -> Examples:

@@ -1,11 +1,8 @@
 """A comparison as one self-contained HTML page: two sortable tables, the learning curves, and a card for each run."""
 
-import base64
-import hashlib
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from importlib.resources import files
 from typing import Any
 
 import yaml
@@ -15,7 +12,7 @@ from expframe.report.analysis_page import analysis_section
 from expframe.report.charts import Line, chart
 from expframe.report.comparison import Comparison
 from expframe.report.diagram import diagram, legend
-from expframe.report.markup import Content, Markup, tag
+from expframe.report.markup import Content, Markup, document, tag
 from expframe.report.ranking import Group, printable
 from expframe.report.stored import Coverage, StoredRun
 
@@ -24,18 +21,7 @@ _STRIP_WIDTH = 120
 
 
 def to_html(comparison: Comparison) -> str:
-    style, script = (Markup((files(__package__) / name).read_text("utf-8")) for name in ("page.css", "page.js"))
-    # Should any text ever get past the escaping, the browser still runs and fetches nothing.
-    policy = f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'"
-    head = tag(
-        "head",
-        Markup('<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'),
-        Markup(f'<meta http-equiv="Content-Security-Policy" content="{policy}">'),
-        tag("title", f"{comparison.title} · expframe report"),
-        tag("style", style),
-    )
-    body = tag("body", tag("main", _sections(comparison)), tag("script", script))
-    return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
+    return document(f"{comparison.title} · expframe report", _sections(comparison), __package__)
 
 
 def _sections(comparison: Comparison) -> Iterator[Content]:
@@ -73,10 +59,6 @@ def _curves(comparison: Comparison) -> Markup | None:
 
 def _section(title: str, explanation: Content, content: Content) -> Markup:
     return tag("section", tag("div", tag("h2", title), tag("p", explanation, class_="quiet"), class_="title"), content)
-
-
-def _digest(text: str) -> str:
-    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
 
 
 def _marks(place: int, number: int | None = None) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""Every kind of model is exported here, and then called in one process that cannot import expframe."""
+"""Every kind of model is served here, and exported to be called in one process that cannot import expframe."""
 
 import io
 import json
@@ -20,6 +20,7 @@ import expframe
 from expframe.cli import main
 from expframe.demo import demo_path
 from tests.graft.support import recurrent, saved
+from tests.serving.support import server
 from tests.support import CHECKOUT, TINY_MODELS, WORDS, Project, at, padded_ids, sentences, snapshot, write_lines
 
 PART = "_target_: expframe.components"
@@ -27,6 +28,7 @@ SMALL = ["model.encoder.units=8", "model.decoder.units=8", "model.target_embeddi
 SHALLOW = ["model.encoder.layers=1", "model.decoder.layers=1"]
 SUBWORD_INPUT = "multi30k_transformer"
 SUBWORD_OUTPUT = (SUBWORD_INPUT, "multi30k_glove")
+WITH_LISTS = ("seq2seq_w2v", "classify_w2v")
 ODD = ["", " \t", "zebra <unk> <s>", 'The  MAN\u00a0(a "Horse"), sees!', "ant,bee Cat. é"]
 TEXTS = [*sentences(6, "served"), *ODD]
 STEPS = np.random.default_rng(0).normal(size=(40, 3, 2)).round(3)
@@ -172,7 +174,7 @@ def word_starts(folder, texts):
 
 
 def export(name, case):
-    """What the stranger is to do, and what mode=predict gives for each signature."""
+    """What the stranger is to do, and for each signature what mode=predict and mode=serve give."""
     run = expframe.train(["train.steps=3", "logging.samples=0", *case.train, "data.test=null"])
     inputs, before = {key: spelt_out(values) for key, values in case.inputs.items()}, snapshot(run.path)
     with redirect_stdout(io.StringIO()) as printed:
@@ -180,6 +182,8 @@ def export(name, case):
     assert snapshot(run.path) == before
     expected = {"serving_default": predicted(run, inputs, case.options)}
     expected |= {head: predicted(run, inputs, [f"head={head}", *options]) for head, options in case.heads.items()}
+    with server(run, *case.options) as client:
+        over_http = {key: client.predict(inputs=inputs, signature_name=key)["outputs"] for key in expected}
     if name == SUBWORD_INPUT:
         model = SentencePieceProcessor(f"exported/{name}/assets/source.model")
         rows = [model.encode(" ".join(line.split()), out_type=str) for line in inputs["source"]]
@@ -191,19 +195,20 @@ def export(name, case):
         starts = {"text_word_starts": word_starts(assets, inputs["text"])} if name == "tag_hf" else {}
         inputs = {key: padded_ids(assets, texts) for key, texts in inputs.items()} | starts
     calls = {signature: (signature, inputs) for signature in expected}
+    calls |= {"n_best": ("n_best", inputs)} if name in WITH_LISTS else {}
     calls |= {message: ("serving_default", wrong) for message, wrong in case.wrong.items()}
     usage = dedent(printed.getvalue().partition("To call it:\n")[2])
-    return {"folder": f"exported/{name}", "calls": calls, "usage": usage}, expected
+    return {"folder": f"exported/{name}", "calls": calls, "usage": usage}, expected, over_http
 
 
 @pytest.fixture(scope="module")
 def served(module_folder):
-    """For each case, what mode=predict gave and what the SavedModel gave."""
+    """For each case, what mode=predict, the SavedModel and mode=serve gave."""
     with module_folder() as folder:
         write_inputs(folder)
         exported = {name: export(name, case) for name, case in CASES.items()}
         shutil.rmtree("outputs")
-        Path("calls.json").write_text(json.dumps({name: calls for name, (calls, _) in exported.items()}))
+        Path("calls.json").write_text(json.dumps({name: calls for name, (calls, *_) in exported.items()}))
         child = [sys.executable, "-I", "-B", Path(__file__).with_name("stranger.py"), "calls.json"]
         done = subprocess.run(child, capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stderr
@@ -212,7 +217,7 @@ def served(module_folder):
         outputs["answer"] = Tokenizer.from_file("exported/seq2seq_hf/assets/target.tokenizer.json").decode_batch(
             outputs["answer"]
         )
-    return {name: (expected, results[name]) for name, (_, expected) in exported.items()}
+    return {name: (expected, results[name], over_http) for name, (_, expected, over_http) in exported.items()}
 
 
 def assert_same(served, printed):
@@ -230,7 +235,7 @@ def test_every_shipped_experiment_is_among_the_cases():
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.slow
 def test_a_saved_model_agrees_with_prediction(served, name):
-    expected, results = served[name]
+    expected, results, _ = served[name]
     for signature, lines in expected.items():
         outputs, columns = dict(results[signature]), list(zip(*lines, strict=True))
         if name in SUBWORD_OUTPUT:
@@ -244,6 +249,40 @@ def test_a_saved_model_agrees_with_prediction(served, name):
         assert_same(outputs["answer"], columns[-1])
         if len(columns) == 2:
             assert_same(outputs["score"], columns[0])
+
+
+def listed(outputs):
+    """Lists that have a row for each input, as the columns of mode=predict."""
+    rows = zip(outputs["n_best_count"], outputs["n_best_score"], outputs["n_best_answer"], strict=True)
+    lines = [
+        (str(number), scores[rank], answers[rank])
+        for number, (count, scores, answers) in enumerate(rows, 1)
+        for rank in range(count)
+    ]
+    return [list(column) for column in zip(*lines, strict=True)]
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
+def test_a_server_takes_raw_values_and_agrees_with_prediction(served, name):
+    expected, _, over_http = served[name]
+    for signature, lines in expected.items():
+        outputs = over_http[signature]
+        columns = listed(outputs) if name in WITH_LISTS else [outputs.get("score"), outputs["answer"]]
+        for column, printed in zip(filter(None, columns), zip(*lines, strict=True), strict=True):
+            assert_same(column, printed)
+
+
+@pytest.mark.parametrize("name", WITH_LISTS)
+@pytest.mark.slow
+def test_the_n_best_signature_has_a_row_for_each_input(served, name):
+    expected, results, over_http = served[name]
+    outputs, lines = results["n_best"], expected["serving_default"]
+    assert outputs.keys() == over_http["serving_default"].keys()
+    assert {len(values) for values in outputs.values()} == {int(lines[-1][0])}
+    assert np.isfinite(outputs["n_best_score"]).all()
+    for column, printed in zip(listed(outputs), zip(*lines, strict=True), strict=True):
+        assert_same(column, printed)
 
 
 @pytest.mark.slow

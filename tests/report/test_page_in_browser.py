@@ -1,20 +1,13 @@
-import shutil
-
 import pytest
 
+from tests.browser import new_tab
 from tests.report.folders import HOSTILE, VECTORS, report, write_run
-
-OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
 @pytest.fixture
 def tab():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("chromium is not on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
-        yield browser.new_page()
-        browser.close()
+    with new_tab() as tab:
+        yield tab
 
 
 def test_clicks_sort_the_table_and_hostile_text_stays_text(tab):

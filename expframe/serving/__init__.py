@@ -1,0 +1,1 @@
+"""A run's model behind TensorFlow Serving's REST protocol."""
