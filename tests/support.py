@@ -15,6 +15,7 @@ from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
+import pytest
 import yaml
 
 import expframe
@@ -24,6 +25,8 @@ from expframe.config.overrides import assignment
 CHECKOUT = Path(__file__).parent.parent
 TINY_MODELS = CHECKOUT / "tests" / "fixtures" / "huggingface"
 WORDS = ["ant", "bee", "cat", "dog", "eel", "fox", "gnu", "hen"]
+
+posix_only = pytest.mark.skipif(os.name == "nt", reason="needs the signals, links or system calls of POSIX")
 
 
 def translate(sentence):

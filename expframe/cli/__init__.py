@@ -1,6 +1,7 @@
 """The command line: parses the arguments, runs what they ask for, and turns the outcome into an exit status."""
 
 import argparse
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -78,6 +79,8 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0, 1 for a failure, 2 for a user's mistake, or 128 plus the number of a signal."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Output that Windows redirects is in a small code page.
     try:
         with explaining_full_disk("the output, or the cache,"):
             return _run(sys.argv[1:] if arguments is None else arguments)

@@ -16,6 +16,7 @@ from expframe.core.redaction import redact
 _SECONDS_BETWEEN_LINES = 10.0
 _SECONDS_BETWEEN_UPDATES = 1.0
 _BAR_WIDTH = 20
+_CLOSED_PIPE_ERRORS = (errno.EPIPE, errno.EINVAL) if os.name == "nt" else (errno.EPIPE,)
 
 
 class ProgressCallback(Protocol):
@@ -75,11 +76,11 @@ class _Console:
         try:
             yield
         except OSError as error:
-            if error.errno not in (errno.EPIPE, errno.EIO):
+            if error.errno not in (*_CLOSED_PIPE_ERRORS, errno.EIO):
                 raise
             discard(self._stream)
             # A terminal that hangs up sends SIGHUP itself, unless the job was meant to outlive it.
-            if error.errno == errno.EPIPE:
+            if error.errno in _CLOSED_PIPE_ERRORS:
                 self._on_closed_pipe()
 
 

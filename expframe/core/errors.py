@@ -1,6 +1,7 @@
 """The exceptions that reach users, and help in wording them."""
 
 import errno
+import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
@@ -106,5 +107,16 @@ def _did_you_mean(name: str, candidates: Iterable[str], prefix: str = "") -> str
 
 def shell_word(override: str) -> str:
     """An override as it is typed in a shell. Double quotes are easier to read around Hydra's single ones."""
+    if os.name == "nt":
+        return _windows_word(override)
     suits_double_quotes = re.search(r"['\[]", override) and not re.search(r'["$`\\!]', override)
     return f'"{override}"' if suits_double_quotes else shlex.quote(override)
+
+
+def _windows_word(override: str) -> str:
+    """cmd knows only double quotes, which PowerShell and Git Bash take too."""
+    if re.fullmatch(r"[\w+=:./-]+", override, re.ASCII):
+        return override
+    # Windows programs read backslashes as escapes only where they come before a quote.
+    escaped = re.sub(r'(\\+)(?="|\Z)', r"\1\1", override).replace('"', r"\"")
+    return f'"{escaped}"'

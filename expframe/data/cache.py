@@ -121,15 +121,17 @@ def _write(folder: Path, parsed: ParsedSplit) -> ParsedSplit:
         "findings": [asdict(replace(finding, message=redact(finding.message))) for finding in findings],
     }
     (folder / _SUMMARY).write_text(json.dumps(summary), encoding="ascii")
-    (folder / _CHECKSUM).write_text(_checksum(folder), encoding="ascii")
+    (folder / _CHECKSUM).write_text(_hash(folder / _SUMMARY, *_array_files(folder)), encoding="ascii")
     return parsed
 
 
 def _read(folder: Path) -> ParsedSplit:
-    if (folder / _CHECKSUM).read_text("ascii") != _checksum(folder):
+    # Listed once, before the check: if the cache is cleared after it, a second listing would lack arrays in silence.
+    paths = _array_files(folder)
+    if (folder / _CHECKSUM).read_text("ascii") != _hash(folder / _SUMMARY, *paths):
         raise ValueError(f"{folder} is damaged")
     # Mapped, so that the jobs of a sweep share one copy. The map outlives the file's name.
-    arrays = {path.stem: np.asarray(np.load(path, mmap_mode="r")) for path in folder.glob("*.npy")}
+    arrays = {path.stem: np.asarray(np.load(path, mmap_mode="r")) for path in paths}
     summary = json.loads((folder / _SUMMARY).read_bytes())
     types = summary["types"]
 
@@ -148,5 +150,5 @@ def _read(folder: Path) -> ParsedSplit:
     return Examples(columns, np.arange(summary["count"]), origin), [Finding(**found) for found in summary["findings"]]
 
 
-def _checksum(folder: Path) -> str:
-    return _hash(folder / _SUMMARY, *sorted(folder.glob("*.npy")))
+def _array_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob("*.npy"))

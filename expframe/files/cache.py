@@ -2,23 +2,48 @@
 
 import hashlib
 import os
+import re
 import shutil
 import tempfile
+import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from filelock import FileLock
 from platformdirs import user_cache_path
 
 from expframe.core import UserError, warn
 from expframe.core.redaction import without_credentials
-from expframe.files.outputs import TEMPORARY_SUFFIX, sync
+from expframe.files.file_system import file_lock, rename, sync
+from expframe.files.outputs import TEMPORARY_SUFFIX
 
 T = TypeVar("T")
 
 CACHE_ADVICE = "Set EXPFRAME_CACHE to a folder that you can write to and that has room."
+LOCK_SUFFIX = ".lock"
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A folder of the cache. `names` is a regular expression that tells its entries from a user's own files."""
+
+    holds: str
+    names: str
+    has_plain_names: bool = False
+    """Whether a user's folder could have such a name too. Then only its empty lock file shows that an entry is ours."""
+
+
+_THREE_DIGESTS = r"[0-9a-f]{20}-[0-9a-f]{20}-[0-9a-f]{20}"
+KINDS = {
+    "downloads": Kind("files fetched from URLs", r"[0-9a-f]{20}-(any|[0-9a-f]{32})"),
+    "vectors": Kind("parsed word vectors", _THREE_DIGESTS),
+    "corpora": Kind("parsed corpora", _THREE_DIGESTS),
+    "frozen": Kind("outputs of frozen components", r"[0-9a-f]{32}\.sqlite"),
+    "demo": Kind("synthetic data of the shipped experiments", r"[a-z0-9_]+", has_plain_names=True),
+}
+"""All that mode=cache lists and clears. `entry_path` refuses any other kind or name, so none can be forgotten."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +65,21 @@ def cache_root() -> Path:
     return Path(chosen).expanduser().absolute() if chosen else user_cache_path("expframe")
 
 
+def kind_folder(kind: str) -> Path:
+    assert kind in KINDS, f"{kind} is not listed in KINDS"
+    return cache_root() / kind
+
+
+def is_entry_name(kind: str, name: str) -> bool:
+    return bool(re.fullmatch(KINDS[kind].names, name))
+
+
+def entry_path(kind: str, name: str) -> Path:
+    folder = kind_folder(kind)
+    assert is_entry_name(kind, name), f"{name} does not match the names of {kind} in KINDS"
+    return folder / name
+
+
 def cached(
     kind: str,
     origin: Origin,
@@ -51,7 +91,7 @@ def cached(
 ) -> T:
     """The result of parsing `origin`, computed once however many processes ask, and again when its files change.
 
-    `kind` names a folder of the cache. `key` holds all else that the result depends on, such as settings and a format
+    `kind` is one of `KINDS`. `key` holds all else that the result depends on, such as settings and a format
     version. It is hashed by its repr, as the origin's tuples are, so that repr must be the same in every process.
 
     `write` fills an empty folder. It may return the result if it has that in memory, which saves reading it back.
@@ -71,9 +111,10 @@ def cached(
     def fill(folder: Path) -> None:
         nonlocal result
         # Outdated entries can be gigabytes. Names with a suffix are locks, and folders still being written.
-        for other in (cache_root() / kind).glob(f"{origin_prefix}*"):
+        for other in kind_folder(kind).glob(f"{origin_prefix}*"):
             if not other.suffix and not other.name.startswith(content_prefix):
-                shutil.rmtree(other, ignore_errors=True)
+                with suppress(OSError):  # It is tried again at the next edit.
+                    remove_folder(other)
         result = write(folder)
         if origin.fingerprint() != fingerprint:
             raise UserError(f"{origin.name} changed while it was being read. Try again once it is complete.")
@@ -87,7 +128,7 @@ def cached(
             return load(folder)
         except (OSError, ValueError, TypeError):
             # Cleaners of old files and interrupted deletions leave parts of a folder behind.
-            shutil.rmtree(folder, ignore_errors=True)
+            remove_folder(folder)
             return load(cached_folder(kind, entry, fill))
     except OSError as error:
         problem = f"The cache in {cache_root()} cannot be written: {error.strerror or error}."
@@ -110,23 +151,40 @@ def cached_folder(kind: str, key: str, fill: Callable[[Path], None]) -> Path:
     It appears under its name only when complete, so a kill leaves nothing that could be mistaken for it. This is for
     callers that need a lasting path, as downloads do; `cached` is for those that need what the folder holds.
     """
-    folder = cache_root() / kind / key
+    folder = entry_path(kind, key)
     if folder.is_dir():
         return folder
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_name(f"{key}.lock")):
-        if not folder.is_dir():
-            partial = folder.with_name(key + TEMPORARY_SUFFIX)
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir()
+    with file_lock(folder.with_name(key + LOCK_SUFFIX), wait=True) as is_locked:
+        if folder.is_dir():
+            return folder
+        # With the lock, these are what a kill has left. Without it, other processes may be filling them.
+        for abandoned in folder.parent.glob(f"{key}.*") if is_locked else ():
+            if abandoned.suffix == TEMPORARY_SUFFIX:
+                shutil.rmtree(abandoned, ignore_errors=True)
+        (partial := _temporary_name(folder)).mkdir()
+        try:
+            fill(partial)
+            for path in partial.rglob("*"):
+                sync(path)
             try:
-                fill(partial)
-                for path in partial.rglob("*"):
-                    sync(path)
-                partial.rename(folder)
-            finally:
-                shutil.rmtree(partial, ignore_errors=True)
+                rename(partial, folder)
+            except OSError:
+                if not folder.is_dir():  # Otherwise, for lack of locks, another process has made it too.
+                    raise
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
     return folder
+
+
+def remove_folder(folder: Path) -> None:
+    """Deletes an entry, which readers find whole or not at all. Where it cannot be renamed, it stays whole."""
+    with suppress(FileNotFoundError):
+        shutil.rmtree(folder.rename(_temporary_name(folder)))
+
+
+def _temporary_name(folder: Path) -> Path:
+    return folder.with_name(f"{folder.name.partition('.')[0]}.{uuid.uuid4().hex[:12]}{TEMPORARY_SUFFIX}")
 
 
 def _digest(text: str) -> str:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from http import HTTPStatus
@@ -13,7 +12,7 @@ from urllib.parse import quote
 
 from expframe.core import UserError, progress, warn
 from expframe.core.redaction import is_redacted, redact
-from expframe.files.cache import CACHE_ADVICE, cache_root, cached_folder
+from expframe.files.cache import CACHE_ADVICE, cache_root, cached_folder, kind_folder, remove_folder
 from expframe.files.digests import sha256_of
 from expframe.files.locations import Location
 
@@ -37,11 +36,11 @@ def download(location: Location) -> Path:
     name = re.sub(r"[^\w.-]", "_", location.file_name, flags=re.ASCII)[-100:].lstrip(".") or "download"
     try:
         _rename_old_copies(_cache_key(location.source), origin)
-        for folder in sorted((cache_root() / "downloads").glob(f"{origin}-*")):
+        for folder in sorted(kind_folder("downloads").glob(f"{origin}-*")):
             if folder.suffix:
                 continue
             if (digest := _recorded_digest(folder / name)) is None:
-                shutil.rmtree(folder, ignore_errors=True)
+                remove_folder(folder)
             elif location.sha256 in (None, digest):
                 return folder / name
         if is_redacted(location.source):
@@ -63,7 +62,7 @@ def _cache_key(url: str) -> str:
 
 def _rename_old_copies(old: str, new: str) -> None:
     """An older release cached a URL under its secrets, which may have expired since."""
-    for folder in (cache_root() / "downloads").glob(f"{old}-*") if old != new else ():
+    for folder in kind_folder("downloads").glob(f"{old}-*") if old != new else ():
         if not folder.suffix:
             with suppress(OSError):  # Another process has just done so.
                 folder.rename(folder.with_name(new + folder.name.removeprefix(old)))

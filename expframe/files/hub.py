@@ -21,6 +21,15 @@ def require_hub_extra(failure: str, *modules: str) -> None:
         raise UserError(f"{failure} without an extra: pip install 'expframe[hub]'") from None
 
 
+def hub_cache() -> Path | None:
+    """Where the hub's client keeps its files, or None if it is not installed."""
+    try:
+        from huggingface_hub import constants
+    except ImportError:
+        return None
+    return Path(constants.HF_HUB_CACHE)
+
+
 class HubModel:
     """A model on the hub, whose files are fetched only as they are asked for.
 

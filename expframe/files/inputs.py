@@ -135,7 +135,9 @@ def open_file_or_bundle(location: str) -> Iterator[BufferedReader | Bundle]:
 
 def files_in(folder: Path) -> dict[str, Path]:
     """All files below a folder, by their relative names. Its own subfolders may be links."""
-    paths = sorted(path for child in folder.iterdir() for path in (child.rglob("*") if child.is_dir() else [child]))
+    found = (path for child in folder.iterdir() for path in (child.rglob("*") if child.is_dir() else [child]))
+    # Windows compares paths without regard to case, which would give a corpus another order there.
+    paths = sorted(found, key=lambda path: path.parts)
     return {path.relative_to(folder).as_posix(): path for path in paths if path.is_file()}
 
 

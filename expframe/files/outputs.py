@@ -1,6 +1,5 @@
 """Atomic writes: after a kill or a full disk, a file or folder is either complete or absent."""
 
-import os
 import shutil
 import sys
 import uuid
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from expframe.core import UserError, explaining_full_disk
+from expframe.files.file_system import rename, sync
 from expframe.files.locations import Location
 from expframe.files.run_files import run_that_owns
 
@@ -21,17 +21,6 @@ def temporary_beside(path: Path) -> Path:
     return path.with_name(f".{uuid.uuid4().hex[:12]}{TEMPORARY_SUFFIX}")
 
 
-def sync(path: Path) -> None:
-    """Waits until a file's content, or a folder's list of names, is on disk."""
-    if os.name == "nt" and path.is_dir():
-        return
-    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once the block ends without an error."""
@@ -41,7 +30,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         with temporary.open("wb") as file:
             yield file
         sync(temporary)
-        temporary.replace(path)
+        rename(temporary, path)
         sync(path.parent)
     finally:
         temporary.unlink(missing_ok=True)
@@ -58,12 +47,12 @@ def replacing_folder(path: Path) -> Iterator[Path]:
             sync(written)
         # No folder can be renamed over one that has files.
         if path.exists():
-            path.rename(old)
-        new.rename(path)
+            rename(path, old)
+        rename(new, path)
         sync(path.parent)
     finally:
         if old.exists() and not path.exists():
-            old.rename(path)
+            rename(old, path)
         for leftover in (new, old):
             shutil.rmtree(leftover, ignore_errors=True)
 
@@ -77,9 +66,16 @@ def copy_folder(source: Path, target: Path) -> None:
     """Makes `target` a copy of `source`, on disk. If `source` is absent or empty, there is no `target` afterwards."""
     shutil.rmtree(target, ignore_errors=True)
     if source.is_dir() and any(source.iterdir()):
-        shutil.copytree(source, target, copy_function=shutil.copyfile)
+        _copy_contents(source, target)
         for path in (*target.rglob("*"), target, target.parent):
             sync(path)
+
+
+def _copy_contents(source: Path, target: Path) -> None:
+    """`shutil.copytree` would also copy the permissions of folders, which some file systems refuse to set."""
+    target.mkdir(parents=True)
+    for path in source.iterdir():
+        (_copy_contents if path.is_dir() else shutil.copyfile)(path, target / path.name)
 
 
 def refuse_run_file(path: Path, key: str = "output") -> None:

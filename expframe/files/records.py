@@ -6,11 +6,13 @@ import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from urllib.parse import quote
 
 import xxhash
 
 from expframe.core import format_bytes, warn
-from expframe.files.cache import CACHE_ADVICE, cache_root
+from expframe.files.cache import CACHE_ADVICE, entry_path, is_entry_name
+from expframe.files.file_system import has_locks, unless_in_use
 
 # Checkpoints may go to the same disk, and they matter more.
 DISK_RESERVE = 10**9
@@ -25,13 +27,14 @@ class RecordStore:
     """Numbered byte strings in one SQLite file, which any number of processes read and add to.
 
     It never fails: a record that is damaged, or whose file has gone, is absent, and one that cannot be written is
-    dropped with a warning. `kind` names a folder of the cache, and `key` the file. `size` is what the records will
+    dropped with a warning. `kind` is one of the cache's, and `key` names the file. `size` is what the records will
     take once all are there. The least recently used files of the kind are removed to keep them within `limit` bytes.
     """
 
     def __init__(self, kind: str, key: str, size: int, limit: int) -> None:
-        self.path = cache_root() / kind / f"{key}{_SUFFIX}"
-        self._size, self._limit = size, limit
+        self.path = entry_path(kind, f"{key}{_SUFFIX}")
+        self._kind, self._size, self._limit = kind, size, limit
+        self._has_locks: bool | None = None
         self._is_writable, self._until_eviction = True, 0
         with suppress(OSError):
             os.utime(self.path)
@@ -80,7 +83,14 @@ class RecordStore:
     @contextmanager
     def _connect(self, mode: str) -> Iterator[sqlite3.Connection]:
         """A connection for each use, so that none outlives a file that is deleted or replaced."""
-        with closing(sqlite3.connect(f"{self.path.as_uri()}?mode={mode}", uri=True)) as database:
+        if self._has_locks is None:
+            with suppress(OSError):  # The folder is not there yet, or is read-only.
+                self._has_locks = has_locks(self.path.parent)
+        # SQLite takes a lack of locks for a busy file, and waits at each use. The checksums find what a clash damages.
+        options = f"mode={mode}&nolock={int(self._has_locks is False)}"
+        # An empty host before the path, as SQLite refuses the server of a Windows share in its place.
+        path = quote(os.fsencode(self.path.as_posix()))
+        with closing(sqlite3.connect(f"file://{'' if path[0] == '/' else '/'}{path}?{options}", uri=True)) as database:
             yield database
 
     def _sealed(self, number: int, record: bytes) -> bytes:
@@ -96,9 +106,10 @@ class RecordStore:
         self._until_eviction = _BYTES_BETWEEN_EVICTIONS
         self.path.parent.mkdir(parents=True, exist_ok=True)
         files: dict[Path, os.stat_result] = {}
-        for path in self.path.parent.glob(f"*{_SUFFIX}"):
-            with suppress(FileNotFoundError):
-                files[path] = path.stat()
+        for path in self.path.parent.iterdir():
+            if is_entry_name(self._kind, path.name):
+                with suppress(FileNotFoundError):
+                    files[path] = path.stat()
         written = files.pop(self.path).st_size if self.path in files else 0
         if written > self._limit:
             raise OSError(f"one entry has reached the limit of {format_bytes(self._limit)}")
@@ -106,7 +117,8 @@ class RecordStore:
         for path in sorted(files, key=lambda path: files[path].st_mtime_ns, reverse=True):
             total += files[path].st_size
             if total > self._limit:
-                _remove(path)
+                with unless_in_use():
+                    _remove(path)
         needed = max(0, self._size - written) + DISK_RESERVE
         if (free := shutil.disk_usage(self.path.parent).free) < needed:
             raise OSError(f"it needs {format_bytes(needed)} of free space, and there is {format_bytes(free)}")

@@ -33,7 +33,7 @@ def find_shards(location: str) -> list[str]:
 
 def natural_order(name: str) -> tuple[list[list[str | int]], str]:
     """A key that sorts part-2 before part-10."""
-    parts = (re.split("([0-9]+)", part) for part in name.split("/"))
+    parts = (re.split("([0-9]+)", part) for part in name.replace(os.sep, "/").split("/"))
     return [[int(piece) if index % 2 else piece for index, piece in enumerate(part)] for part in parts], name
 
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from expframe.core import Tensor, UserError, format_shape, tf, v1
+from expframe.files.file_system import HARD_LINKS, if_supported
 from expframe.graph.session import connection_errors, error_reason
 from expframe.graph.variables import Shard, Variable
 from expframe.sources.checkpoint_reader import read_errors, readable_prefix
@@ -214,14 +215,13 @@ class _FrozenBundle:
 
     @staticmethod
     def _link(source: Path, target: Path) -> bool:
-        """False where the file system has no hard links. Each checkpoint then has its own copy."""
-        try:
+        """False if the bundle is gone, or the file system has no hard links. The checkpoint then gets its own copy."""
+        with suppress(FileNotFoundError), if_supported(HARD_LINKS, target):
             os.link(source / _BUNDLE_DATA, target / _BUNDLE_DATA)
             shutil.copyfile(source / _BUNDLE_INDEX, target / _BUNDLE_INDEX)
-        except OSError:
-            (target / _BUNDLE_DATA).unlink(missing_ok=True)
-            return False
-        return True
+            return True
+        (target / _BUNDLE_DATA).unlink(missing_ok=True)
+        return False
 
 
 def _slices(variable: Variable) -> list[tuple[str, list[Shard]]]:

@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from expframe.files.outputs import sync, temporary_beside, write_text
+from expframe.files.file_system import rename, sync, unless_in_use
+from expframe.files.outputs import temporary_beside, write_text
 
 _FILE = re.compile(r"step-(\d+)\.(index|data-\d+-of-\d+)")
 
@@ -34,7 +35,7 @@ class CheckpointFolder:
             yield prefix
             for file in sorted(staging.glob(f"{prefix.name}.*"), key=lambda file: file.suffix == ".index"):
                 sync(file)
-                file.replace(self.path / file.name)
+                rename(file, self.path / file.name)
                 sync(self.path)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
@@ -44,9 +45,11 @@ class CheckpointFolder:
         names = [self.prefix(step).name for step in self.steps() if step in steps]
         lines = [f'model_checkpoint_path: "{names[-1]}"', *(f'all_model_checkpoint_paths: "{name}"' for name in names)]
         write_text(self.path / "checkpoint", "\n".join(lines) + "\n")
-        for step, file in sorted(self._files(), key=lambda entry: entry[1].suffix != ".index"):
-            if step not in steps:
-                file.unlink()
+        files = sorted(self._files(), key=lambda entry: entry[1].suffix != ".index")
+        for old in {step for step, _ in files} - set(steps):
+            with unless_in_use():  # If its index stays, so does the rest.
+                for file in (file for step, file in files if step == old):
+                    file.unlink()
 
     def set_aside(self, step: int) -> Path | None:
         """Moves a damaged checkpoint out of the way, and returns where to, or None if it has no file left."""
@@ -55,7 +58,7 @@ class CheckpointFolder:
         aside = unused_path(self.path / "damaged" / self.prefix(step).name)
         aside.mkdir(parents=True)
         for file in files:
-            file.rename(aside / file.name)
+            rename(file, aside / file.name)
         return aside
 
     def _files(self) -> list[tuple[int, Path]]:

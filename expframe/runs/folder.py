@@ -21,7 +21,8 @@ from expframe.core.redaction import redact
 from expframe.data.fields import Field, TokenField, build_fields, declare_field
 from expframe.data.fields.tokens import read_vocabulary
 from expframe.data.vocabulary import Vocabulary
-from expframe.files.outputs import TEMPORARY_SUFFIX, replacing, sync, write_text
+from expframe.files.file_system import sync
+from expframe.files.outputs import TEMPORARY_SUFFIX, replacing, write_text
 from expframe.files.run_files import (
     ANALYSIS,
     CONFIG,
@@ -232,7 +233,7 @@ class History:
             raise UserError(f"{self._path} is damaged: not each of its lines is a JSON object.") from error
 
     def append(self, step: int, split: str, metrics: Mapping[str, float]) -> None:
-        with self._path.open("a", encoding="utf-8") as file:
+        with self._path.open("a", encoding="utf-8", newline="\n") as file:
             file.write(json.dumps({"step": step, "split": split, **metrics}) + "\n")
 
     def mark(self) -> int:

@@ -10,13 +10,14 @@ from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from expframe.core import ProgressCallback, UserError, explaining_unreadable, progress
 from expframe.files.cache import Origin, cache_root, cached
+from expframe.files.file_system import sync
 from expframe.files.inputs import Content, locate, open_content
 from expframe.files.locations import display_name, parse_location
 from expframe.files.npy import is_npy
@@ -101,7 +102,7 @@ def _random_access(content: Content, report: ProgressCallback) -> Iterator[Binar
             copy.write(block)
             report(_fraction_read(content), "unpacking")
         copy.flush()
-        yield copy
+        yield cast(BinaryIO, copy)  # On Windows it is a wrapper of one.
 
 
 def _fingerprint(location: str, path: Path) -> tuple[object, ...]:
@@ -132,12 +133,12 @@ def _write_entry(location: str, selection: Selection | None, encoding: str, fold
             matrix_file.write(np.ascontiguousarray(matrix, "<f4").data)
             # The disk works while the parser does, which leaves little for the sync that completes the entry.
             if matrix_file.tell() > _SYNC_BYTES * (len(syncs) + 1) and (not syncs or syncs[-1].done()):
-                syncs.append(background.submit(os.fsync, matrix_file.fileno()))
+                syncs.append(background.submit(sync, folder / _MATRIX))
 
         summary = read(location, selection, encoding, append)
     # A failed write is reported to one sync only.
-    for sync in syncs:
-        sync.result()
+    for started in syncs:
+        started.result()
     (folder / _SUMMARY).write_text(json.dumps(asdict(summary)), encoding="ascii")
 
 

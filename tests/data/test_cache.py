@@ -84,7 +84,7 @@ def test_a_job_that_dies_while_writing_leaves_no_entry(monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(cache, "_checksum", die)
+        patch.setattr(cache, "_array_files", die)
         read()
     assert (entries(), read()) == ([], EXPECTED)
 

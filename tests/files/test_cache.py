@@ -3,7 +3,25 @@ from pathlib import Path
 import pytest
 
 from expframe import UserError
-from expframe.files.cache import Origin, cache_root, cached, cached_folder
+from expframe.files.cache import KINDS, Kind, Origin, cache_root, cached, cached_folder
+
+
+@pytest.fixture(autouse=True)
+def _kind(monkeypatch):
+    monkeypatch.setitem(KINDS, "kind", Kind("anything", r"[\w-]+"))
+
+
+@pytest.mark.parametrize(("kind", "name"), [("unlisted", "key"), ("vectors", "key")])
+def test_nothing_is_written_that_clearing_would_not_find(kind, name):
+    with pytest.raises(AssertionError, match="KINDS"):
+        cached_folder(kind, name, lambda folder: None)
+
+
+def test_what_a_kill_has_left_is_deleted_by_the_next_writer():
+    for name in ("key.partial", "key.0123456789ab.partial", "key2.partial"):
+        (cache_root() / "kind" / name).mkdir(parents=True)
+    folder = cached_folder("kind", "key", lambda folder: None)
+    assert {path.name for path in folder.parent.iterdir()} == {"key", "key.lock", "key2.partial"}
 
 
 def test_a_folder_is_filled_once():

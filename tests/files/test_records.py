@@ -7,10 +7,15 @@ from contextlib import closing
 import pytest
 
 from expframe.files import records
-from expframe.files.cache import cache_root
+from expframe.files.cache import KINDS, Kind, cache_root
 from expframe.files.records import RecordStore
 
 RECORDS = {number: bytes([number % 256]) * (number % 50) for number in range(1200)}
+
+
+@pytest.fixture(autouse=True)
+def _kind(monkeypatch):
+    monkeypatch.setitem(KINDS, "kind", Kind("anything", r"[a-z]+\.sqlite"))
 
 
 def store(key="key", size=0, limit=10**9):
@@ -51,6 +56,20 @@ def test_the_least_recently_used_files_make_room():
     size = store("oldest").path.stat().st_size
     store("added", size, limit=3 * size).write({1: b"one"})
     assert {path.stem for path in (cache_root() / "kind").iterdir()} == {"newest", "oldest", "added"}
+
+
+def test_a_database_of_the_users_own_never_makes_room():
+    (own := cache_root() / "kind" / "My notes.sqlite").parent.mkdir()
+    own.write_bytes(bytes(10**5))
+    store(size=10**4, limit=10**4).write({1: b"one"})
+    assert own.exists()
+
+
+def test_the_cache_may_have_the_signs_of_a_uri_in_its_path(monkeypatch):
+    monkeypatch.setenv("EXPFRAME_CACHE", "a b#c%20é&")
+    store().write({1: b"one"})
+    assert store().read([1]) == {1: b"one"}
+    assert store().path.is_file()
 
 
 def test_the_disk_is_not_filled(monkeypatch, capsys):

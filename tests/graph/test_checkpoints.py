@@ -1,5 +1,6 @@
 """Checkpoints under other partitions, and large frozen tables that they share."""
 
+import errno
 import os
 import shutil
 from pathlib import Path
@@ -82,7 +83,7 @@ def test_a_copied_run_shares_nothing_with_its_original(project, all_large):
 
 def test_without_hard_links_each_checkpoint_has_the_table(project, all_large, monkeypatch):
     def refuse(*_):
-        raise PermissionError
+        raise PermissionError(errno.EPERM, "Operation not permitted")
 
     monkeypatch.setattr(os, "link", refuse)
     run = project.embed(FROZEN)

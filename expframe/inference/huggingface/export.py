@@ -10,6 +10,7 @@ import numpy as np
 
 from expframe.contract import Loss
 from expframe.core import UserError, format_bytes, listing, say, tf, warn
+from expframe.files.file_system import PERMISSIONS, if_supported
 from expframe.files.outputs import replacing_folder
 from expframe.graph import error_reason
 from expframe.huggingface.model_files import require_libraries
@@ -89,7 +90,8 @@ def _write(folder: Path, files: dict[str, Any]) -> None:
             save_file({key: np.ascontiguousarray(tensor) for key, tensor in content.items()}, path, {"format": "pt"})
         except SafetensorError as error:
             raise OSError(str(error)) from error
-        shutil.copymode(folder / RECORD, path)  # The library lets only the file's owner read it.
+        with if_supported(PERMISSIONS, path):
+            shutil.copymode(folder / RECORD, path)  # The library lets only the file's owner read it.
 
 
 def _require_replaceable(path: Path, output: str) -> None:

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 from expframe.config.cluster import TF_CONFIG, Cluster, Member
 from expframe.core import Interrupted, UserError, cores, handling_signals, say, warn
@@ -17,21 +17,32 @@ from expframe.runs import Job
 _MOST_RESTARTS = 10
 # A process that stops on signal N exits with this status plus N.
 _SIGNALLED = 128
-# A member exits when its standard input closes. That is a pipe from here, so it closes however this process ends.
+_HIGHEST_EXIT_STATUS = 255
+# A member's standard input is a pipe from here. Each byte in it is a signal for the member to raise, since Windows can
+# send none but a kill. The member exits when the pipe closes, as it does however this process ends.
 _MEMBER_PROGRAM = """
-import os, sys, threading
-threading.Thread(target=lambda: (os.read(0, 1), os._exit(1)), daemon=True).start()
+import os, signal, sys, threading
+
+def obey(pipe):
+    while order := os.read(pipe, 1):
+        signal.raise_signal(order[0]) if os.name == "nt" else os.kill(os.getpid(), order[0])
+    os._exit(1)
+
+# On Windows, NumPy's import hangs while a thread reads standard input.
+pipe = os.dup(0)
+os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+threading.Thread(target=obey, args=(pipe,), daemon=True).start()
 from expframe.cli import main
 sys.exit(main())
 """
 
 
 def run(job: Job) -> None:
-    config, stops, old_run = job.raw_config.cluster, job.stops, _run_inode(job)
+    config, stops, old_run = job.raw_config.cluster, job.stops, job.folder.inode
 
     def arguments() -> list[str]:
         # Once a restart has moved the old run aside, a chief that is started again must not move the new one too.
-        return job.arguments(without=[] if _run_inode(job) == old_run else ["restart"])
+        return job.arguments(without=[] if job.folder.inode == old_run else ["restart"])
 
     assert isinstance(config.workers, int) and isinstance(config.servers, int)
     members = _members_on_free_ports({"chief": 1, "worker": config.workers, "ps": config.servers})
@@ -41,17 +52,17 @@ def run(job: Job) -> None:
 
         def forward(number: int) -> None:
             signals.append(number)
-            processes[chief].send_signal(number if number == signal.SIGINT else signal.SIGTERM)
+            _send(processes[chief], number if number == signal.SIGINT else signal.SIGTERM)
 
         stack.enter_context(handling_signals(stops.signals, forward))
-        while (status := processes[chief].poll()) is None or (status < 0 and not signals):
+        while (status := processes[chief].poll()) is None or (_violent_end(status) and not signals):
             if stops.stop_file and not signals and stops.stop_file.exists():
                 forward(signal.SIGINT)
             for member, process in processes.items():
-                if (process.poll() or 0) < 0 and not signals:
+                if (end := _violent_end(process.poll())) and not signals:
                     if (restarts := restarts + 1) > _MOST_RESTARTS:
                         raise UserError(f"{member} was killed, after {_MOST_RESTARTS} restarts. Is memory short?")
-                    warn(f"{member} was killed by signal {-process.returncode}, and is started again.")
+                    warn(f"{member} {end}, and is started again.")
                     processes[member] = _start(Cluster(members, member), arguments(), stack)
             time.sleep(0.1)
     if signals or status > _SIGNALLED:
@@ -60,8 +71,17 @@ def run(job: Job) -> None:
         raise UserError("the chief has failed, as it says above.")
 
 
-def _run_inode(job: Job) -> int | None:
-    return job.folder.path.stat().st_ino if job.folder.has_trained else None
+def _send(process: subprocess.Popen[bytes], signal_number: int) -> None:
+    assert process.stdin
+    with suppress(OSError):  # It has just ended.
+        process.stdin.write(bytes([signal_number]))
+
+
+def _violent_end(status: int | None) -> str | None:
+    """How a process died, if it did not exit by itself. Windows gives a crash a status such as 0xC0000005."""
+    if status is None or 0 <= status <= _HIGHEST_EXIT_STATUS:
+        return None
+    return f"was killed by signal {-status}" if status < 0 else f"crashed with status {status:#x}"
 
 
 def _members_on_free_ports(counts: dict[str, int]) -> tuple[Member, ...]:
@@ -85,9 +105,11 @@ def _start(cluster: Cluster, arguments: Sequence[str], stack: ExitStack) -> subp
         [sys.executable, *(["-B"] if sys.dont_write_bytecode else []), "-c", _MEMBER_PROGRAM, *arguments],
         env=threads | dict(os.environ) | settings,
         stdin=subprocess.PIPE,
+        bufsize=0,
         stdout=None if member.job == "chief" else subprocess.DEVNULL,
         # So that Ctrl-C reaches this process alone, and the servers outlive the chief's last save.
         start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # The same for Windows.
     )
     say(f"Started {member} at {member.address}, as process {process.pid}")
     stack.enter_context(process)

@@ -1,0 +1,38 @@
+"""The supervisor of a local cluster, on any system. Its members are stand-ins that open no port."""
+
+import os
+import signal
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from expframe.core import Interrupted, StopRequests
+from expframe.runs import resolve
+from expframe.training.cluster import local
+
+# Only the chief gets a signal. It asks for one, by the stop file, once it can handle it.
+MAIN = """
+import json, pathlib, time
+import numpy
+
+def main():
+    if json.loads(os.environ["TF_CONFIG"])["task"]["type"] == "chief":
+        if not (crashed := pathlib.Path("crashed")).exists():
+            crashed.touch()
+            os._exit(-1073741819) if os.name == "nt" else os.kill(os.getpid(), signal.SIGKILL)
+        signal.signal(signal.SIGINT, lambda number, frame: (pathlib.Path("saved").touch(), sys.exit(128 + number)))
+        pathlib.Path("stop").touch()
+    while True:
+        time.sleep(0.01)
+"""
+
+
+def test_a_chief_that_crashes_is_started_again_and_saves_when_it_is_stopped(project, monkeypatch, capsys):
+    monkeypatch.setattr(local, "_MEMBER_PROGRAM", local._MEMBER_PROGRAM.replace("from expframe.cli import main", MAIN))
+    job = resolve([*project.COUNTER, "cluster.workers=1", "cluster.servers=0"])
+    with pytest.raises(Interrupted) as stopped:
+        local.run(replace(job, stops=StopRequests(stop_file=Path("stop"))))
+    assert (stopped.value.signal_number, Path("saved").exists()) == (signal.SIGINT, True)
+    end = "crashed with status 0xc0000005" if os.name == "nt" else "was killed by signal 9"
+    assert f"{end}, and is started again" in capsys.readouterr().err
