@@ -19,17 +19,17 @@ from expframe.layers.handles import temporary_handle
 
 @dataclass(frozen=True)
 class Graft(Component):
-    """Reuses a saved TensorFlow model without its code: the part from any of its tensors to any others.
+    """Reuses a saved TensorFlow or Keras model without its code: the part from any of its tensors to any others.
 
     It always runs as in prediction. Its variables keep their names, so `freeze` can choose among them.
     """
 
     path: str
-    """A checkpoint with its .meta, a SavedModel or a frozen .pb: the folder, the prefix or any of the files."""
+    """A .keras or .h5 file, a SavedModel, a frozen .pb or a checkpoint with its .meta: its folder, prefix or a file."""
     input_tensors: dict[str, str] = field(default_factory=dict)
-    """The tensor, or the key in the signature, that each port feeds. By default, the one named like the port."""
+    """The tensor, Keras layer or key in the signature that each port feeds. By default, the one named like the port."""
     output_tensors: dict[str, str] = field(default_factory=dict)
-    """The tensor, or the key in the signature, of each output. By default, the signature's outputs."""
+    """The tensor, Keras layer or key in the signature of each output. By default, the signature's outputs."""
     output_shapes: dict[str, list[int | None]] = field(default_factory=dict)
     """The shapes of outputs where the graph does not know them, as in `[null, 128]`."""
     constants: dict[str, Any] = field(default_factory=dict)

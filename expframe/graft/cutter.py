@@ -1,6 +1,6 @@
 """Cuts from a foreign model the subgraph between some tensors, and checks that it can run safely and repeatably."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,6 @@ from expframe.graft.gradients import ControlFlowContexts
 from expframe.graft.graph import Node, Proto, TensorType, data_inputs, node_name, type_attribute
 from expframe.graft.model_files import ForeignModel
 from expframe.graft.subgraph import CutRequest, Endpoint, Subgraph
-from expframe.graft.unsigned import explain_missing_signature, lacks_signature
 from expframe.graft.weights import Weight, WeightIndex
 
 WeightReaders = dict[str, Callable[[], np.ndarray]]
@@ -24,12 +23,11 @@ class Cutter:
     """Resolves the names in a request, and then cuts. It edits the model's graph in place, so a model is cut once."""
 
     def __init__(self, model: ForeignModel, request: CutRequest, port_dtypes: Mapping[str, str]) -> None:
-        if lacks_signature(model):
-            raise ValueError(explain_missing_signature(model))
         self._request, self._port_dtypes, self._graph = request, port_dtypes, model.graph
         self._weights = WeightIndex(model)
         self._contexts = ControlFlowContexts(model.meta)
         self._signature = {side: model.signature(request.signature, side) for side in ("inputs", "outputs")}
+        self._model, self._names = model, model.names(request.signature)
         self._in_loops = self._graph.in_loops()
         self._outputs = self._find_outputs()
         self._inputs = self._find_inputs()
@@ -71,6 +69,8 @@ class Cutter:
 
     def _find_outputs(self) -> dict[str, str]:
         named = self._request.output_tensors or {key: key for key in self._signature["outputs"]}
+        if not named and len(signatures := self._model.describe_signatures()) > 1 and not self._request.signature:
+            raise ValueError(f"set `signature` to one of: {listing(signatures)}.")
         if not named:
             raise ValueError(f"output_tensors is needed. Likely outputs are: {listing(self._guess('outputs'))}.")
         return {name: self._find(f"output_tensors.{name}", tensor, "outputs") for name, tensor in named.items()}
@@ -81,14 +81,14 @@ class Cutter:
             raise ValueError(f"input_tensors.{port} is not a port in `inputs`. {suggest(port, ports)}")
         if not ports:
             fed = fed_tensors(self._graph, needed_nodes(self._graph, self._outputs.values()))
-            raise ValueError(f"it has no `inputs`. Wire a port for each of: {listing(fed)}.")
+            raise ValueError(f"it has no `inputs`. Wire a port for each of: {self._listing(fed)}.")
         only = keys[0] if len(keys) == len(ports) == 1 else None
         return {port: self._find(f"input_tensors.{port}", named.get(port, only or port), "inputs") for port in ports}
 
     def _find(self, key: str, name: str, side: str) -> str:
         with naming_key(key, ValueError, ValueError):
             likely = self._guess(side)
-            tensor = find_tensor(self._graph, name, self._signature[side], likely)
+            tensor = find_tensor(self._graph, name, self._model.layers | self._signature[side], likely)
             if node_name(tensor) in self._in_loops and not key.startswith("constants"):
                 raise ValueError(f"{name} has a value only inside a loop. Likely {side} are: {listing(likely)}.")
         return tensor
@@ -103,18 +103,20 @@ class Cutter:
             raise ValueError(f"output_tensors.{name}: {tensor} is {found}, not numeric. Likely outputs are: {likely}.")
         dtype = found.dtype or "float32"
         node = self._graph.add("graft_output", "Identity", [tensor], T=type_attribute(dtype))
-        return Endpoint(tensor, f"{node.name}:0", dtype, found.shape)
+        return Endpoint(self._names.get(tensor, tensor), f"{node.name}:0", dtype, found.shape)
 
     def _add_input(self, port: str, tensor: str) -> Endpoint:
         if not (found := self._types[tensor]).is_numeric:
-            later = listing(inputs_that_bypass(self._graph, node_name(tensor), self._outputs.values()))
-            raise ValueError(f"input_tensors.{port}: {tensor} is {found}, not numeric. Feed one of: {later}.")
+            name = self._names.get(tensor, tensor)
+            later = self._listing(self._bypass(node_name(tensor), self._outputs.values()))
+            raise ValueError(f"input_tensors.{port}: {name} is {found}, not numeric. Feed one of: {later}.")
         return self._feed(tensor, replace(found, dtype=found.dtype or self._port_dtypes[port]))
 
     def _feed(self, tensor: str, tensor_type: TensorType, value: Any = None) -> Endpoint:
         node = self._add_placeholder("graft_input", tensor_type.dtype)
         rewrites.replace_tensor(self._graph, tensor, node)
-        return Endpoint(tensor, f"{node.name}:0", str(tensor_type.dtype), tensor_type.shape, value)
+        theirs = self._names.get(tensor, tensor)
+        return Endpoint(theirs, f"{node.name}:0", str(tensor_type.dtype), tensor_type.shape, value)
 
     def _detach_weights(self, needed: set[str], with_gradient: set[str]) -> tuple[dict[str, Weight], WeightReaders]:
         weights, readers = dict[str, Weight](), WeightReaders()
@@ -201,7 +203,7 @@ class Cutter:
                 advice = "Wire a port to it in input_tensors, or give it a value in constants."
             else:
                 advice = f"Only numbers can be fed. {self._workaround(graph[tensor], outputs)}"
-            lines.append(f"\n  {tensor}  {tensor_type}  {advice}")
+            lines.append(f"\n  {self._listing([tensor])}  {tensor_type}  {advice}")
         if lines:
             raise ValueError(f"the outputs need values that nothing gives:{''.join(lines)}")
 
@@ -220,9 +222,15 @@ class Cutter:
         if node.op.startswith("FusedBatchNorm") and ("is_training" not in node.attr or node.attr["is_training"].b):
             warn(f"{node.name} normalises by the statistics of each batch, so each result depends on the others.")
 
+    def _bypass(self, name: str, outputs: Iterable[str]) -> list[str]:
+        return inputs_that_bypass(self._graph, name, outputs, self._model.layers.values())
+
+    def _listing(self, tensors: Iterable[str]) -> str:
+        return listing(self._names.get(tensor, tensor) for tensor in tensors)
+
     def _workaround(self, node: Node, outputs: list[str]) -> str:
-        if later := inputs_that_bypass(self._graph, node.name, outputs):
-            return f"Feed a later tensor in input_tensors: {listing(later)}."
+        if later := self._bypass(node.name, outputs):
+            return f"Feed a later tensor in input_tensors: {self._listing(later)}."
         earlier = [tensor for tensor in data_inputs(node) if self._graph[tensor].op != "Const"]
         return "Choose outputs that do not need it" + (f", such as {listing(earlier)}." if earlier else ".")
 

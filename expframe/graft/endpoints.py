@@ -1,7 +1,7 @@
 """Finds a foreign graph's inputs and outputs: those that the user names, and likely ones to suggest."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from expframe.core import listing, suggest
 from expframe.graft import graph as graphs
@@ -20,13 +20,15 @@ _LAYER_OPS = ("MatMul", "Conv2D")
 
 
 def find_tensor(graph: Graph, name: str, signature: Mapping[str, str], likely: Iterable[str]) -> str:
-    """The tensor that is meant by `node:index`, by a signature's key, or by a node's name."""
+    """The tensor that is meant by `node:index`, by a signature's key or a layer's name, or by a node's name."""
     spelling = signature.get(name, name)
     tensor = graph.resolve(spelling if ":" in spelling else f"{spelling}:0")
     index = tensor.partition(":")[2]
     if node_name(tensor) not in graph.nodes or not index.isdecimal() or tensor.startswith("^"):
         tensors = (f"{node.name}:0" for node in graph.nodes.values() if graphs.node_outputs(node))
-        hint = suggest(name, [*signature, *tensors])
+        # Keras's own name for a layer lacks the inner model that holds it, and the number of its call.
+        longer = [key for key in signature if re.fullmatch(rf"(.*/)?{re.escape(name)}(@\d+)?", key)]
+        hint = f"Did you mean {' or '.join(longer)}?" if longer else suggest(name, [*signature, *tensors])
         hint = f"{hint} " if hint.startswith("Did") else ""
         raise ValueError(f"the graph has no tensor {name}. {hint}Likely ones are: {listing([*signature] or likely)}.")
     node = graph[tensor]
@@ -44,25 +46,28 @@ def fed_tensors(graph: Graph, names: Iterable[str]) -> list[str]:
     return placeholders + sorted(tensor for tensor in read if _DEQUEUE_OPS.fullmatch(graph[tensor].op))
 
 
-def needed_nodes(graph: Graph, outputs: Iterable[str], fed: str | None = None) -> set[str]:
-    """The nodes that compute the outputs, back to a tensor that is `fed` and to any queue or iterator."""
+def needed_nodes(graph: Graph, outputs: Iterable[str], fed: Collection[str] = ()) -> set[str]:
+    """The nodes that compute the outputs, back to the tensors that are `fed` and to any queue or iterator."""
 
     def edges(node: Node) -> list[str]:
-        return [] if _DEQUEUE_OPS.fullmatch(node.op) else [name for name in node.input if name != fed]
+        return [] if _DEQUEUE_OPS.fullmatch(node.op) else [name for name in node.input if name not in fed]
 
-    return graph.ancestors((tensor for tensor in outputs if tensor != fed), edges)
+    return graph.ancestors((tensor for tensor in outputs if tensor not in fed), edges)
 
 
-def inputs_that_bypass(graph: Graph, name: str, outputs: Iterable[str]) -> list[str]:
-    """Tensors that could be fed, so that the outputs no longer need a node."""
+def inputs_that_bypass(graph: Graph, name: str, outputs: Iterable[str], layers: Iterable[str] = ()) -> list[str]:
+    """Tensors that could be fed, so that the outputs no longer need a node. The first of `layers` that does is best."""
     outputs = list(outputs)
+    for tensor in layers:
+        if _can_be_fed(graph, tensor) and name not in needed_nodes(graph, outputs, [tensor]):
+            return [tensor]
     nodes = graph.select(graph.ancestors(outputs))
     read = dict.fromkeys(tensor for node in nodes for tensor in data_inputs(node) if _can_be_fed(graph, tensor))
     # Past a weight there is less to reuse, and past a transposition the batch is no longer first.
     too_late = graph.descendants([*weight_nodes(graph), *(node.name for node in nodes if node.op == "Transpose")])
     early = graph.descendants([name]) - too_late - graph.in_loops()
     candidates = [tensor for tensor in reversed(read) if node_name(tensor) in early][:_MAX_CANDIDATES]
-    latest = next(([tensor] for tensor in candidates if name not in needed_nodes(graph, outputs, tensor)), [])
+    latest = next(([tensor] for tensor in candidates if name not in needed_nodes(graph, outputs, [tensor])), [])
     return list(dict.fromkeys([*latest, *(tensor for tensor in read if node_name(tensor) == name)]))
 
 

@@ -263,6 +263,19 @@ def every_node(graph_def: Proto) -> Iterator[Node]:
     return itertools.chain(graph_def.node, *(function.node_def for function in graph_def.library.function))
 
 
+def add_variable(graph: Graph, name: str, dtype: Any, shape: Any, key: str = "") -> Node:
+    """A resource variable, whose value the checkpoint has under `key` or else under the node's name."""
+    shape = v1.AttrValue(shape=tf.TensorShape(shape).as_proto())
+    return graph.add(
+        name, "VarHandleOp", dtype=type_attribute(dtype), shape=shape, shared_name=v1.AttrValue(s=key.encode())
+    )
+
+
+def add_table(graph: Graph) -> Node:
+    """Stands for a lookup table or another resource that a function reads. No graft may depend on it."""
+    return graph.add("table", "HashTableV2", key_dtype=type_attribute("string"), value_dtype=type_attribute("int64"))
+
+
 def rewrite_node(node: Node, op: str, inputs: Iterable[str] = (), **attributes: Proto) -> None:
     """Changes a node in place. It keeps its name, by which its consumers and its loop refer to it."""
     node.CopyFrom(v1.NodeDef(name=node.name, op=op, input=list(inputs), attr=attributes))

@@ -1,24 +1,33 @@
-"""Recognises and loads the files of a foreign model: a checkpoint with its .meta, a SavedModel or a frozen graph."""
+"""Recognises and loads a foreign model: a checkpoint with its .meta, a SavedModel, a frozen graph or Keras's file."""
 
+from __future__ import annotations
+
+import copy
 import os
 import re
-from dataclasses import dataclass
+import shutil
+import tempfile
+import weakref
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
-from expframe.core import UserError, explaining_unreadable, listing, suggest, v1
+from expframe.core import UserError, explaining_unreadable, importing_tensorflow, listing, suggest, v1
 from expframe.files.digests import sha256_of
 from expframe.files.inputs import locate
 from expframe.files.locations import parse_location
+from expframe.graft import keras_files
 from expframe.graft.graph import Graph, Proto
 from expframe.graft.rewrites import inline_calls
+from expframe.graft.unsigned import add_signatures
 from expframe.sources.checkpoint_reader import CheckpointReader, find_prefix
 
 _GRAPH_SUFFIXES = (".pb", ".pbtxt")
 _SAVED_MODEL_STEMS = ("saved_model", "fingerprint", "keras_metadata")
+_DEFAULT_SIGNATURES = ("serving_default", "__call__")
 _MODEL_FILE = re.compile(r"(^checkpoint|\.(meta|index|pb|pbtxt)|-\d{5}-of-\d{5})$")
 # A V1 checkpoint may have any name, but it ends in the magic number of a LevelDB table.
 _TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
@@ -36,6 +45,12 @@ class ForeignModel:
     graph_file: Path
     meta: Proto
     checkpoint_path: str
+    layers: dict[str, str] = field(default_factory=dict)
+    """The tensor that each layer of a Keras model gives."""
+
+    def copy(self) -> ForeignModel:
+        """To be edited in place of this model, before its `graph` is first used. It must not outlive this one."""
+        return replace(self, meta=copy.deepcopy(self.meta))
 
     @cached_property
     def graph(self) -> Graph:
@@ -55,25 +70,46 @@ class ForeignModel:
 
     @property
     def signature_names(self) -> list[str]:
-        return sorted(name for name in self.meta.signature_def if not name.startswith("__"))
+        return sorted(name for name in self.meta.signature_def if not name.startswith("__saved_model"))
+
+    @property
+    def default_signature(self) -> str | None:
+        names = self.signature_names
+        return names[0] if len(names) == 1 else next((name for name in _DEFAULT_SIGNATURES if name in names), None)
+
+    def describe_signatures(self) -> list[str]:
+        """Their names, and the arguments of any that are traces of one function."""
+        signatures = self.meta.signature_def
+        return [f"{name} ({signatures[name].method_name})" if "@" in name else name for name in self.signature_names]
 
     def signature(self, name: str | None, side: str) -> dict[str, str]:
-        """The tensors by key on one side, `inputs` or `outputs`. The default is the only or the serving signature."""
+        """The tensors by key on one side, `inputs` or `outputs`, of this signature or of the default one."""
         names = self.signature_names
         if name is not None and name not in names:
             raise ValueError(f"{self.graph_file} has no signature {name}. {suggest(name, names)}")
-        name = name or (names[0] if len(names) == 1 else "serving_default")
+        name = name or self.default_signature
         tensors = getattr(self.meta.signature_def[name], side) if name in names else {}
         return {key: info.name for key, info in sorted(tensors.items()) if info.name}
+
+    def names(self, signature: str | None) -> dict[str, str]:
+        """What users call the tensors whose names TensorFlow 2 or Keras made up: by their keys, or their layers."""
+        if not self.layers and not self.meta.object_graph_def.nodes:
+            return {}
+        # A layer that does nothing in prediction, such as dropout, shares the tensor of the one before it.
+        pairs = [*reversed(self.layers.items())]
+        pairs += [pair for side in ("outputs", "inputs") for pair in self.signature(signature, side).items()]
+        return {self.graph.resolve(tensor): name for name, tensor in pairs}
 
 
 def is_model(location: str) -> bool:
     """Whether a location is a model, or a folder or file of one. This does not import TensorFlow."""
     parsed = parse_location(location)
-    if parsed.is_url:
-        return parsed.file_name.endswith(_GRAPH_SUFFIXES)
     path = parsed.path
     try:
+        if keras_files.is_keras_model(location):
+            return True
+        if parsed.is_url:
+            return parsed.file_name.endswith(_GRAPH_SUFFIXES)
         if path.is_dir():
             return any(map(_is_model_file, path.iterdir()))
         return _is_model_file(path) if path.exists() else _is_checkpoint_prefix(path)
@@ -85,9 +121,11 @@ def load_model(location: str) -> ForeignModel:
     """`location` is a model's folder, its prefix, or any of its files."""
     path = parse_location(location).path
     if not _is_checkpoint_prefix(path):
+        if keras_files.is_keras_model(location):
+            return _load_keras_model(location)
         path = locate(location)
     if not Path(f"{path}.meta").is_file() and (file := _find_saved_model(path)):
-        return ForeignModel("SavedModel", file, _read_serving_graph(file), str(file.parent))
+        return _load_saved_model(file)
     if path.is_dir() and not any(path.glob("*.meta")):
         graphs = sorted(file for file in path.iterdir() if file.suffix in _GRAPH_SUFFIXES)
         if len(graphs) > 1:
@@ -99,6 +137,37 @@ def load_model(location: str) -> ForeignModel:
     prefix = find_prefix(str(path))
     file = _find_meta_file(prefix)
     return ForeignModel("checkpoint", file, _read_proto(file, v1.MetaGraphDef(), "graph_def"), prefix)
+
+
+def _load_saved_model(file: Path) -> ForeignModel:
+    model = ForeignModel("SavedModel", file, _read_serving_graph(file), str(file.parent))
+    # One of TensorFlow 1 needs no signature, because its tensors can be named.
+    if model.meta.object_graph_def.nodes and not model.signature_names:
+        add_signatures(model.meta, model.checkpoint)
+        if not model.signature_names:
+            weights = listing(name for name in model.checkpoint.shapes if not name.startswith("_"))
+            raise UserError(
+                f"{file.parent} has no signature, and no function of dense tensors to make one from. Save it again "
+                "from its own code, with tf.saved_model.save(model, FOLDER, signatures=...), or load its weights "
+                f"with init.checkpoint. They are: {weights}."
+            )
+    return model
+
+
+def _load_keras_model(location: str) -> ForeignModel:
+    path, folder = locate(location), Path(tempfile.mkdtemp(prefix="expframe-keras-"))
+    prefix = str(folder / keras_files.PREFIX)
+    try:
+        layers = keras_files.convert(location, folder)
+        meta = v1.MetaGraphDef.FromString(Path(f"{prefix}.meta").read_bytes())
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    file = path / keras_files.CONFIG if path.is_dir() else path
+    model = ForeignModel(f"model of {meta.meta_info_def.meta_graph_version}", file, meta, prefix, layers)
+    # The weights are read only when the session starts.
+    weakref.finalize(model, shutil.rmtree, folder, ignore_errors=True)
+    return model
 
 
 def _is_checkpoint_prefix(path: Path) -> bool:
@@ -140,7 +209,8 @@ def _find_meta_file(prefix: str) -> Path:
 
 
 def _read_serving_graph(file: Path) -> Proto:
-    from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+    with importing_tensorflow():
+        from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
     graphs = _read_proto(file, SavedModel(), "meta_graphs").meta_graphs
     return min(graphs, key=lambda meta: ("serve" not in meta.meta_info_def.tags, len(meta.meta_info_def.tags)))
@@ -156,6 +226,6 @@ def _read_proto(file: Path, message: Proto, required_field: str) -> Proto:
             message.ParseFromString(content)
     except (DecodeError, text_format.ParseError, UnicodeDecodeError):
         message.Clear()
-    if required_field not in (field.name for field, _ in message.ListFields()):
+    if required_field not in (present.name for present, _ in message.ListFields()):
         raise UserError(f"{file} is damaged, or is not a TensorFlow {type(message).__name__}. Download it again.")
     return message

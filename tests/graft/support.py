@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import yaml
 
 import expframe
 from expframe.components import Features, Graft
@@ -133,6 +134,13 @@ class GraftScope:
 def grafted(path="model", output="y", settings=None, **ports):
     scope = GraftScope()
     return scope.run(scope.graft(path, output, settings=settings, **ports).values)
+
+
+def printed_graft(description, **arrays):
+    """Runs the block that `mode=inspect` printed, with the arrays that have its ports' names."""
+    block = yaml.safe_load(description[description.index("  base:") :])["base"]
+    settings = {key: value for key, value in block.items() if key not in ("_target_", "path", "inputs", "freeze")}
+    return grafted(block["path"], None, settings, **{port: arrays[port] for port in block["inputs"]})
 
 
 def train(arrays, graft, *overrides):
