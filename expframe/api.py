@@ -10,15 +10,17 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from expframe.config.from_python import as_overrides
+from expframe.config.hydra_settings import HydraSettings
 from expframe.config.overrides import assignment, key_of
 from expframe.config.schema import Config
-from expframe.config.stored import without_command_keys
+from expframe.config.stored import escaped, without_command_keys
 from expframe.core import UserError
 from expframe.data.in_memory import as_records
 from expframe.data.origins import Precedent
 from expframe.runs import RunFolder, resolve, stored_config
 from expframe.runs.corpus import precedent_of
 from expframe.runs.from_python import training_job
+from expframe.runs.job import note_dated_folder
 
 if TYPE_CHECKING:
     from expframe.inference.likelihood import Scorer
@@ -36,7 +38,7 @@ class Run:
     def __init__(self, path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> None:
         self._folder = RunFolder(Path(path).expanduser().absolute())
         self._folder.require_trained()
-        self._arguments = [*_checked(overrides), assignment("run_dir", str(self.path))]
+        self._arguments = [*_checked(overrides), assignment("run_dir", escaped(str(self.path)))]
 
     def __repr__(self) -> str:
         return f"<Run {self.path}: {self.status} at step {self.step:,}, {self.metrics}>"
@@ -183,7 +185,10 @@ def train(
     from expframe.modes import train
 
     arguments = [*_checked(overrides), *as_overrides({} if config is None else config)]
-    with training_job(arguments, {} if data is None else data) as job:
+    settings = HydraSettings(arguments)
+    with settings.environment(), training_job(arguments, {} if data is None else data) as job:
+        settings.warn_of_unused(is_sweep=False, why_single="in expframe.train, which trains one run")
+        note_dated_folder(job)
         train.run(job)
     return Run(job.folder.path)
 
@@ -194,7 +199,7 @@ def load(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Run:
     The overrides are those of `mode=predict`, as in `expframe.load(path, ["checkpoint=last", "decode.beam_size=5"])`.
     """
     if overrides:  # Wrong ones are refused now, and not at the first prediction.
-        resolve([*_checked(overrides), assignment("run_dir", os.fspath(path)), "mode=predict"])
+        resolve([*_checked(overrides), assignment("run_dir", escaped(os.fspath(path))), "mode=predict"])
     return Run(path, overrides)
 
 

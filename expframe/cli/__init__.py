@@ -1,20 +1,22 @@
 """The command line: parses the arguments, runs what they ask for, and turns the outcome into an exit status."""
 
-import argparse
 import io
 import signal
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
 
-from expframe.config.compose import config_files
+from expframe.cli import show
+from expframe.cli.flags import parse_flags
+from expframe.config.cluster import Cluster
+from expframe.config.compose import config_files, with_choices_resolved
 from expframe.config.files import EXPERIMENT
-from expframe.config.overrides import assignment, is_sweep, parse
-from expframe.config.stored import to_yaml
-from expframe.core import UserError, discard, explaining_full_disk, warn
+from expframe.config.hydra_settings import HydraSettings
+from expframe.config.interpolation import Clock
+from expframe.config.overrides import is_sweep, parse
+from expframe.core import UserError, discard, explaining_full_disk
 from expframe.core.redaction import redact
 from expframe.modes import execute
-from expframe.runs import resolve
+from expframe.runs.job import note_dated_folder, resolve
 from expframe.sweep.runner import run_sweep
 
 __all__ = ["main"]
@@ -49,6 +51,7 @@ options:
   -m, --multirun     run each combination of the listed values; again, it continues
   --cfg job          show every setting, and run nothing
   --config-dir DIR   your YAML files, if they are not in ./conf
+  --hydra-help       Hydra's other flags, its settings, and the config groups
 
 examples:
   python -m expframe +experiment=classify_hf data.train.path=reviews.csv tuning=lora
@@ -68,13 +71,6 @@ examples:
   python -m expframe mode=export run_dir=RUN format=hf output=my_model
   python -m expframe mode=serve run_dir=RUN port=8501
   python -m expframe mode=report input=outputs/seq2seq_w2v output=report.html"""
-
-
-class _Parser(argparse.ArgumentParser):
-    """Raises a `UserError` where argparse would exit."""
-
-    def error(self, message: str) -> NoReturn:
-        raise UserError(f"{message}. Settings are written key=value; see --help.")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -104,30 +100,44 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: Sequence[str]) -> int:
-    parser = _Parser(add_help=False, allow_abbrev=False)
-    parser.add_argument("overrides", nargs="*")
-    parser.add_argument("-h", "--help", action="store_true")
-    parser.add_argument("-m", "--multirun", action="store_true")
-    parser.add_argument("-c", "--cfg", choices=["job"])
-    parser.add_argument("-cd", "--config-dir")
-    options = parser.parse_intermixed_args(arguments)
-    overrides = [*options.overrides, *([assignment("config_dir", options.config_dir)] if options.config_dir else [])]
-    if options.help or not arguments:
-        print(_help_text(overrides))
-    elif options.cfg:
-        print(to_yaml(resolve(overrides).stored), end="")
-    elif options.multirun:
-        return 0 if run_sweep(overrides) else _FAILED
-    else:
-        job = resolve(overrides)
-        for key in (override.key for override in job.overrides if override.configures_hydra):
-            warn(f"{key} has no effect without -m.")
-        execute(job)
+    flags = parse_flags(arguments)
+    if flags.help or not arguments:
+        print(_help_text(flags.overrides))
+        return 0
+    if flags.version:
+        print(show.versions())
+        return 0
+    settings = HydraSettings(flags.overrides, flags.multirun)
+    with settings.environment():
+        if flags.hydra_help:
+            print(show.hydra_help(settings))
+        elif flags.info:
+            print(show.info_text(settings, flags.info))
+        elif flags.cfg:
+            text = show.config_text(settings, flags.cfg, flags.package, flags.resolve)
+            settings.warn_of_unused(settings.is_sweep)
+            print(text, end="")
+        elif settings.is_sweep:
+            return 0 if run_sweep(settings) else _FAILED
+        else:
+            _run_job(settings)
     return 0
 
 
+def _run_job(settings: HydraSettings) -> None:
+    job = resolve(settings.arguments, settings.began)
+    config = job.raw_config.cluster
+    cluster = Cluster.from_config(config) if job.raw_config.mode == "train" else None
+    # Once for a cluster: by the command that starts its processes, or else by its chief.
+    if not cluster or (cluster.me == cluster.chief and (config.chief or not (config.workers or config.servers))):
+        settings.warn_of_unused(is_sweep=False)
+        note_dated_folder(job)
+    execute(job)
+
+
 def _help_text(arguments: Sequence[str]) -> str:
-    files = config_files(parse([argument for argument in arguments if not is_sweep(argument)]))
+    overrides = parse([argument for argument in arguments if not is_sweep(argument)])
+    files = config_files(with_choices_resolved(overrides, Clock.of(overrides)))
     names = files.options(EXPERIMENT)
     width = max(map(len, names))
     lines = (f"  {name:{width}}   {files.summary(EXPERIMENT, name)}".rstrip() for name in names)

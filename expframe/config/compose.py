@@ -4,22 +4,23 @@ Hydra chooses and merges the files. Overrides of values are applied here, becaus
 expect it to be replaced, and wants a `+` before every key that the files do not spell out.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
-from functools import cache
+from dataclasses import replace
 from typing import Any, cast
 
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 
 from expframe.config.data import SPLITS
-from expframe.config.files import EXPERIMENT, HYDRA, ConfigFiles, as_user_errors
-from expframe.config.limits import check_interpolations
+from expframe.config.files import EXPERIMENT, HYDRA, SEARCH_PATH, ConfigFiles, warn_once
+from expframe.config.hydra_adapter import PRIMARY
+from expframe.config.interpolation import NOW, Clock, Resolver, is_interpolated
 from expframe.config.model import BESIDE_SAME_AS, SAME_AS, ComponentConfig, is_shared
 from expframe.config.overrides import Override
 from expframe.config.stored import escaped
 from expframe.config.structure import TARGET, class_takes, settings_of
 from expframe.config.tree import Tree, flatten, lookup, merged, put, within
-from expframe.core import UserError, listing, say, suggest, warn
+from expframe.core import UserError, listing, say, suggest
 
 DEMO = "demo:"
 
@@ -30,29 +31,64 @@ _PLUGIN_SECTIONS = ("model", "metrics", "hooks")
 # The sections in which `NAME: null` removes an entry.
 _NAMED_SECTIONS = (*_PLUGIN_SECTIONS, "data.fields")
 _TUNING = "tuning"
+# These are read before any file, so no file can set them.
+_ONLY_TYPED = ("config_dir", "config_name", NOW)
 
 
 def config_files(overrides: Sequence[Override]) -> ConfigFiles:
     """The built-in files, and those in the `config_dir` that the overrides name."""
-    folders = (str(override.value) for override in overrides if override.key == "config_dir" and override.value)
-    return ConfigFiles(next(folders, None))
+    given = {override.key: override.value for override in overrides}
+    folder, name = (str(given[key]) if given.get(key) else None for key in ("config_dir", "config_name"))
+    return ConfigFiles(folder, name, given.get(SEARCH_PATH))
 
 
-def compose(overrides: Sequence[Override], stored: Tree | None = None) -> Tree:
+def with_choices_resolved(overrides: Sequence[Override], clock: Clock) -> list[Override]:
+    """Resolves the interpolations in those overrides that choose the mode and the files. Their text stays as typed."""
+    resolver = Resolver(clock, overrides)
+
+    def resolved(overrides: Sequence[Override], keys: Collection[str]) -> list[Override]:
+        return [replace(given, value=resolver.typed(given.key)) if given.key in keys else given for given in overrides]
+
+    if not any(is_interpolated(override.value) for override in overrides):
+        return list(overrides)
+    overrides = resolved(overrides, ("mode", "config_dir", "config_name", SEARCH_PATH))
+    return resolved(overrides, chosen_options(config_files(overrides), overrides))
+
+
+def chosen_options(files: ConfigFiles, overrides: Sequence[Override]) -> dict[str, Any]:
+    """The option of each config group that the overrides name, except for Hydra's own groups."""
+    given = {override.key: override.value for override in overrides if not override.configures_hydra}
+    return {key: value for key, value in given.items() if not isinstance(value, dict) and files.is_group(key)}
+
+
+def default_name(files: ConfigFiles, chosen: Mapping[str, Any]) -> str:
+    """The name of the user's primary config, of the experiment, or of both. Empty without either."""
+    primary = files.primary != PRIMARY and files.primary.removesuffix(".yaml").removeprefix(f"{EXPERIMENT}/")
+    return "_".join(str(name) for name in (primary, chosen.get(EXPERIMENT)) if name).replace("/", "_")
+
+
+def load_chosen(files: ConfigFiles, chosen: Mapping[str, Any]) -> tuple[list[str], DictConfig]:
+    """One plain merge of all the chosen files, as Hydra would make it, and the arguments that Hydra takes for it."""
+    for group, option in chosen.items():
+        files.check_option(group, option)
+    return _load_in_turn(files, _with_own_tuning(files, chosen, None), files.primary)
+
+
+def compose(overrides: Sequence[Override], stored: Tree | None = None, clock: Clock | None = None) -> Tree:
     """Applies the overrides to the YAML files, or to a run's stored config, and resolves interpolations."""
     files = config_files(overrides)
     given = {override.key: override.value for override in overrides if not override.configures_hydra}
-    options = {key: value for key, value in given.items() if not isinstance(value, dict) and files.is_group(key)}
-    tree = _merge_files(files, options, stored)
+    options = chosen_options(files, overrides)
+    tree, choices = _merge_files(files, options, stored)
+    for key in (key for key in _ONLY_TYPED if tree.pop(key, None) is not None):
+        warn_once(f"{key} has no effect in a YAML file, as it is read before any. Put it on the command line.")
     keys = [key for key in given if key not in options]
     for key in sorted(keys, key=_shallow_first):
         _apply(tree, key, given[key])
     _warn_of_idle_nulls(tree, {"the run": stored, **files.hydra.loaded_files})
     if "train.epochs" in keys and "train.steps" not in keys:
         put(tree, "train.steps", None)
-    check_interpolations(tree)
-    with as_user_errors():
-        tree = cast(Tree, OmegaConf.to_container(OmegaConf.create(tree), resolve=True, throw_on_missing=True))
+    tree = Resolver(clock or Clock.of(overrides), overrides, choices).tree(tree)
     own = [f"data.{split}" for split in SPLITS if _names_own_files(lookup(tree, f"data.{split}"))]
     # Demo vectors make no sense with a user's training data, nor a demo file in a split with a user's file.
     _drop_demos(tree, ["*"] if "data.train" in own else own, "You named data of your own")
@@ -61,36 +97,41 @@ def compose(overrides: Sequence[Override], stored: Tree | None = None) -> Tree:
     return tree
 
 
-def _merge_files(files: ConfigFiles, chosen: Mapping[str, Any], stored: Tree | None) -> Tree:
-    """`chosen` holds the option of each group that the command names."""
+def _merge_files(files: ConfigFiles, chosen: Mapping[str, Any], stored: Tree | None) -> tuple[Tree, dict[str, Any]]:
+    """`chosen` holds the option of each group that the command names. The result comes with that of every group."""
     for group, option in chosen.items():
         files.check_option(group, option)
+    for group, option in () if stored else files.listed_groups().items():
+        if option == "???" and group not in chosen:
+            raise UserError(f"{files.primary} needs {group}=NAME, out of: {listing(files.options(group))}.")
+    typed = dict(chosen)
     chosen = _with_own_tuning(files, chosen, stored)
     # The experiment comes first, so that the other groups overrule it.
     others = {group: chosen[group] for group in sorted(chosen, key=lambda group: (group != EXPERIMENT, group))}
     sections = {group: others.pop(group) for group in _SECTIONS if group in others}
-    experiment, defaults = others.get(EXPERIMENT), dict[str, str]()
+    defaults = dict[str, str]()
     if stored:
-        tree = merged(escaped(stored), _load(files, others, primary=None)[0])
+        tree = merged(escaped(stored), _load(files, others, None)[0])
     else:
-        tree, defaults = _load(files, others)
-    if experiment:
-        tree.setdefault("name", str(experiment).replace("/", "_"))
+        tree, defaults = _load(files, others, files.primary)
+    if name := default_name(files, chosen):
+        tree.setdefault("name", name)
     others.pop(EXPERIMENT, None)
-    for group, option in others.items() if experiment and not stored else ():
-        _warn_if_overruled(tree, _load(files, {group: option}, primary=None)[0], f"{group}={option}")
+    for group, option in others.items() if name and not stored else ():
+        _warn_if_overruled(tree, _load(files, {group: option}, None)[0], f"{group}={option}")
     for group, option in sections.items():
         if option != defaults.get(group):
             # The experiment's settings in this section were meant for another option, so they are replaced too.
-            tree[group] = _load(files, {group: option} | others)[0].get(group)
-    return tree
+            tree[group] = _load(files, {group: option} | others, PRIMARY)[0].get(group)
+    return tree, {group: option for group, option in defaults.items() if not group.startswith(f"{HYDRA}/")} | typed
 
 
 def _with_own_tuning(files: ConfigFiles, chosen: Mapping[str, Any], stored: Tree | None) -> Mapping[str, Any]:
     """`tuning` sets a model's `encoder`, unless the group has a folder that is named after another component of it."""
     if _TUNING not in chosen:
         return chosen
-    base = stored or _load(files, {group: option for group, option in chosen.items() if group == EXPERIMENT})[0]
+    experiment = {group: option for group, option in chosen.items() if group == EXPERIMENT}
+    base = stored or _load(files, experiment, files.primary)[0]
     folders = (f"{_TUNING}/{name}" for name in _entries(base, "model"))
     own = next((folder for folder in folders if chosen[_TUNING] in files.options(folder)), _TUNING)
     return {own if group == _TUNING else group: option for group, option in chosen.items()}
@@ -99,19 +140,25 @@ def _with_own_tuning(files: ConfigFiles, chosen: Mapping[str, Any], stored: Tree
 def _warn_if_overruled(tree: Tree, group_settings: Tree, choice: str) -> None:
     """An experiment that lists a group in its defaults is merged after it, even if the command chose the option."""
     if lost := [key for key, value in flatten(group_settings).items() if value != {} and lookup(tree, key) != value]:
-        _warn_once(f"{choice} does not set {listing(lost)}, as the experiment or another group overrules it there.")
+        warn_once(f"{choice} does not set {listing(lost)}, as the experiment or another group overrules it there.")
 
 
-def _load(files: ConfigFiles, choices: Mapping[str, str], primary: str | None = "config") -> tuple[Tree, Any]:
+def _load(files: ConfigFiles, choices: Mapping[str, str], primary: str | None) -> tuple[Tree, Any]:
     """The merged files, and the option that was used for each group."""
-    arguments = [f"+{EXPERIMENT}={choices[EXPERIMENT]}"] if EXPERIMENT in choices else []
+    tree = cast(Tree, OmegaConf.to_container(_load_in_turn(files, choices, primary)[1]))
+    return tree, tree.pop(HYDRA)["runtime"]["choices"]
+
+
+def _load_in_turn(files: ConfigFiles, choices: Mapping[str, str], primary: str | None) -> tuple[list[str], DictConfig]:
+    """Hydra wants a `+` before just those groups that no defaults list has, which only a merge can tell."""
+    is_listed = primary == files.primary and EXPERIMENT in files.listed_groups()
+    arguments = [f"{'' if is_listed else '+'}{EXPERIMENT}={choices[EXPERIMENT]}"] if EXPERIMENT in choices else []
     config = files.load(arguments, primary)
     for group, option in choices.items():
         if group != EXPERIMENT:
             arguments.append(f"{'' if group in config.hydra.runtime.choices else '+'}{group}={option}")
             config = files.load(arguments, primary)
-    tree = cast(Tree, OmegaConf.to_container(config))
-    return tree, tree.pop(HYDRA)["runtime"]["choices"]
+    return arguments, config
 
 
 def _shallow_first(key: str) -> tuple[int, bool, bool]:
@@ -158,11 +205,7 @@ def _warn_of_idle_nulls(tree: Tree, sources: Mapping[str, Any]) -> None:
             if all(theirs.get(name) is None for theirs in said.values()):
                 origin = next((origin for origin, theirs in said.items() if name in theirs), "the command")
                 advice = suggest(str(name), present, f"{section}.")
-                _warn_once(f"in {origin}, `{name}: null` removes nothing, as there is no {section}.{name}. {advice}")
-
-
-# A sweep composes each of its jobs several times.
-_warn_once = cache(warn)
+                warn_once(f"in {origin}, `{name}: null` removes nothing, as there is no {section}.{name}. {advice}")
 
 
 def _entries(tree: Tree, key: str) -> Tree:

@@ -12,7 +12,17 @@ from expframe.config.schema import MODE_ARGUMENTS
 from expframe.config.tree import flatten, map_texts, within
 from expframe.core.redaction import redact, without_credentials
 
-COMMAND_KEYS = ("mode", "config_dir", "runs_root", "run_dir", "restart", "cluster", *MODE_ARGUMENTS)
+COMMAND_KEYS = (
+    "mode",
+    "config_dir",
+    "config_name",
+    "now",
+    "runs_root",
+    "run_dir",
+    "restart",
+    "cluster",
+    *MODE_ARGUMENTS,
+)
 """Keys that describe one command, and are not stored with a run."""
 
 NEUTRAL_KEYS = (

@@ -138,6 +138,10 @@ class Config:
     """The folder that holds all runs."""
     config_dir: str | None = None
     """A folder of YAML files that extend the built-in ones. By default `conf`, if the working folder has one."""
+    config_name: str | None = None
+    """A primary config in that folder, as `--config-name` names it."""
+    now: str | None = None
+    """The time that `${now:}` gives, such as 2031-05-17T09:30:00. By default, when the command began."""
     run_dir: str | None = None
     """The run's folder, in place of the one derived from the overrides."""
     restart: bool = False

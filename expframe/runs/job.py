@@ -3,21 +3,35 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
 from expframe import demo
-from expframe.config.compose import compose, config_files
+from expframe.config.compose import compose, config_files, with_choices_resolved
 from expframe.config.data import SPLITS
-from expframe.config.files import EXPERIMENT
+from expframe.config.files import EXPERIMENT, SEARCH_PATH
+from expframe.config.hydra_adapter import PRIMARY
+from expframe.config.hydra_settings import SINGLE_RUN
 from expframe.config.identity import COMMAND_KEYS, DATA_LOCATIONS, NEUTRAL_KEYS, SOURCE_LOCATIONS, differences
+from expframe.config.interpolation import NOW, Clock, Resolver, explaining_environment_text, is_interpolated
 from expframe.config.model import BESIDE_SAME_AS, SAME_AS, shared_setting_error
-from expframe.config.overrides import Override, key_of, parse
+from expframe.config.overrides import Override, assignment, key_of, parse
 from expframe.config.schema import Config
-from expframe.config.stored import without_command_keys
+from expframe.config.stored import escaped, without_command_keys
 from expframe.config.structure import TARGET, structure, unstructure
-from expframe.config.tree import Tree, flatten, map_texts, put, within
-from expframe.core import StopRequests, UserError, choose, explaining_unreadable, listing, naming_key, shell_word, warn
+from expframe.config.tree import Tree, flatten, lookup, map_texts, put, within
+from expframe.core import (
+    StopRequests,
+    UserError,
+    choose,
+    explaining_unreadable,
+    listing,
+    naming_key,
+    shell_word,
+    tell,
+    warn,
+)
 from expframe.core.redaction import redact
 from expframe.data.fields import declare_fields, token_fields
 from expframe.data.readers import format_names
@@ -46,6 +60,7 @@ _FREE_AFTER_TRAINING = (
     "train.monitor",
     "head",
 )
+_MODES_WITHOUT_RUN = ("inspect", "report", "cache")
 
 
 @dataclass(frozen=True)
@@ -61,6 +76,10 @@ class Job:
     """The temporary folder with the examples that this call from Python was given. See `runs.tables`."""
     sweep: Sequence[str] = ()
     """The arguments of the sweep that this job is part of, lists of values included, but not Hydra's own."""
+    time_argument: str | None = None
+    """The `now=` that was added to the overrides, as the config reads `${now:}` and the command gave no time."""
+    is_dated: bool = False
+    """Whether the folder's name holds that time, so that the same command would begin another run."""
 
     @cached_property
     def config(self) -> Config:
@@ -95,12 +114,16 @@ class Job:
         return map_texts(without_command_keys(unstructure(replace(self.raw_config, data=data))), redact)
 
     def arguments(self, without: Sequence[str] = ()) -> list[str]:
-        """The overrides as they were typed, except for Hydra's own and those of some keys."""
-        return [given.text for given in self.overrides if given.key not in without and not given.configures_hydra]
+        """The overrides as they were typed, except for those of some keys, and Hydra's that only a sweep needs."""
+        return [given.text for given in self.overrides if given.key not in without and _belongs_to_job(given)]
 
     def command(self, *extra: str, without: Sequence[str] = ()) -> str:
         """This job as a shell command, with some overrides added or left out."""
         return command(*self.arguments([*without, *map(key_of, extra)]), *extra)
+
+
+def _belongs_to_job(override: Override) -> bool:
+    return not override.configures_hydra or override.key == SEARCH_PATH or override.text == SINGLE_RUN
 
 
 def command(*arguments: str) -> str:
@@ -115,31 +138,68 @@ def stored_config(folder: RunFolder) -> Tree:
         return unstructure(structure(Config, as_it_was_meant(stored)))
 
 
-def resolve(arguments: Sequence[str]) -> Job:
+def resolve(arguments: Sequence[str], began: datetime | None = None) -> Job:
+    """`began` is the time for `${now:}`, if the job is one of several that must share it."""
     overrides = parse(arguments)
+    clock = Clock.of(overrides, began)
+    with explaining_environment_text():
+        job = _resolve(with_choices_resolved(overrides, clock), clock)
+    if job.raw_config.mode in _MODES_WITHOUT_RUN or not clock.readings or clock.is_given:
+        return job
+    # Every process that is started with the job's arguments, and every command that it prints, gets the same time.
+    return replace(
+        job,
+        overrides=[*job.overrides, *parse([clock.argument])],
+        time_argument=clock.argument,
+        is_dated=job.raw_config.mode in ("train", "plan") and clock.is_in(job.folder.path.as_posix()),
+    )
+
+
+def note_dated_folder(job: Job) -> None:
+    if job.is_dated:
+        tell(
+            f"note: {job.folder} is named after the time, so the same command will not continue this run. "
+            f"To continue it, add {job.time_argument}"
+        )
+
+
+def _resolve(overrides: Sequence[Override], clock: Clock) -> Job:
     given = {override.key: override.value for override in overrides}
     if structure(Config, {"mode": given.get("mode", "train")}).mode in ("train", "plan"):
-        job = _training_job(overrides)
+        job = _training_job(overrides, clock)
         warn_of_secrets(job.raw_config, job.folder, overrides)
         return job
-    if given["mode"] in ("inspect", "report", "cache"):
-        return Job(overrides, structure(Config, compose(overrides)), RunFolder(str(given.get("input"))))
+    if given["mode"] in _MODES_WITHOUT_RUN:
+        config = structure(Config, compose(overrides, clock=clock))
+        own = [override for override in overrides if override.key != NOW and not override.configures_hydra]
+        return Job(own, config, RunFolder(str(config.input)))
     if given["mode"] == "compare":  # Its other overrides are for each of its runs.
         own = [override for override in overrides if override.key in COMMAND_KEYS]
-        return Job(overrides, structure(Config, compose(own)), RunFolder(str(given.get("input"))))
-    if given.get("run_dir"):
-        applied = [override for override in overrides if override.key != EXPERIMENT]
-        return _reading_job(overrides, RunFolder(str(given["run_dir"])), applied)
+        config = structure(Config, compose(own, clock=clock))
+        return Job(overrides, config, RunFolder(str(config.input)))
+    if is_interpolated(given.get("run_dir")) and _names_files(overrides):
+        run_dir = compose(overrides, clock=clock)["run_dir"]
+    else:
+        run_dir = Resolver(clock, overrides).typed("run_dir")
+    if run_dir:
+        applied = [override for override in overrides if override.key not in (EXPERIMENT, "run_dir")]
+        applied.append(Override("run_dir", escaped(str(run_dir)), assignment("run_dir", str(run_dir))))
+        return _reading_job(overrides, RunFolder(str(run_dir)), applied, clock)
     # Without run_dir, the run is the one that the same overrides would train.
-    training = _training_job(overrides)
-    applied = [override for override in overrides if within(override.key, NEUTRAL_KEYS)]
-    return _reading_job(overrides, training.folder, applied, unstructure(training.raw_config))
+    training = _training_job(overrides, clock)
+    applied = [override for override in overrides if within(override.key, (*NEUTRAL_KEYS, SEARCH_PATH))]
+    return _reading_job(overrides, training.folder, applied, clock, unstructure(training.raw_config))
 
 
-def _training_job(overrides: Sequence[Override]) -> Job:
+def _names_files(overrides: Sequence[Override]) -> bool:
+    """Whether the command names an experiment or a primary config, and so does not start from a stored config."""
     given = {override.key: override.value for override in overrides}
-    base = None if EXPERIMENT in given else _base_run(overrides)
-    tree = _compose(overrides, base.config() if base else None)
+    return EXPERIMENT in given or str(given.get("config_name") or PRIMARY).removesuffix(".yaml") != PRIMARY
+
+
+def _training_job(overrides: Sequence[Override], clock: Clock) -> Job:
+    base = None if _names_files(overrides) else _base_run(overrides, clock)
+    tree = _compose(overrides, base.config() if base else None, clock)
     place = structure(Config, {key: tree[key] for key in ("name", "runs_root", "run_dir", "restart") if key in tree})
     folder = RunFolder(place.run_dir) if place.run_dir else find_folder(Path(place.runs_root, place.name), overrides)
     own = None if place.restart else folder
@@ -150,9 +210,14 @@ def _training_job(overrides: Sequence[Override]) -> Job:
     return Job(overrides, config, folder)
 
 
-def _base_run(overrides: Sequence[Override]) -> RunFolder | None:
+def _base_run(overrides: Sequence[Override], clock: Clock) -> RunFolder | None:
     """The run whose stored config a command without an experiment starts from."""
-    given = {override.key: str(override.value) for override in overrides if override.value is not None}
+    typed = {override.key: override.value for override in overrides if override.value is not None}
+    resolver = Resolver(clock, overrides)
+    for key in typed.keys() & {"fork_from", "run_dir", "runs_root"}:
+        # With another base, the new run's place may refer to that one's settings, which are not known yet.
+        typed[key] = resolver.typed(key, optional=key != "fork_from" and bool(typed.keys() & {"fork_from", "model"}))
+    given = {key: str(value) for key, value in typed.items() if value is not None}
     if "run_dir" in given and (RunFolder(given["run_dir"]).path / CONFIG).is_file():
         base = RunFolder(given["run_dir"])
     elif "fork_from" in given:
@@ -171,12 +236,16 @@ def _base_run(overrides: Sequence[Override]) -> RunFolder | None:
 
 
 def _reading_job(
-    overrides: Sequence[Override], folder: RunFolder, applied: Sequence[Override], secrets: Tree | None = None
+    overrides: Sequence[Override],
+    folder: RunFolder,
+    applied: Sequence[Override],
+    clock: Clock,
+    secrets: Tree | None = None,
 ) -> Job:
     """A job on a trained run: its stored config, with the `applied` overrides and the URLs of the config `secrets`."""
     folder.require_trained()
     stored = with_secrets(stored_config(folder), secrets)
-    job = Job(overrides, validate(_compose(applied, stored), applied), folder)
+    job = Job(overrides, validate(_compose(applied, stored, clock), applied), folder)
     to_reproduce = (*SOURCE_LOCATIONS, "hooks") if job.raw_config.mode == "reproduce" else ()
     if changed := differences(stored, job.stored, (*_FREE_AFTER_TRAINING, *to_reproduce)):
         reason = f"{folder} is trained, and mode={job.raw_config.mode} cannot change that:"
@@ -187,14 +256,14 @@ def _reading_job(
     return job
 
 
-def _compose(overrides: Sequence[Override], stored: Tree | None) -> Tree:
-    tree = compose(overrides, stored)
+def _compose(overrides: Sequence[Override], stored: Tree | None, clock: Clock) -> Tree:
+    tree = compose(overrides, stored, clock)
     given = flatten({override.key: override.value for override in overrides})
     if stored and "data.root" not in given:
         # A path on the command line is relative to the working folder, and not to the run's stored data.root.
-        for key, value in given.items():
-            is_split_entry = within(key, [f"data.{split}.*" for split in SPLITS])
-            if is_split_entry and (found := map_texts(value, _from_working_folder)) != value:
+        for key in (key for key in given if within(key, [f"data.{split}.*" for split in SPLITS])):
+            value = lookup(tree, key) if is_interpolated(given[key]) else given[key]
+            if (found := map_texts(value, _from_working_folder)) != value:
                 put(tree, key, found)
     return tree
 

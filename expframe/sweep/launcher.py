@@ -15,11 +15,11 @@ from typing import NoReturn
 
 from omegaconf import DictConfig, OmegaConf
 
-from expframe.config.compose import config_files
-from expframe.config.files import EXPERIMENT, HYDRA
-from expframe.config.hydra_adapter import has_grid_sweeper, job_arguments
+from expframe.config.files import HYDRA
+from expframe.config.hydra_adapter import has_closed_ranges, has_grid_sweeper, job_arguments
+from expframe.config.hydra_settings import HydraSettings
 from expframe.config.identity import COMMAND_KEYS, DATA_LOCATIONS, differences
-from expframe.config.overrides import Override, key_of
+from expframe.config.overrides import key_of
 from expframe.config.schema import Config
 from expframe.config.stored import escaped
 from expframe.core import Interrupted, StopRequests, UserError, cores, handling_signals, say, warn
@@ -30,44 +30,39 @@ from expframe.runs import Job, resolve, stored_config
 from expframe.runs.corpus import precedent_of, without_doubts
 from expframe.sweep.status import SweepStatus, sweep_folder
 
-_QUIET = ("hydra/job_logging=none", "hydra/hydra_logging=none", "hydra.output_subdir=null", "hydra.job.chdir=false")
-_PLUGIN_GROUPS = ("launcher", "sweeper")
-# The plugin's option that each built-in one extends, and the pip extra that installs each plugin's option.
-_BASE_OPTIONS = {"parallel": "joblib", "slurm": "submitit_slurm", "search": "optuna"}
-_EXTRAS = {"joblib": "joblib", "submitit_slurm": "slurm", "submitit_local": "slurm", "optuna": "optuna"}
-# Longer than Slurm's usual time between SIGTERM and SIGKILL.
-_SECONDS_UNTIL_KILLED = 600
+# How long a job that has saved on SIGTERM waits for the signal to requeue: on Slurm, longer than it usually takes to
+# send SIGKILL.
+_SECONDS_UNTIL_KILLED, _SECONDS_UNTIL_LOCAL_EXIT = 600, 5
 
 
 class Launcher:
     """The Hydra launcher and sweeper that a command chooses, with Hydra's own logs and output folders turned off."""
 
-    def __init__(self, overrides: Sequence[Override]) -> None:
-        self._files = config_files(overrides)
-        arguments = []
-        for override in overrides:
-            if override.key == EXPERIMENT:
-                self._files.check_option(EXPERIMENT, override.value)
-                arguments.append(f"+{EXPERIMENT}={override.value}")
-            elif override.configures_hydra and not override.key[len(HYDRA) + 1 :].startswith(_PLUGIN_GROUPS):
-                warn(f"{override.key} has no effect: of Hydra's settings, only the launcher's and the sweeper's do.")
-            elif override.configures_hydra:
-                self._check_installed(override)
-                arguments.append(override.text)
-        self._config = OmegaConf.masked_copy(self._files.load([*arguments, *_QUIET]), HYDRA)
+    def __init__(self, settings: HydraSettings) -> None:
+        self._settings, self._config = settings, settings.config()
         self._hydra = self._config.hydra
         self.is_adaptive = not has_grid_sweeper(self._config)
+        self.has_closed_ranges = has_closed_ranges(self._config)
         self.requeues = "submitit" in self._hydra.launcher._target_
         self.is_local = not self._hydra.launcher._target_.endswith(".SlurmLauncher")
+        if self.requeues and not hasattr(signal, "SIGUSR2"):
+            raise UserError("submitit does not run on Windows. For jobs side by side, use hydra/launcher=parallel.")
 
-    def swept_arguments(self, typed: Sequence[str], fixed: Sequence[Override]) -> list[str]:
-        """The entries of `hydra.sweeper.params` that the command does not overrule, then the command's own sweeps."""
-        given = [*map(key_of, typed), *(override.key for override in fixed)]
-        listed = self._hydra.sweeper.get("params") or {}
-        swept = [*(f"{key}={value}" for key, value in listed.items() if key_of(key) not in given), *typed]
-        if any(key_of(argument).startswith((f"{HYDRA}.", f"{HYDRA}/")) for argument in swept):
-            raise UserError("Hydra's own settings cannot be swept.")
-        return swept
+    def prepare(self, config: Config) -> None:
+        """Completes the settings, given the config of the sweep's first job."""
+        hydra = self._hydra
+        self._settings.resolve_plugins(self._config, sweep_folder(config), config.name)
+        hydra.output_subdir, hydra.job.chdir, hydra.job.env_set = None, False, escaped(self._settings.variables)
+        if "direction" in hydra.sweeper:
+            given, needed = hydra.sweeper.direction, "maximize" if config.higher_is_better else "minimize"
+            if self._settings.is_set("hydra.sweeper.direction") and getattr(given, "name", given) != needed:
+                warn(
+                    f"hydra.sweeper.direction has no effect: the search has to {needed} train.monitor, "
+                    f"which is {config.train.monitor}."
+                )
+            hydra.sweeper.direction = needed
+        if (batch_size := hydra.sweeper.get("max_batch_size")) not in (None, -1) and batch_size < 1:
+            raise UserError(f"hydra.sweeper.max_batch_size must be at least 1, or null, not {batch_size}.")
 
     def threads_per_job(self, jobs: int) -> int | None:
         """Each job's share of this machine's cores, if jobs run side by side on it."""
@@ -78,26 +73,16 @@ class Launcher:
             return None
         return max(1, cores() // max(1, at_once))
 
-    def run(self, task: "Task", swept: Sequence[str], choices: Sequence[Sequence[str]], config: Config) -> None:
+    def run(self, task: "Task", swept: Sequence[str], choices: Sequence[Sequence[str]]) -> None:
         """Runs the trials that an adaptive sweeper draws from `swept`, or else a job for each of `choices`."""
-        self._hydra.sweep.dir, self._hydra.sweep.subdir = escaped(str(sweep_folder(config))), "."
-        self._hydra.job.name = escaped(config.name)
+        config, hydra = OmegaConf.masked_copy(self._config, HYDRA), self._settings.files.hydra
         if self.is_adaptive:
-            sweeper = self._hydra.sweeper
-            if "direction" in sweeper:
-                sweeper.direction = "maximize" if config.higher_is_better else "minimize"
-            if "params" in sweeper:
-                sweeper.params = None
-            self._files.hydra.search(self._config, task, swept)
-        elif choices:
-            self._files.hydra.launch(self._config, task, choices)
-
-    def _check_installed(self, override: Override) -> None:
-        if override.key in (f"{HYDRA}/{group}" for group in _PLUGIN_GROUPS):
-            option = _BASE_OPTIONS.get(str(override.value), str(override.value))
-            if (extra := _EXTRAS.get(option)) and option not in self._files.options(override.key):
-                raise UserError(f"{override.text} needs a plugin. Install it with: pip install 'expframe[{extra}]'")
-            self._files.check_option(override.key, override.value)
+            hydra.search(config, task, swept)
+            return
+        size = max(self._hydra.sweeper.max_batch_size or 0, 0) or max(len(choices), 1)
+        for start in range(0, len(choices), size):
+            if not task.status.stop_file.exists():
+                hydra.launch(config, task, choices[start : start + size], start)
 
 
 @dataclass(frozen=True)
@@ -112,6 +97,7 @@ class Task:
     threads: int | None
     requeues: bool
     """Whether submitit runs it, which requeues a job on SIGUSR2."""
+    is_local: bool
     sweep_process: int = field(default_factory=os.getpid)
 
     def __call__(self, config: DictConfig) -> float:
@@ -135,22 +121,27 @@ class Task:
         raise RuntimeError("the sweep was stopped")
 
     def _run(self, choice: Sequence[str], stops: StopRequests) -> float:
-        # A job that is requeued, or proposed twice, must not restart its run a second time.
-        no_restart = ["restart=false"] if self.status.has_record(choice) else []
         self.status.record(choice, "running")
         say(f"\nJob {' '.join(choice)}")
         job = None
         try:
-            job = replace(resolve([*self.common, *choice, *no_restart]), stops=stops, sweep=[*self.common, *self.swept])
+            job = resolve([*self.common, *choice])
+            # A job that is requeued, or proposed twice, restarts only if its first try did not get as far as that.
+            if job.raw_config.restart and not self.status.is_old_run(job.folder):
+                job = resolve([*self.common, *choice, "restart=false"])
+            sweep = [
+                argument for argument in (*self.common, *self.swept) if not key_of(argument).startswith(f"{HYDRA}.")
+            ]
+            job = replace(job, stops=stops, sweep=sweep)
             metrics = None if is_finished(job) else execute(job)
         except Exception as error:
             self.status.record(choice, "failed")
             _report_failure(error, job)
             return -math.inf if job and job.raw_config.higher_is_better else math.inf
-        self.status.record(choice, "finished", metrics)
-        if job.raw_config.mode == "train":
-            metrics = job.folder.manifest().metrics.get("dev")
-        return (metrics or {}).get(job.raw_config.train.monitor, math.nan)
+        scored = job.folder.manifest().metrics.get("dev") if job.raw_config.mode == "train" else metrics
+        score = (scored or {}).get(job.raw_config.train.monitor, math.nan)
+        self.status.record(choice, "finished", metrics, score)
+        return score
 
     def _forward_signal(self, number: int) -> None:
         """Acts on the signal that interrupted a job, once the job has saved and the original handlers are back."""
@@ -158,7 +149,7 @@ class Task:
             self.status.stop(number)
         elif number == signal.SIGTERM:
             # Wait for Slurm's next signal, which tells a preemption (SIGUSR2) from a cancellation (SIGKILL).
-            time.sleep(_SECONDS_UNTIL_KILLED)
+            time.sleep(_SECONDS_UNTIL_LOCAL_EXIT if self.is_local else _SECONDS_UNTIL_KILLED)
         else:
             signal.raise_signal(number)
 

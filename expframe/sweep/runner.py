@@ -5,75 +5,111 @@ import json
 import signal
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, redirect_stdout, suppress
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 
 from expframe.config.cluster import Cluster
-from expframe.config.overrides import assignment, expand, is_sweep, key_of, parse
+from expframe.config.hydra_settings import HydraSettings
+from expframe.config.overrides import assignment, expand, key_of, parse
+from expframe.config.schema import Config
 from expframe.config.tree import lookup
-from expframe.core import Interrupted, StopRequests, UserError, handling_signals, progress, say, warn
+from expframe.core import Interrupted, StopRequests, UserError, handling_signals, listing, progress, say, tell, warn
 from expframe.core.redaction import redact
 from expframe.report.ranking import FOLD, Entry, Group, rank, text_table
 from expframe.runs import Job, command, resolve
 from expframe.sweep.launcher import Launcher, Task, free_memory, is_finished
+from expframe.sweep.queue import Queue
 from expframe.sweep.status import JobRecord, SweepStatus
 
 # The keys that decide whether a model can be built, scored and held in memory.
 _BUILT_FROM = ("data", "model", "metrics", "head", "fork_from", "decode", "train.batch_size", "train.batch_tokens")
 
 
-def run_sweep(arguments: Sequence[str]) -> bool:
+def run_sweep(settings: HydraSettings) -> bool:
     """Returns whether every job succeeded. A job's arguments are the `common` ones and its `choice` of the swept."""
-    # Of two arguments for one key the later counts, as in a single command.
-    arguments = list({key_of(argument): argument for argument in arguments}.values())
-    fixed = parse([argument for argument in arguments if not is_sweep(argument)])
-    launcher = Launcher(fixed)
-    swept = launcher.swept_arguments([argument for argument in arguments if is_sweep(argument)], fixed)
-    common = [override.text for override in fixed if not override.configures_hydra]
+    launcher, swept, common = Launcher(settings), settings.swept, settings.job_arguments
+    settings.warn_of_unused(is_sweep=True)
     if launcher.is_adaptive and FOLD in map(key_of, swept):
         raise UserError(
             f"an adaptive search would look for the easiest fold. Give {FOLD} one value, or leave out hydra/sweeper."
         )
     # Trials are not known beforehand, so two corners of the search space are checked in their place.
-    choices = expand(swept, ends=launcher.is_adaptive)
+    choices = expand(swept, ends=launcher.is_adaptive, closed_ranges=launcher.has_closed_ranges)
     if not choices:
         raise UserError(f"there is no job, as one of these has no value: {' '.join(swept)}.")
-    jobs = _checked_jobs([[*common, *choice] for choice in choices], launcher)
+    with _explaining_closed_ranges(swept if launcher.has_closed_ranges else (), choices):
+        jobs = _checked_jobs([[*common, *choice] for choice in choices], launcher, settings.began)
+    # Each job is given the time, as it may start elsewhere and much later.
+    same_time = sorted(job.time_argument for job in jobs if job.time_argument)[-1:]
+    common += same_time
+    if any(job.is_dated for job in jobs):
+        tell(
+            "note: these runs' folders are named after the time, so the same command will not continue them. "
+            f"To continue them, add {same_time[0]}"
+        )
 
     config = jobs[0].raw_config
+    launcher.prepare(config)
     status = SweepStatus.create(config)
     waiting = [] if launcher.is_adaptive else _skip_finished(status, choices, jobs)
-    task = Task(common, swept, status, launcher.threads_per_job(len(waiting)), launcher.requeues)
-    signals: list[int] = []
-    with handling_signals(StopRequests().signals, partial(_request_stop, status, signals)):
-        try:
-            launcher.run(task, swept, waiting, config)
-        except Exception as error:
-            if not status.records() and not status.stop_file.exists():
-                status.remove()
-                raise UserError(f"the jobs cannot be launched: {error}") from error
-            if not status.stop_file.exists():
-                warn(f"the launcher gave up:\n{traceback.format_exc(limit=0)}")
-
-    records, stopped_by = status.records(), signals[0] if signals else status.stopped_by()
-    status.remove()
+    task = Task(common, swept, status, launcher.threads_per_job(len(waiting)), launcher.requeues, launcher.is_local)
+    records, stopped_by = _launch(launcher, task, waiting, config)
     succeeded = _summarise(common, [record.choice for record in records] if launcher.is_adaptive else choices, records)
     if stopped_by:
-        again = command("-m", *(argument for argument in arguments if key_of(argument) != "restart"))
+        typed = (argument for argument in settings.arguments if key_of(argument) != "restart")
+        again = command(*(["-m"] if settings.has_flag else []), *typed, *same_time)
         old_runs = " Jobs that never started still have their old runs." if config.restart else ""
         say(f"The sweep was stopped.{old_runs} To continue:\n  {again}")
         raise Interrupted(stopped_by)
     return succeeded
 
 
-def _checked_jobs(commands: Sequence[Sequence[str]], launcher: Launcher) -> list[Job]:
+def _launch(
+    launcher: Launcher, task: Task, waiting: Sequence[list[str]], config: Config
+) -> tuple[list[JobRecord], int | None]:
+    """Returns once no job is left, with their records and any signal that has stopped the sweep."""
+    status, signals, failure = task.status, list[int](), None
+    queue = Queue(task.common, status, config.higher_is_better) if launcher.requeues else None
+    with status.owned(), handling_signals(StopRequests().signals, partial(_request_stop, status, signals)):
+        try:
+            with queue.in_place_of_executor() if queue else nullcontext():
+                launcher.run(task, task.swept, waiting)
+        except Exception as error:
+            failure = None if status.stop_file.exists() else error
+    records, stopped_by = status.records(), signals[0] if signals else status.stopped_by()
+    if not queue or queue.tidy():
+        status.remove()
+    if failure and (isinstance(failure, UserError) or not records):
+        raise UserError(f"the jobs cannot be launched: {failure}") from failure
+    if failure:
+        warn(f"the launcher gave up:\n{''.join(traceback.format_exception_only(failure))}")
+    return records, stopped_by
+
+
+@contextmanager
+def _explaining_closed_ranges(swept: Sequence[str], corners: Sequence[Sequence[str]]) -> Iterator[None]:
+    """Says why a job was checked that a grid would not have, if that is the one at fault."""
+    try:
+        yield
+    except UserError as error:
+        of_grid = {argument for corner in expand(swept, ends=True) for argument in corner}
+        stops = [
+            last for given, last in zip(swept, corners[-1], strict=False) if "range(" in given and last not in of_grid
+        ]
+        if at_fault := [argument for argument in stops if argument in str(error).split()]:
+            raise UserError(f"{error}\nOptuna's range includes its end, so it can try {listing(at_fault)}.") from error
+        raise
+
+
+def _checked_jobs(commands: Sequence[Sequence[str]], launcher: Launcher, began: datetime) -> list[Job]:
     """Refuses the whole sweep if any job would be refused or if two of a grid would write to one place."""
     jobs = []
     with progress(f"Composing {len(commands):,} jobs", len(commands)) as report:
         for arguments in commands:
             with _checking(command(*arguments)):
-                jobs.append(resolve(arguments))
+                jobs.append(resolve(arguments, began))
                 if Cluster.from_config(jobs[-1].raw_config.cluster):
                     raise UserError("a cluster's processes end with their one run, so they cannot serve a sweep.")
             report(len(jobs))
