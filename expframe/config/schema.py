@@ -106,6 +106,12 @@ class LoggingConfig:
     """Write TensorBoard events too."""
     samples: Natural = 3
     """How many predictions to show at the end."""
+    mlflow: bool | str = False
+    """Send the settings, metrics and report to MLflow: a tracking URI, or `true` for MLflow's own default."""
+
+    def __post_init__(self) -> None:
+        if self.mlflow == "":
+            raise ValueError("`mlflow` is empty. Give a tracking URI, true or false.")
 
 
 @dataclass(frozen=True)

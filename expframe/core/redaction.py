@@ -49,6 +49,11 @@ def is_redacted(text: str) -> bool:
     return "://" in text and bool(_HIDDEN.search(text))
 
 
+def is_credential(name: str) -> bool:
+    """Whether a parameter or a setting is named as a credential is."""
+    return bool(_CREDENTIAL.fullmatch(name))
+
+
 def without_credentials(text: str) -> str:
     """Like `redact`, but credentials are left out altogether, so that a renewed URL equals the old one."""
     return _FROM_URL_ON.sub(lambda line: _QUERY.sub(_drop_credentials, line[0]), redact(text))

@@ -12,7 +12,7 @@ from expframe.core import Interrupted, UserError, handling_signals, say
 from expframe.runs import Job, numerical_environment, stored_config
 
 _VARIABLES = {"threads": "TF_NUM_INTRAOP_THREADS", "onednn": "TF_ENABLE_ONEDNN_OPTS"}
-_FREE = (*COMMAND_KEYS, *DATA_LOCATIONS, *SOURCE_LOCATIONS, "data.test", "hooks", "name")
+_FREE = (*COMMAND_KEYS, *DATA_LOCATIONS, *SOURCE_LOCATIONS, "data.test", "hooks", "logging", "name")
 _PROGRAM = "import sys; from expframe.cli import main; sys.exit(main())"
 
 

@@ -69,7 +69,14 @@ class _Source(TypedDict):
     summary: str
 
 
+class _Tracking(TypedDict, total=False):
+    id: str
+    sweep: list[str]
+    is_sent: bool
+
+
 _STORED_TYPES = {
+    "tracking": _Tracking,
     "metrics": dict[str, dict[str, float | None]],
     "starts": list[_Start],
     "data": _Digests,
@@ -120,6 +127,8 @@ class Manifest:
     """The SHA-256 of each file in vocab/ and components/, and under `run.json` that of `fields` and `variables`."""
     settings: dict[str, Any] = field(default_factory=dict)
     """The settings in config.yaml that predictions depend on, so that an edit is noticed and can be undone."""
+    tracking: dict[str, Any] = field(default_factory=dict)
+    """With `logging.mlflow`: the `id` that its MLflow run is found by, its `sweep`, and whether all `is_sent`."""
 
     @classmethod
     def read(cls, path: Path, strict: bool = False) -> "Manifest":
@@ -205,6 +214,9 @@ class Manifest:
     def record_test(self, digest: str, metrics: dict[str, float]) -> None:
         self.data["test"] = digest
         self.record_metrics("test", metrics)
+
+    def record_tracking(self, **facts: Any) -> None:
+        self.tracking.update(facts)
 
     def record_samples(self, samples: list[dict[str, Any]]) -> None:
         self._set(samples=samples)

@@ -155,7 +155,7 @@ class Task:
 
 
 def is_finished(job: Job) -> bool:
-    """Whether the job would change nothing in its run."""
+    """Whether the job would change nothing in its run, and would send nothing to its tracker."""
     config, folder = job.raw_config, job.folder
     return (
         config.mode == "train"
@@ -164,6 +164,7 @@ def is_finished(job: Job) -> bool:
         and folder.manifest().status == "finished"
         and not differences(stored_config(folder), job.stored, (*COMMAND_KEYS, *DATA_LOCATIONS))
         and (not config.data.test or _test_digest(job) == folder.manifest().data.get("test"))
+        and (not config.logging.mlflow or folder.manifest().tracking.get("is_sent", False))
     )
 
 

@@ -28,6 +28,7 @@ from expframe.hooks.context import StopSignals, TrainingContext
 from expframe.hooks.evaluation import EvaluationHook
 from expframe.hooks.logging import LoggingHook, ProfilerHook
 from expframe.hooks.start import Loader, SavedState, StartHook
+from expframe.hooks.tracking import TrackingHook
 from expframe.inference.predictor import Predictor
 from expframe.inference.trained import TrainedModel
 from expframe.runs import Job, RunFolder, locked, move_aside
@@ -109,6 +110,10 @@ class Trainer:
         preflight.check_memory(self.context, self.plan, self.model, self.train_step, self._order)
 
     def run(self) -> None:
+        with self._tracking.sending:
+            self._run()
+
+    def _run(self) -> None:
         job, manifest, signals = self._job, self.context.manifest, self.context.signals
         if self.plan.first_run:
             summary.print_first_run(job, self.plan, self.model, self.context.last_step)
@@ -177,6 +182,7 @@ class Trainer:
         self.inputs = StepInputs(model, self.train_step, self._order, encoder, evaluation.learning_rate, self.cache)
         self._loop = TrainingLoop(context, start, evaluation, self._strategy(), self._cleanup)
         self.checkpoint_hook = CheckpointHook(context, start, evaluation, saver, self.inputs.probe_loss)
+        self._tracking = TrackingHook(self._job, plan.manifest)
         view = TrainingView(context, start, evaluation, self._logging)
         # The session calls them in this order: when it opens, around each step, and when it closes.
         self._hooks = [
@@ -187,6 +193,7 @@ class Trainer:
             evaluation,
             *(view.attach(plugin.create(), f"hooks.{name}") for name, plugin in config.hooks.items()),
             self.checkpoint_hook,
+            self._tracking,
             *([OpenCacheHook(self.cache, context)] if config.data.folds else []),
         ]
 

@@ -158,7 +158,12 @@ def test_the_files_of_keras_2_predict_as_in_keras_2(name):
 
 @pytest.mark.parametrize("name", ["model.keras", "model.h5"])
 def test_code_in_a_file_is_not_run_and_the_advice_gives_a_graft(keras, name):
-    marking = keras.layers.Lambda(lambda x: (open("ran", "w").close(), 2 * x)[1], output_shape=(3,), name="double")
+    def double(x):  # Keras saves the code of a lambda, and only the name of any other function.
+        __import__("pathlib").Path("ran").touch()
+        return 2 * x
+
+    double.__name__ = "<lambda>"
+    marking = keras.layers.Lambda(double, output_shape=(3,), name="double")
     keras.Sequential([keras.Input([3]), marking]).save(name)
     Path("ran").unlink(missing_ok=True)
     with pytest.raises(UserError, match="Lambda layer double, and loading that would run code") as refusal:
