@@ -5,13 +5,12 @@ import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from ipaddress import ip_address
-from shlex import quote
 from typing import TYPE_CHECKING
 
 from aiohttp import web
 
 from expframe.config.schema import Config
-from expframe.core import UserError, say, warn
+from expframe.core import UserError, say, shell_word, warn
 from expframe.runs import RunFolder
 from expframe.serving.page import model_path
 
@@ -67,5 +66,5 @@ def _usage(model_url: str, signature: "Signature") -> str:
         name: "some text" if dtype == "string" else 1 if len(shape) == 1 else ["..."]
         for name, (dtype, shape) in signature.inputs.items()
     }
-    command = f"curl {model_url}:predict -d {quote(json.dumps({'instances': [instance]}))}"
+    command = f"curl {model_url}:predict -d {shell_word(json.dumps({'instances': [instance]}))}"
     return f"Open that address to try the model, or call it as below. Ctrl-C stops the server.\n  {command}"
