@@ -25,7 +25,7 @@ from expframe.core import UserError, listing, say, suggest
 DEMO = "demo:"
 
 # Each of these groups is a whole section of the config. Any other sets keys wherever its files say.
-_SECTIONS = ("data", "model", "optimizer")
+SECTIONS = ("data", "model", "optimizer")
 # The sections whose entries each name a class.
 _PLUGIN_SECTIONS = ("model", "metrics", "hooks")
 # The sections in which `NAME: null` removes an entry.
@@ -108,7 +108,7 @@ def _merge_files(files: ConfigFiles, chosen: Mapping[str, Any], stored: Tree | N
     chosen = _with_own_tuning(files, chosen, stored)
     # The experiment comes first, so that the other groups overrule it.
     others = {group: chosen[group] for group in sorted(chosen, key=lambda group: (group != EXPERIMENT, group))}
-    sections = {group: others.pop(group) for group in _SECTIONS if group in others}
+    sections = {group: others.pop(group) for group in SECTIONS if group in others}
     defaults = dict[str, str]()
     if stored:
         tree = merged(escaped(stored), _load(files, others, None)[0])

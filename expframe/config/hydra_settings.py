@@ -16,7 +16,14 @@ from typing import Any, cast
 from omegaconf import DictConfig, ListConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError
 
-from expframe.config.compose import chosen_options, config_files, default_name, load_chosen, with_choices_resolved
+from expframe.config.compose import (
+    SECTIONS,
+    chosen_options,
+    config_files,
+    default_name,
+    load_chosen,
+    with_choices_resolved,
+)
 from expframe.config.files import EXPERIMENT, HYDRA, SEARCH_PATH, as_user_errors, warn_once
 from expframe.config.hydra_adapter import HYDRA_KEYS, PLUGIN_GROUPS, PRIMARY, HydraBlock, apply_overrides
 from expframe.config.interpolation import DEFAULTS, Clock, Resolver, is_interpolated, plain
@@ -169,6 +176,8 @@ class HydraSettings:
         for (file, reason), keys in unused.items():
             place, verb = f" in {file}" if file else "", "have" if len(set(keys)) > 1 else "has"
             warn(f"{listing(dict.fromkeys(keys))}{place} {verb} no effect{reason}")
+        for key in (key for key in map(key_of, self.arguments) if "@" in key):
+            warn(f"in {key}, @{key.partition('@')[2]} has no effect. Set a package in a file, under `defaults`.")
         for argument in self.swept if is_sweep else ():
             if self.files.is_group(group := key_of(argument)):
                 self._warn_of_blocks_in(group, argument)
@@ -244,6 +253,8 @@ class HydraSettings:
         return flatten(self._value(_Setting(_PARAMS, listed)))
 
     def _blocks_of(self, chosen: Mapping[str, Any]) -> dict[str, HydraBlock]:
+        """A section's file is read for that section alone."""
+        chosen = {group: option for group, option in chosen.items() if group not in SECTIONS}
         if not chosen and self.files.primary == PRIMARY:
             return {}
         load_chosen(self.files, chosen)

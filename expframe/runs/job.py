@@ -77,7 +77,7 @@ class Job:
     sweep: Sequence[str] = ()
     """The arguments of the sweep that this job is part of, lists of values included, but not Hydra's own."""
     time_argument: str | None = None
-    """The `now=` that was added to the overrides, as the config reads `${now:}` and the command gave no time."""
+    """The `now=` that gives this job's time, if the config reads `${now:}` and the command has named no time."""
     is_dated: bool = False
     """Whether the folder's name holds that time, so that the same command would begin another run."""
 
@@ -144,8 +144,10 @@ def resolve(arguments: Sequence[str], began: datetime | None = None) -> Job:
     clock = Clock.of(overrides, began)
     with explaining_environment_text():
         job = _resolve(with_choices_resolved(overrides, clock), clock)
-    if job.raw_config.mode in _MODES_WITHOUT_RUN or not clock.readings or clock.is_given:
+    if not clock.readings or clock.is_given:
         return job
+    if job.raw_config.mode in _MODES_WITHOUT_RUN:  # They start no process, and some refuse any key but their own.
+        return replace(job, time_argument=clock.argument)
     # Every process that is started with the job's arguments, and every command that it prints, gets the same time.
     return replace(
         job,

@@ -61,7 +61,6 @@ class Queue:
         self._common, self._status = common, status
         self._worst = -math.inf if higher_is_better else math.inf
         self._submissions, self._scheduler = Submissions(status.path.parent / "submitted"), Scheduler()
-        self._processes: list[Any] = []
 
     @contextmanager
     def in_place_of_executor(self) -> Iterator[None]:
@@ -103,11 +102,12 @@ class Queue:
             # A search may propose one trial twice in a batch.
             if new := list({wanted.place: wanted for wanted in requests if wanted.place not in submissions}.values()):
                 jobs = submit(launcher, *zip(*(request.arguments for request in new), strict=True))
-                self._processes += jobs if executor != SLURM else []
                 clusters = (launcher.params.get("additional_parameters") or {}).get("clusters")
                 for request, job in zip(new, jobs, strict=True):
                     submissions[request.place] = submission = self._submission(request, job, executor, clusters)
                     self._submissions.add(submission)
+                    if executor != SLURM:
+                        self._scheduler.children[submission] = job
                     say(f"{request.name} is submitted as {submission}")
         scores = {}
         for submission in self._as_they_end(list(submissions.values())):
@@ -178,8 +178,6 @@ class Queue:
     def _as_they_end(self, waiting: list[Submission]) -> Iterator[Submission]:
         is_stopping = False
         while True:
-            for process in self._processes:
-                process.done()  # Which reaps it.
             active = self._scheduler.active(waiting)
             yield from (submission for submission in waiting if submission not in active)
             if not (waiting := active):

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from expframe.config.files import warn_once
 from expframe.files.file_system import file_lock
@@ -64,7 +65,7 @@ class Submission:
 
     @property
     def _kept_record(self) -> Path:
-        return Path(self.log_file).with_name(f"{self.job_id}_record.json")
+        return Path(self.log_file).with_name(f"{self.job_id}_{self.status.path.name}.json")
 
 
 class Scheduler:
@@ -73,16 +74,21 @@ class Scheduler:
     def __init__(self) -> None:
         self._asked = -float("inf")
         self._is_listed: dict[Submission, bool] = {}
+        self.children: dict[Submission, Any] = {}
+        """submitit's handle on each local job that this process has started."""
 
     def active(self, submissions: Iterable[Submission]) -> list[Submission]:
-        open_ones = [submission for submission in submissions if not Path(submission.result_file).exists()]
+        open_ones = [job for job in submissions if job.executor != SLURM or not Path(job.result_file).exists()]
         on_slurm = [submission for submission in open_ones if submission.executor == SLURM]
         is_due = time.monotonic() - self._asked >= _SECONDS_BETWEEN_QUERIES
         if on_slurm and (is_due or not all(submission in self._is_listed for submission in on_slurm)):
             self._asked = time.monotonic()
             for clusters in {submission.clusters for submission in on_slurm}:
                 self._ask_slurm([submission for submission in on_slurm if submission.clusters == clusters])
-        return [job for job in open_ones if (self._is_listed[job] if job.executor == SLURM else _runs_here(job))]
+        return [job for job in open_ones if (self._is_listed[job] if job.executor == SLURM else self._runs_here(job))]
+
+    def _runs_here(self, job: Submission) -> bool:
+        return not self.children[job].done() if job in self.children else _has_process(job)
 
     def cancel_pending(self, submissions: Iterable[Submission]) -> None:
         """They would otherwise wait for their turn, only to find that the sweep has been stopped."""
@@ -111,7 +117,7 @@ def _slurm(program: str, clusters: str | None, *arguments: str) -> subprocess.Co
         return subprocess.CompletedProcess(command, 1, "", str(error))
 
 
-def _runs_here(submission: Submission) -> bool:
+def _has_process(submission: Submission) -> bool:
     """A local job's id is its controller's process id. The command line tells that from a zombie, or a reused id."""
     if submission.host != socket.gethostname():
         return False  # If it does run there, the lock on its run's folder keeps out a second job.

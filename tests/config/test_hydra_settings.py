@@ -1,0 +1,172 @@
+import os
+from pathlib import Path
+
+import pytest
+import yaml
+
+import expframe
+from expframe import UserError
+from expframe.cli import main
+from expframe.config.hydra_settings import HydraSettings
+from expframe.runs import resolve
+from expframe.sweep.launcher import Launcher
+from tests.sweep.support import manifests
+
+GRID = "hydra: {mode: MULTIRUN, sweeper: {params: {seed: '1,2', optimizer: {lr: '0.1,0.2'}}}}"
+PARALLEL = "defaults: [seq2seq_w2v, override /hydra/launcher: joblib]\nhydra: {launcher: {n_jobs: 3}}"
+
+
+def write(name, text):
+    path = Path("conf", f"{name}.yaml")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+def settings_of(text, *arguments, multirun=False):
+    write("experiment/mine", text if "defaults" in text else f"defaults: [seq2seq_w2v]\n{text}")
+    return HydraSettings(["+experiment=mine", *arguments], multirun)
+
+
+def test_a_block_makes_a_sweep_whose_jobs_print_commands_for_themselves_alone(project, capsys):
+    write("grid/two", "hydra: {mode: MULTIRUN, sweeper: {max_batch_size: 1, params: {seed: '1,2'}}}")
+    assert main([*project.COUNTER, "grid=two"]) == 0
+    assert sorted(run["overrides"]["seed"] for run in manifests()) == [1, 2]
+    printed = capsys.readouterr()
+    assert "hydra.mode=RUN seed=2 train.steps=6" in printed.out
+    assert "hydra" not in printed.err
+
+
+def test_python_trains_one_run_and_says_so(project, capsys):
+    write("grid/two", GRID)
+    assert expframe.train([*project.COUNTER, "grid=two"]).config["seed"] == 0
+    assert (
+        "hydra.mode, hydra.sweeper.params in grid/two.yaml have no effect in expframe.train" in capsys.readouterr().err
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "swept"),
+    [
+        ([], ["seed=1,2", "optimizer.lr=0.1,0.2"]),
+        (["seed=7"], ["optimizer.lr=0.1,0.2"]),
+        (["seed=7,8"], ["optimizer.lr=0.1,0.2", "seed=7,8"]),
+        (["optimizer={lr: 1}"], ["seed=1,2"]),
+        (["~hydra.sweeper.params.seed"], ["optimizer.lr=0.1,0.2"]),
+        (["hydra.sweeper.params=null", "+hydra.sweeper.params.vectors='glob(f*)'"], ["vectors=fine_tuned,frozen"]),
+    ],
+)
+def test_the_command_overrules_the_params(arguments, swept):
+    assert settings_of(GRID, *arguments).swept == swept
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_sweep"),
+    [
+        ([], True),
+        (["hydra.mode=RUN"], False),
+        (["mode=evaluate"], True),
+        (["mode=evaluate", "run_dir=run"], False),
+        (["mode=predict"], False),
+        (["mode=predict", "hydra.mode=MULTIRUN"], True),
+    ],
+)
+def test_a_files_multirun_is_for_the_runs_that_it_describes(arguments, is_sweep):
+    assert settings_of(GRID, *arguments).is_sweep is is_sweep
+
+
+def test_the_command_overrules_the_launcher_and_its_settings(capsys):
+    assert settings_of(PARALLEL).config().hydra.launcher.n_jobs == 3
+    assert settings_of(PARALLEL, "hydra.launcher.n_jobs=4").config().hydra.launcher.n_jobs == 4
+    assert settings_of(PARALLEL, "hydra/launcher=basic").config().hydra.launcher._target_.endswith("BasicLauncher")
+    assert "n_jobs in experiment/mine.yaml has no effect, as hydra/launcher=basic" in capsys.readouterr().err
+
+
+def test_a_file_may_hold_the_settings_of_a_launcher_that_only_the_command_chooses(monkeypatch):
+    monkeypatch.setenv("QUEUE", "short")
+    block = "hydra: {launcher: {partition: '${oc.env:QUEUE}', comment: '${name}-${seed}'}}"
+    settings = settings_of(block, "hydra/launcher=slurm", "seed=4")
+    settings.resolve_plugins(config := settings.config(), Path("sweep"), "mine")
+    monkeypatch.delenv("QUEUE")
+    assert (config.hydra.launcher.partition, config.hydra.launcher.comment) == ("short", "mine-4")
+    assert resolve(["+experiment=mine"]).raw_config.name == "mine"
+
+
+@pytest.mark.parametrize(("sampler", "is_closed"), [("random", True), ("grid", False)])
+def test_a_file_chooses_the_sweeper_and_its_sampler(sampler, is_closed):
+    text = f"defaults: [seq2seq_w2v, override /hydra/sweeper: optuna, override /hydra/sweeper/sampler: {sampler}]"
+    assert Launcher(settings_of(text)).has_closed_ranges is is_closed
+    assert not Launcher(settings_of(text, "hydra/sweeper=basic")).is_adaptive
+
+
+def test_a_sweepers_own_file_may_list_params():
+    write("hydra/sweeper/seeds", "defaults: [basic]\nparams: {seed: '1,2'}")
+    assert settings_of("", "hydra/sweeper=seeds").swept == ["seed=1,2"]
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "warning"),
+    [
+        ("hydra: {run: {dir: '${nothing}'}}", [], "hydra.run.dir in experiment/mine.yaml has no effect. Set run_dir"),
+        ("", ["hydra.run.dir=out"], "hydra.run.dir has no effect. Set run_dir"),
+        ("", ["-m", "hydra.sweep.dir=out"], "Set runs_root"),
+        ("hydra: {job: {chdir: true}}", [], "The working folder never changes"),
+        ("hydra: {callbacks: {mine: {_target_: a.B}}}", [], "hydra.callbacks.mine in experiment/mine.yaml"),
+        ("defaults: [seq2seq_w2v, override /hydra/job_logging: colorlog]", [], "under `logging`"),
+        (PARALLEL, [], "hydra/launcher, hydra.launcher.n_jobs in experiment/mine.yaml have no effect without -m"),
+        ("", ["optimizer@model=sgd"], "@model has no effect"),
+        ("", ["hydra.mode=many"], "neither RUN nor MULTIRUN"),
+        ("", ["hydra.nonsense=1"], "--hydra-help lists"),
+        ("hydra: {job: {env_copy: [NEVER_SET]}}", [], "NEVER_SET is not set"),
+    ],
+)
+def test_what_has_no_effect_is_named_and_the_command_goes_on(text, arguments, warning, capsys):
+    settings_of(text)
+    assert main(["+experiment=mine", *arguments, "--cfg", "job"]) == 0
+    assert warning in capsys.readouterr().err
+
+
+def test_what_holds_anyway_draws_no_warning(capsys):
+    settings_of("hydra: {job: {chdir: false}, output_subdir: null, mode: RUN, sweep: null}").warn_of_unused(False)
+    assert not capsys.readouterr().err
+
+
+def test_the_block_of_a_swept_file_is_named(capsys):
+    settings_of(GRID)
+    HydraSettings(["+experiment=glob([mine,tag_w2v])"], multirun=True).warn_of_unused(is_sweep=True)
+    assert "settings in experiment/mine.yaml have no effect, as only some jobs" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("hydra: {mode: SWEEP}", "must be RUN or MULTIRUN"),
+        ("hydra: {sweper: {params: {}}}", "Did you mean hydra.sweeper?"),
+        ("hydra: MULTIRUN", "must be a mapping"),
+        ("hydra: {mode: MULTIRUN, sweeper: {params: [seed]}}", "as in `seed: 1,2,3`"),
+        ("hydra: {mode: MULTIRUN, launcher: {n_jobs: 2}}", "- override /hydra/launcher: NAME"),
+        (PARALLEL.replace("n_jobs", "n_job"), "Did you mean n_jobs?"),
+        (PARALLEL.replace("3", "many"), "experiment/mine.yaml: hydra.launcher.n_jobs"),
+        (PARALLEL.replace("joblib", "joblip"), "Did you mean joblib?"),
+    ],
+)
+def test_a_mistake_in_a_block_is_refused(text, message):
+    with pytest.raises(UserError) as raised:
+        settings = settings_of(text)
+        _ = settings.is_sweep, settings.swept, settings.config()
+    assert message in str(raised.value)
+
+
+def test_env_set_lasts_for_the_command(capsys):
+    settings_of("name: ${oc.env:GREETING}\nhydra: {job: {env_set: {GREETING: hello}}}")
+    assert main(["+experiment=mine", "--cfg", "job"]) == 0
+    assert yaml.safe_load(capsys.readouterr().out)["name"] == "hello"
+    assert "GREETING" not in os.environ
+
+
+def test_a_search_path_adds_groups_and_keeps_the_users_folder():
+    write("../shared/optimizer/slow", "{name: sgd, lr: 0.25}")
+    write("experiment/mine", "defaults: [seq2seq_w2v]\nseed: 9")
+    write("main", "defaults: [experiment: mine]\nhydra: {searchpath: ['file://shared']}")
+    for arguments in ["config_name=main"], ["+experiment=mine", "hydra.searchpath=[file://shared]"]:
+        config = resolve(resolve([*arguments, "optimizer=slow"]).arguments()).raw_config
+        assert (config.optimizer.lr, config.seed) == (0.25, 9)
