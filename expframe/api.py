@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from expframe.config.from_python import as_overrides
-from expframe.config.hydra_settings import HydraSettings
+from expframe.config.hydra_settings import SINGLE_RUN, HydraSettings
 from expframe.config.overrides import assignment, key_of
 from expframe.config.schema import Config
 from expframe.config.stored import escaped, without_command_keys
@@ -186,6 +186,8 @@ def train(
 
     arguments = [*_checked(overrides), *as_overrides({} if config is None else config)]
     settings = HydraSettings(arguments)
+    if settings.is_sweep:  # The processes of a local cluster are commands, which would obey a file's MULTIRUN.
+        arguments.append(SINGLE_RUN)
     with settings.environment(), training_job(arguments, {} if data is None else data) as job:
         settings.warn_of_unused(is_sweep=False, why_single="in expframe.train, which trains one run")
         note_dated_folder(job)

@@ -12,7 +12,7 @@ from expframe.config.compose import compose, config_files, with_choices_resolved
 from expframe.config.data import SPLITS
 from expframe.config.files import EXPERIMENT, SEARCH_PATH
 from expframe.config.hydra_adapter import PRIMARY
-from expframe.config.hydra_settings import SINGLE_RUN
+from expframe.config.hydra_settings import MODE
 from expframe.config.identity import COMMAND_KEYS, DATA_LOCATIONS, NEUTRAL_KEYS, SOURCE_LOCATIONS, differences
 from expframe.config.interpolation import NOW, Clock, Resolver, explaining_environment_text, is_interpolated
 from expframe.config.model import BESIDE_SAME_AS, SAME_AS, shared_setting_error
@@ -123,7 +123,8 @@ class Job:
 
 
 def _belongs_to_job(override: Override) -> bool:
-    return not override.configures_hydra or override.key == SEARCH_PATH or override.text == SINGLE_RUN
+    overrules_multirun = override.key == MODE and str(override.value).upper() != "MULTIRUN"
+    return not override.configures_hydra or override.key == SEARCH_PATH or overrules_multirun
 
 
 def command(*arguments: str) -> str:

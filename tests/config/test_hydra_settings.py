@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from hydra.core.config_store import ConfigStore
 
 import expframe
 from expframe import UserError
@@ -154,6 +155,15 @@ def test_a_mistake_in_a_block_is_refused(text, message):
         settings = settings_of(text)
         _ = settings.is_sweep, settings.swept, settings.config()
     assert message in str(raised.value)
+
+
+def test_only_a_sweep_needs_the_plugin_that_a_file_chooses(monkeypatch):
+    settings = settings_of(PARALLEL.replace("joblib", "parallel") + "\nname: without_plugin")
+    monkeypatch.delitem(ConfigStore.instance().repo["hydra"]["launcher"], "joblib.yaml")
+    assert resolve(["+experiment=mine"]).raw_config.name == "without_plugin"
+    for launching in settings, HydraSettings(["hydra/launcher=joblib"]):
+        with pytest.raises(UserError, match=r"pip install 'expframe\[joblib\]'"):
+            launching.config()
 
 
 def test_env_set_lasts_for_the_command(capsys):
