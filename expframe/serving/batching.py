@@ -1,12 +1,18 @@
 """Gathers concurrent requests into batches, which a model answers far sooner than it would each alone."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from expframe.serving.protocol import Predictions
+
+_PATIENCE = 0.1
+"""How long a batch may wait for more requests, as a share of the time that the last one took."""
+_LONGEST_WAIT = 0.02
 
 
 class _Request(NamedTuple):
@@ -15,7 +21,10 @@ class _Request(NamedTuple):
 
 
 class Batcher:
-    """The requests that arrive while the model works are its next batch, so a lone request waits for nothing.
+    """The requests that arrive while the model works are its next batch, so a lone client waits for nothing.
+
+    Clients tend to ask again as soon as they are answered. Unless the next batch waits a moment for them, they fall
+    into two groups that take turns, and each batch is half of what it could be.
 
     `answer` takes the instances of several requests, and runs in `executor`. A batch holds at most `size` instances,
     unless one request has more.
@@ -26,12 +35,14 @@ class Batcher:
     ) -> None:
         self._answer, self._size, self._executor = answer, size, executor
         self._waiting: deque[_Request] = deque()
+        self._arrival = asyncio.Event()
         self._worker: asyncio.Task[None] | None = None
 
     async def submit(self, instances: list[Any]) -> Predictions:
         """Raises what `answer` raises for these instances alone."""
         request = _Request(instances, asyncio.get_running_loop().create_future())
         self._waiting.append(request)
+        self._arrival.set()
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._work())
         return await request.predictions
@@ -42,7 +53,17 @@ class Batcher:
             room = self._size - len(batch[0].instances)
             while self._waiting and (room := room - len(self._waiting[0].instances)) >= 0:
                 batch.append(self._waiting.popleft())
+            began = time.monotonic()
             await self._run(batch)
+            seconds = min(_PATIENCE * (time.monotonic() - began), _LONGEST_WAIT)
+            with suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(self._fill(len(self._waiting) + len(batch)), seconds)
+
+    async def _fill(self, requests: int) -> None:
+        """Returns when that many are waiting, or a full batch."""
+        while len(self._waiting) < requests and sum(len(one.instances) for one in self._waiting) < self._size:
+            self._arrival.clear()
+            await self._arrival.wait()
 
     async def _run(self, batch: list[_Request]) -> None:
         # A request is cancelled when its client leaves.
