@@ -5,6 +5,8 @@ Each page's code blocks are taken in order, in an empty folder:
 - A block that begins `# name.ext` is appended to that file, for the blocks after it to use.
 - Any other `sh` or `python` block is run. A page's Python blocks share one namespace.
 - `console` blocks, which need the reader's own files, and other `yaml` blocks are only shown.
+
+A tiny model stands in for the one that the tutorial downloads.
 """
 
 import io
@@ -18,12 +20,13 @@ import pytest
 
 import expframe
 from expframe.cli import main
-from tests.support import CHECKOUT
+from tests.support import CHECKOUT, TINY_MODELS
 
 DOCS = CHECKOUT / "docs"
 README = CHECKOUT / "README.md"
 PAGES = [README, *sorted(DOCS.rglob("*.md"))]
 PROGRAM = "python -m expframe "
+HUB_MODEL = "hf:sentence-transformers/all-MiniLM-L6-v2"
 RUNNABLE = {"sh", "python"}
 ONLY_SHOWN = {"console", "yaml", "text", "mermaid"}
 
@@ -77,7 +80,7 @@ def test_the_examples_work(page, monkeypatch):
     namespace = {}
     for language, text in code_blocks(page):
         if file_name := re.match(r"# ([\w/]+\.\w+)\n", text):
-            append_to_file(Path(file_name[1]), text)
+            append_to_file(Path(file_name[1]), text.replace(HUB_MODEL, str(TINY_MODELS / "bert")))
         elif language == "sh":
             run_script(text, monkeypatch)
         elif language == "python":

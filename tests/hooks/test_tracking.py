@@ -1,5 +1,6 @@
 """`logging.mlflow`, against MLflow itself with a local store."""
 
+import json
 import os
 import signal
 import socket
@@ -20,6 +21,7 @@ from expframe.report.mlflow_run import PARENT_TAG, MlflowRun
 from expframe.runs import RunFolder
 from tests.hooks.support import SETTINGS, manifest
 from tests.support import process
+from tests.test_docs import DOCS, code_blocks
 
 SECRET = "Hunter2Hunter"
 
@@ -233,3 +235,20 @@ def test_a_killed_run_is_marked_so_in_the_default_database_and_then_continues(pr
     assert [step for step, _ in curve(uri, *runs(uri), "train/loss")] == [1, 2, 3]
     project.count(*command)
     assert curve(uri, *runs(uri), "train/loss") == logged("run", "train") and runs(uri)[0].info.status == "FINISHED"
+
+
+def test_the_hook_in_the_docs_keeps_its_id_and_outlives_its_tracker(project, monkeypatch, capsys):
+    (code,) = (text for language, text in code_blocks(DOCS / "tracking.md") if language == "python")
+    Path("trackers.py").write_text(code)
+    sent = []
+
+    def post(url, body, timeout):
+        sent.append(json.loads(body))
+        raise ConnectionRefusedError
+
+    monkeypatch.setattr("urllib.request.urlopen", post)
+    hook = "hooks.tracker={_target_: trackers.Tracker, url: 'http://tracker.test'}"
+    project.count("run_dir=run", "train.eval_every=4", hook)
+    assert expframe.train(["run_dir=run", "train.steps=8"]).step == 8
+    assert [message.get("step") for message in sent] == [None, 4, 8] and "batch_size: 16" in sent[0]["settings"]
+    assert len({message["run"] for message in sent}) == 1 and "The tracker is down" in capsys.readouterr().err
