@@ -20,6 +20,8 @@ from expframe.core.process import postponing_interrupts
 
 Tensor: TypeAlias = Any
 
+ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
+
 
 class _LazyModule:
     """Stands in for a module, and imports it when an attribute is first read."""
@@ -49,6 +51,19 @@ v1: Any = _LazyModule(lambda: _tensorflow().compat.v1)
 _BANNER = re.compile(rb"WARNING: All log messages before absl|[IWE]0000 00:00:")
 
 
+def onednn_setting() -> str | None:
+    """The value of the variable that TensorFlow was imported with, or will be."""
+    # TensorFlow leaves oneDNN off on some processors where it makes matrix products twice as fast.
+    is_ours_to_choose = "tensorflow" not in sys.modules and platform.machine().lower() in ("x86_64", "amd64")
+    return os.environ.get(ONEDNN, "1" if is_ours_to_choose else None)
+
+
+def _withdraw_unused_default() -> None:
+    """Until TensorFlow is loaded, a variable that is set must be the user's choice: a mode may have another default."""
+    if "tensorflow" not in sys.modules:
+        del os.environ[ONEDNN]
+
+
 @contextmanager
 def importing_tensorflow() -> Iterator[None]:
     """Wraps any import that may load TensorFlow: sets its environment first, and filters its start-up banner."""
@@ -56,11 +71,11 @@ def importing_tensorflow() -> Iterator[None]:
         yield
         return
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    if platform.machine().lower() in ("x86_64", "amd64"):
-        # TensorFlow leaves oneDNN off on some processors where it makes matrix products twice as fast.
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     # TensorFlow cannot be imported a second time, so half an import would spoil a notebook's kernel.
     with postponing_interrupts(), tempfile.TemporaryFile() as captured, ExitStack() as restore:
+        if ONEDNN not in os.environ and (default := onednn_setting()):
+            os.environ[ONEDNN] = default
+            restore.callback(_withdraw_unused_default)
         # The import creates a million objects and no garbage, yet the collector would take a seventh of its time.
         if gc.isenabled():
             gc.disable()

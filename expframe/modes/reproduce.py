@@ -9,9 +9,10 @@ from functools import partial
 from expframe.config.cluster import ClusterConfig
 from expframe.config.identity import COMMAND_KEYS, DATA_LOCATIONS, SOURCE_LOCATIONS, differences
 from expframe.core import Interrupted, UserError, handling_signals, say
+from expframe.core.tensorflow import ONEDNN
 from expframe.runs import Job, numerical_environment, stored_config
 
-_VARIABLES = {"threads": "TF_NUM_INTRAOP_THREADS", "onednn": "TF_ENABLE_ONEDNN_OPTS"}
+_VARIABLES = {"threads": "TF_NUM_INTRAOP_THREADS", "onednn": ONEDNN}
 _FREE = (*COMMAND_KEYS, *DATA_LOCATIONS, *SOURCE_LOCATIONS, "data.test", "hooks", "logging", "name")
 _PROGRAM = "import sys; from expframe.cli import main; sys.exit(main())"
 
@@ -39,8 +40,8 @@ def _reject_other_settings(job: Job) -> None:
 def _settings_to_restore(job: Job) -> dict[str, str | None]:
     """The run's value of each variable that has another here, unless the user has set that."""
     chosen = {variable for variable in _VARIABLES.values() if variable in os.environ}
-    if "tensorflow" in sys.modules and os.environ.get(_VARIABLES["onednn"]) == "1":
-        chosen.discard(_VARIABLES["onednn"])  # It is our own default, which the import of a user's class has set.
+    if "tensorflow" in sys.modules and os.environ.get(ONEDNN) == "1":
+        chosen.discard(ONEDNN)  # It is our own default, which the import of a user's class has set.
     start, now = job.folder.manifest().working_starts[0], numerical_environment()
     return {
         variable: None if start[key] is None else str(start[key])
@@ -55,7 +56,7 @@ def _run_in_new_process(job: Job, settings: Mapping[str, str | None]) -> None:
     say(f"With the run's own settings: {', '.join(shown)}")
     environment = {name: value for name, value in {**os.environ, **settings}.items() if value is not None}
     # oneDNN is unset for a run whose program imported TensorFlow before expframe could set it.
-    program = _PROGRAM if _VARIABLES["onednn"] in environment else f"import tensorflow; {_PROGRAM}"
+    program = _PROGRAM if ONEDNN in environment else f"import tensorflow; {_PROGRAM}"
     python = [sys.executable, *(["-B"] if sys.dont_write_bytecode else [])]
     with subprocess.Popen([*python, "-c", program, *job.arguments()], env=environment) as process:
         try:

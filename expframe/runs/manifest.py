@@ -17,6 +17,7 @@ from typing import Any, Literal, TypedDict, get_type_hints
 
 from expframe.core import UserError
 from expframe.core.devices import find_gpu, threads
+from expframe.core.tensorflow import onednn_setting
 from expframe.data.fields import Field
 from expframe.files.run_files import MANIFEST
 from expframe.runs.json_types import mismatches
@@ -245,7 +246,7 @@ def numerical_environment() -> dict[str, Any]:
         "versions": versions,
         "device": find_gpu() or "CPU",
         "threads": threads(),
-        "onednn": os.environ.get("TF_ENABLE_ONEDNN_OPTS"),
+        "onednn": onednn_setting(),
     }
 
 

@@ -1,7 +1,9 @@
 """Loads a run, and serves it until a signal ends the process."""
 
 import json
+import os
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from ipaddress import ip_address
@@ -11,6 +13,7 @@ from aiohttp import web
 
 from expframe.config.schema import Config
 from expframe.core import UserError, say, shell_word, warn
+from expframe.core.tensorflow import ONEDNN
 from expframe.runs import RunFolder
 from expframe.serving.page import model_path
 
@@ -22,6 +25,9 @@ def serve(config: Config, folder: RunFolder) -> None:
     """On SIGTERM or Ctrl-C it takes no new request, answers those that it has, and returns."""
     # A port that is taken is refused before TensorFlow's long import. Until the model is ready, nothing listens.
     _listen(config).close()
+    if "tensorflow" not in sys.modules and not _writes_text(config):
+        # oneDNN keeps memory for each shape of batch that it meets, and makes one pass over a small batch no faster.
+        os.environ.setdefault(ONEDNN, "0")
     from expframe.inference.saved_model import DEFAULT_SIGNATURE
     from expframe.inference.trained import TrainedModel, describe_steps
     from expframe.serving.model import ServedModel
@@ -46,6 +52,10 @@ def serve(config: Config, folder: RunFolder) -> None:
                 shutdown_timeout=config.max_request_seconds,
             )
     say("The server has stopped.")
+
+
+def _writes_text(config: Config) -> bool:
+    return any(field.answer and field.kind == "text" for field in config.data.fields.values())
 
 
 def _listen(config: Config) -> socket.socket:

@@ -117,7 +117,11 @@ def test_each_export_for_serving_is_the_next_version_and_has_a_row_for_each_inpu
 
 @pytest.mark.parametrize(
     ("output", "message"),
-    [("models/1", "set output=models."), ("models/plain", "is a SavedModel"), ("models/1/saved_model.pb", "cannot be written")],
+    [
+        ("models/1", "set output=models."),
+        ("models/plain", "is a SavedModel"),
+        ("models/1/saved_model.pb", "cannot be written"),
+    ],
 )
 def test_an_export_for_serving_replaces_nothing(output, message, capsys):
     run = classifier()

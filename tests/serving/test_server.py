@@ -11,6 +11,7 @@ from http.client import HTTPConnection
 import pytest
 
 from expframe.cli import main
+from expframe.core.tensorflow import ONEDNN
 from tests.serving.support import Client
 from tests.support import at, process, sentences, snapshot
 
@@ -47,3 +48,26 @@ def test_the_command_serves_on_loopback_and_answers_what_it_has_before_sigterm_e
         _, errors = child.communicate(timeout=60)
     assert (child.returncode, errors) == (0, "")
     assert snapshot(trained.path) == before
+
+
+@pytest.mark.parametrize(
+    ("experiment", "chosen", "expected"),
+    [("classify_w2v", None, "0"), ("classify_w2v", "1", "1"), ("seq2seq_w2v", None, "None")],
+)
+def test_onednn_is_turned_off_unless_the_model_writes_text_or_the_user_chooses(experiment, chosen, expected):
+    code = f"""
+import os, sys
+from dataclasses import replace
+from expframe.runs.job import resolve
+from expframe.serving.server import serve
+os.environ.pop({ONEDNN!r}, None)
+os.environ.update({ {ONEDNN: chosen} if chosen else {} })
+job = resolve(["+experiment={experiment}"])
+sys.modules["expframe.inference.saved_model"] = None  # It stops where it would import TensorFlow.
+try:
+    serve(replace(job.config, mode="serve", run_dir="run", port=0), job.folder)
+except ImportError:
+    print(os.environ.get({ONEDNN!r}))
+"""
+    with process(program=("-c", code)) as child:
+        assert child.communicate() == (f"{expected}\n", "")
