@@ -47,7 +47,7 @@ class _Parser(argparse.ArgumentParser):
 
 def parse_flags(arguments: Sequence[str]) -> Flags:
     for flag in (argument.partition("=")[0] for argument in arguments):
-        for reason in (reason for names, reason in _UNAVAILABLE.items() if flag in names):
+        if reason := next((reason for names, reason in _UNAVAILABLE.items() if flag in names), None):
             raise UserError(f"{flag} is not available: {reason}")
     parser = _Parser(add_help=False, allow_abbrev=False)
     parser.add_argument("overrides", nargs="*")

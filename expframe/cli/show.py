@@ -65,7 +65,7 @@ def config_text(settings: HydraSettings, part: str, package: str | None = None, 
     """`part` is job, hydra or all."""
     tree = {} if part == "job" else {HYDRA: _hydra_tree(settings, resolved)}
     if part != "hydra":
-        for argument in filter(is_sweep, settings.arguments):
+        if argument := next(filter(is_sweep, settings.arguments), None):
             raise UserError(f"{argument} names several values, and only one job's config can be shown. Give it one.")
         with redirect_stdout(sys.stderr):  # Standard output is then YAML alone.
             tree |= resolve(settings.arguments, settings.began).stored

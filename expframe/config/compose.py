@@ -12,15 +12,16 @@ from typing import Any, cast
 from omegaconf import DictConfig, OmegaConf
 
 from expframe.config.data import SPLITS
-from expframe.config.files import EXPERIMENT, HYDRA, SEARCH_PATH, ConfigFiles, warn_once
+from expframe.config.files import EXPERIMENT, HYDRA, SEARCH_PATH, ConfigFiles
 from expframe.config.hydra_adapter import PRIMARY
 from expframe.config.interpolation import NOW, Clock, Resolver, is_interpolated
 from expframe.config.model import BESIDE_SAME_AS, SAME_AS, ComponentConfig, is_shared
 from expframe.config.overrides import Override
+from expframe.config.schema import MODE_ARGUMENTS
 from expframe.config.stored import escaped
 from expframe.config.structure import TARGET, class_takes, settings_of
 from expframe.config.tree import Tree, flatten, lookup, merged, put, within
-from expframe.core import UserError, listing, say, suggest
+from expframe.core import UserError, listing, say, suggest, warn_once
 
 DEMO = "demo:"
 
@@ -49,16 +50,25 @@ def with_choices_resolved(overrides: Sequence[Override], clock: Clock) -> list[O
     def resolved(overrides: Sequence[Override], keys: Collection[str]) -> list[Override]:
         return [replace(given, value=resolver.typed(given.key)) if given.key in keys else given for given in overrides]
 
-    if not any(is_interpolated(override.value) for override in overrides):
+    if not any(is_interpolated(override.value) or override.key in MODE_ARGUMENTS for override in overrides):
         return list(overrides)
     overrides = resolved(overrides, ("mode", "config_dir", "config_name", SEARCH_PATH))
-    return resolved(overrides, chosen_options(config_files(overrides), overrides))
+    chosen = chosen_options(config_files(overrides), overrides)
+    return [replace(given, is_choice=given.key in chosen) for given in resolved(overrides, chosen)]
 
 
 def chosen_options(files: ConfigFiles, overrides: Sequence[Override]) -> dict[str, Any]:
-    """The option of each config group that the overrides name, except for Hydra's own groups."""
+    """The option of each config group that the overrides name, except for Hydra's own groups.
+
+    A user's group may have the name of a mode's argument, such as `host`. A value that it has no file for is that.
+    """
     given = {override.key: override.value for override in overrides if not override.configures_hydra}
-    return {key: value for key, value in given.items() if not isinstance(value, dict) and files.is_group(key)}
+    return {
+        key: value
+        for key, value in given.items()
+        if not isinstance(value, dict) and files.is_group(key)
+        if key not in MODE_ARGUMENTS or value in files.options(key)
+    }
 
 
 def default_name(files: ConfigFiles, chosen: Mapping[str, Any]) -> str:

@@ -17,7 +17,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from expframe.config.hydra_adapter import PRIMARY, Hydra, UserFolder
 from expframe.config.schema import Config
 from expframe.config.structure import settings_of
-from expframe.core import UserError, listing, suggest, warn
+from expframe.core import UserError, listing, suggest, warn, warn_once
 
 EXPERIMENT = "experiment"
 HYDRA = "hydra"
@@ -49,7 +49,7 @@ class ConfigFiles:
         user = None
         if folder.is_dir() and folder != BUILT_IN.resolve():
             _warn_of_unread_files(folder)
-            user = UserFolder(folder, (*settings_of(Config), HYDRA), _correct_user_file)
+            user = UserFolder(folder, (*_sections(), HYDRA), _correct_user_file)
         self.hydra = Hydra(BUILT_IN, user)
         name = (config_name or PRIMARY).removesuffix(".yaml")
         # With its suffix, a file such as train.yaml is not taken for the section of that name.
@@ -108,8 +108,11 @@ class ConfigFiles:
                 raise
 
 
-# A sweep composes each of its jobs several times.
-warn_once = cache(warn)
+def _sections() -> Iterator[str]:
+    """The top-level keys that hold a mapping. Only for those is a folder of the same name not a config group."""
+    return (
+        name for name, setting in settings_of(Config).items() if is_dataclass(setting.default) or setting.default == {}
+    )
 
 
 def _require_plugin(missing: str) -> None:

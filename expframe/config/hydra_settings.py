@@ -24,15 +24,15 @@ from expframe.config.compose import (
     load_chosen,
     with_choices_resolved,
 )
-from expframe.config.files import EXPERIMENT, HYDRA, SEARCH_PATH, as_user_errors, warn_once
+from expframe.config.files import EXPERIMENT, HYDRA, SEARCH_PATH, as_user_errors
 from expframe.config.hydra_adapter import HYDRA_KEYS, PLUGIN_GROUPS, PRIMARY, HydraBlock, apply_overrides
 from expframe.config.interpolation import DEFAULTS, Clock, Resolver, is_interpolated, plain
 from expframe.config.limits import check_interpolations
 from expframe.config.overrides import expand, is_sweep, key_of, parse, without_glob
 from expframe.config.schema import Config
 from expframe.config.stored import escaped
-from expframe.config.tree import Tree, flatten, put, within
-from expframe.core import UserError, listing, naming_key, suggest, warn
+from expframe.config.tree import Tree, flatten, lookup, merged, put, within
+from expframe.core import UserError, listing, naming_key, suggest, warn, warn_once
 
 MODE = "hydra.mode"
 SINGLE_RUN = f"{MODE}=RUN"
@@ -98,11 +98,12 @@ class HydraSettings:
 
     @cached_property
     def is_sweep(self) -> bool:
-        """A file's MULTIRUN is for the runs that it describes: to train, plan or evaluate them."""
+        """A file's MULTIRUN is for the runs that it describes: to train, plan or evaluate them, and not one by name."""
         setting, mode = self._last(MODE), self._given.get("mode", "train")
         if self.has_flag or not setting or self._mode != "MULTIRUN":
             return self.has_flag
-        return not setting.file or (mode in ("train", "plan", "evaluate") and not self._reads_named_run)
+        names_one_run = self._reads_named_run or ((run := self._given.get("run_dir")) and not is_interpolated(run))
+        return not setting.file or (mode in ("train", "plan", "evaluate") and not names_one_run)
 
     @property
     def job_arguments(self) -> list[str]:
@@ -113,11 +114,11 @@ class HydraSettings:
     @cached_property
     def swept(self) -> list[str]:
         """The entries of `hydra.sweeper.params` that the command does not overrule, then the command's own sweeps."""
-        given = {*map(key_of, self._typed_sweeps), *self._given, *flatten(self._given)}
+        given = {*map(key_of, self._typed_sweeps), *self._given}
         listed = [f"{key}={value}" for key, value in self.params.items() if key_of(key) not in given]
         swept = [*listed, *self._typed_sweeps]
         if any(key_of(argument).startswith((f"{HYDRA}.", f"{HYDRA}/")) for argument in swept):
-            raise UserError("Hydra's own settings cannot be swept.")
+            raise UserError(f"Hydra's own settings cannot be swept. For an entry of {_PARAMS}, type KEY=1,2 alone.")
         return [without_glob(argument, self.files.options) for argument in swept]
 
     @cached_property
@@ -126,9 +127,9 @@ class HydraSettings:
         params = dict(self._params_of_sweepers_file())
         for setting in (setting for setting in self._settings if within(setting.key, [_PARAMS])):
             if setting.key != _PARAMS:
-                params[setting.key.removeprefix(f"{_PARAMS}.")] = self._value(setting)
+                params = merged(params, {setting.key.removeprefix(f"{_PARAMS}."): self._value(setting)})
             elif isinstance(value := self._value(setting), dict):
-                params |= flatten(value)
+                params |= _entries_of(value)
             elif value is None:
                 params.clear()
             else:
@@ -146,7 +147,10 @@ class HydraSettings:
             else:
                 warn(f"{copied}: the variable {name} is not set.")
         for setting in (setting for setting in self._settings if setting.key.startswith(f"{_ENV_SET}.")):
-            variables[setting.key.removeprefix(f"{_ENV_SET}.")] = self._value(setting)
+            try:
+                variables[setting.key.removeprefix(f"{_ENV_SET}.")] = self._value(setting)
+            except UserError as error:  # Such as ${hydra:job.num}, as the variables are the same for all jobs.
+                warn(f"a variable is left unset: {error}")
         return {name: str(value) for name, value in variables.items() if value is not None}
 
     @contextmanager
@@ -166,8 +170,9 @@ class HydraSettings:
     def is_set(self, key: str) -> bool:
         return self._last(key) is not None
 
-    def warn_of_unused(self, is_sweep: bool, why_single: str = "without -m") -> None:
+    def warn_of_unused(self, is_sweep: bool, why_single: str | None = None) -> None:
         """Names every setting that has no effect on this command, with what to use in its place."""
+        why_single = why_single or ("in a command for one run" if self._mode == "MULTIRUN" else "without -m")
         unused: dict[tuple[str | None, str], list[str]] = {}
         for setting in self._settings:
             if reason := self._why_unused(setting, is_sweep, why_single):
@@ -201,6 +206,10 @@ class HydraSettings:
             if setting.file and within(setting.key, _PLUGINS) and not within(setting.key, [_PARAMS]):
                 self._merge_plugin_setting(config, setting)
         typed = [given for given in self.fixed if within(given.key, _PLUGINS) and not within(given.key, [_PARAMS])]
+        if config.hydra.runtime.choices[f"{HYDRA}/launcher"] == "basic" and (
+            keys := [given.key for given in typed if within(given.key, ["hydra.launcher"])]
+        ):
+            raise UserError(f"{keys[0]}: the default launcher has no settings. Add hydra/launcher=parallel or slurm.")
         with as_user_errors():
             apply_overrides(config, [override.text for override in typed])
         if "params" in config.hydra.sweeper:  # They are in `swept`, and the sweeper would add them again.
@@ -250,7 +259,7 @@ class HydraSettings:
         """A file of the user's in hydra/sweeper may list them too."""
         sweeper = self.files.load(self.load_arguments, self.files.primary).hydra.sweeper
         listed = cast(Tree, OmegaConf.to_container(sweeper)).get("params") or {}
-        return flatten(self._value(_Setting(_PARAMS, listed)))
+        return _entries_of(self._value(_Setting(_PARAMS, listed)))
 
     def _blocks_of(self, chosen: Mapping[str, Any]) -> dict[str, HydraBlock]:
         """A section's file is read for that section alone."""
@@ -339,11 +348,24 @@ def _settings_in(file: str, block: HydraBlock) -> Iterator[_Setting]:
     settings = {} if block.settings is None else block.settings
     if not isinstance(settings, dict):
         raise UserError(f"in {file}, `hydra` must be a mapping of settings, not {settings!r}.")
-    for name in settings.keys() - {*HYDRA_KEYS, "env"}:
-        raise UserError(
-            f"in {file}, hydra.{name} is not a setting of Hydra. {suggest(str(name), HYDRA_KEYS, 'hydra.')}"
-        )
+    if unknown := [str(name) for name in settings if name not in (*HYDRA_KEYS, "env")]:
+        advice = suggest(unknown[0], HYDRA_KEYS, "hydra.")
+        raise UserError(f"in {file}, hydra.{unknown[0]} is not a setting of Hydra. {advice}")
     # A section whose last key has been removed reads as null.
     filled = {name: value for name, value in settings.items() if value is not None or name == "mode"}
-    for key, value in {**block.choices, **flatten(filled, f"{HYDRA}.")}.items():
+    leaves = flatten(filled, f"{HYDRA}.")
+    if isinstance(params := lookup(filled, "sweeper.params"), dict):
+        leaves = {key: value for key, value in leaves.items() if not within(key, [_PARAMS])}
+        leaves |= {f"{_PARAMS}.{key}": value for key, value in _entries_of(params).items()}
+    for key, value in {**block.choices, **leaves}.items():
         yield _Setting(key, value, file)
+
+
+def _entries_of(params: Mapping[str, Any]) -> Tree:
+    """A mapping is one value for its key, as in a typed override, unless it has something to sweep."""
+    entries: Tree = {}
+    for key, value in params.items():
+        leaves = flatten({key: value})
+        is_swept = any(isinstance(leaf, str) and is_sweep(f"key={leaf}") for leaf in leaves.values())
+        entries |= leaves if is_swept else {key: value}
+    return entries

@@ -63,7 +63,8 @@ def identifying_overrides(overrides: Sequence[Override]) -> dict[str, Any]:
     """The overrides that tell a run from others of its experiment, in canonical form and with secrets hidden."""
     settings = {}
     for override in overrides:
-        if override.key == "experiment" or override.configures_hydra or within(override.key, NEUTRAL_KEYS):
+        is_neutral = within(override.key, NEUTRAL_KEYS) and not (override.is_choice and override.key in MODE_ARGUMENTS)
+        if override.key == "experiment" or override.configures_hydra or is_neutral:
             continue
         value = _canonical(override.value, override.key)
         held_only_neutral_keys = value == {} and bool(override.value)

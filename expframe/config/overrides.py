@@ -26,6 +26,8 @@ class Override:
     value: Any
     text: str
     """As it was typed."""
+    is_choice: bool = False
+    """Whether it is known to choose a group's option, although its key may be that of a setting."""
 
     @property
     def configures_hydra(self) -> bool:

@@ -110,8 +110,8 @@ class LoggingConfig:
     """Send the settings, metrics and report to MLflow: a tracking URI, or `true` for MLflow's own default."""
 
     def __post_init__(self) -> None:
-        if self.mlflow == "":
-            raise ValueError("`mlflow` is empty. Give a tracking URI, true or false.")
+        if str(self.mlflow).strip().lower() in ("", "yes", "no", "on", "off", "none"):
+            raise ValueError(f"`mlflow` must be a tracking URI, true or false, not {self.mlflow!r}.")
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from expframe.core.console import (
     surviving_lost_console,
     tell,
     warn,
+    warn_once,
 )
 from expframe.core.errors import (
     Interrupted,

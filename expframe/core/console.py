@@ -38,6 +38,10 @@ def warn(message: str) -> None:
     tell(f"warning: {message}")
 
 
+warn_once = cache(warn)
+"""For what is met again and again, as by each job of a sweep."""
+
+
 def discard(stream: TextIO) -> None:
     """Sends a stream that cannot be written to nowhere. Python would otherwise fail again when it flushes on exit."""
     with open(os.devnull, "wb") as nowhere:  # noqa: PTH123

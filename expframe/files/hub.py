@@ -1,16 +1,13 @@
 """Fetches single files of a model or a data set from the Hugging Face hub, into the hub's own cache."""
 
 from fnmatch import fnmatchcase
-from functools import cache
 from importlib import import_module
 from pathlib import Path
 
-from expframe.core import UserError, listing, warn
+from expframe.core import UserError, listing, warn_once
 from expframe.files.locations import Location
 
 _ACCESS_ADVICE = "Check the name; a private or gated one needs `hf auth login`."
-# The tokenizer and the encoder each open their model.
-_warn_once = cache(warn)
 
 
 def require_hub_extra(failure: str, *modules: str) -> None:
@@ -76,9 +73,7 @@ class HubModel:
         if unanswered is None:
             return None
         if optional:
-            _warn_once(
-                f"the hub does not answer and its cache has no {names[0]}, so {self.name} is taken to have none."
-            )
+            warn_once(f"the hub does not answer and its cache has no {names[0]}, so {self.name} is taken to have none.")
             return None
         if (status := _status(unanswered.__cause__)) in (401, 403, 404):
             raise UserError(f"{self._failure}: the hub does not offer it ({status}). {_ACCESS_ADVICE}") from unanswered

@@ -138,8 +138,8 @@ def _intact_checkpoints(run: RunFolder) -> dict[int, dict[str, str]]:
             found[step] = _digests(run.checkpoints.prefix(step))
         except DamagedCheckpoint as error:
             warn(f"{error}. It is not compared.")
-    for step in (step for step in (manifest.step, manifest.best_step) if step is not None and step not in found):
-        raise UserError(f"the checkpoint of step {step:,} in {run} is missing or damaged. {RESTORE_ADVICE}")
+    if missing := [step for step in (manifest.step, manifest.best_step) if step is not None and step not in found]:
+        raise UserError(f"the checkpoint of step {missing[0]:,} in {run} is missing or damaged. {RESTORE_ADVICE}")
     if not found:
         raise UserError(f"no checkpoint in {run} can be read. {RESTORE_ADVICE}")
     return found

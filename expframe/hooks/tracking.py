@@ -10,13 +10,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib.util import find_spec
+from pathlib import Path
 from typing import IO, Any
 
 from expframe.config.files import EXPERIMENT
 from expframe.config.overrides import assignment
 from expframe.config.tree import flatten, lookup
 from expframe.core import UserError, shell_word, tell, v1, warn
-from expframe.core.redaction import is_redacted
+from expframe.core.redaction import is_redacted, without_credentials
 from expframe.report.mlflow_run import tracker_entry
 from expframe.runs import CONFIG, Job, Manifest, RunFolder
 
@@ -48,7 +49,9 @@ class TrackingHook(v1.train.SessionRunHook):
         if self._setting and (uri is None or self._may_contact(uri)):
             earlier = self.manifest.tracking
             identity, sweep = earlier.get("id") or uuid.uuid4().hex, self.job.sweep or earlier.get("sweep", ())
-            self.manifest.record_tracking(id=identity, sweep=list(sweep), is_sent=False)
+            if earlier.get("store", store := _store_of(uri)) != store:
+                warn(f"this run was sent to {earlier['store']}, and now goes to another MLflow run, in {store}.")
+            self.manifest.record_tracking(id=identity, store=store, sweep=list(sweep), is_sent=False)
             self.job.folder.write_manifest(self.manifest)
             self.sending.enter_context(self._sender(uri))
 
@@ -125,6 +128,13 @@ def sender_environment(uri: str | None) -> dict[str, str]:
     if uri:  # MLflow takes a plain folder as its store only from those who say so, which naming one does.
         defaults["MLFLOW_ALLOW_FILE_STORE"] = "true"
     return defaults | dict(os.environ)
+
+
+def _store_of(uri: str | None) -> str:
+    """The tracker that a setting means here. MLflow's default, like a relative path, moves with the working folder."""
+    named = uri or os.environ.get("MLFLOW_TRACKING_URI") or "sqlite:///mlflow.db"
+    path = named.removeprefix("sqlite:///")
+    return without_credentials(named) if "://" in path or path == "databricks" else str(Path(path).absolute())
 
 
 def _relay(messages: IO[bytes]) -> None:

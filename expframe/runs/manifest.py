@@ -72,6 +72,7 @@ class _Source(TypedDict):
 
 class _Tracking(TypedDict, total=False):
     id: str
+    store: str
     sweep: list[str]
     is_sent: bool
 
@@ -129,7 +130,7 @@ class Manifest:
     settings: dict[str, Any] = field(default_factory=dict)
     """The settings in config.yaml that predictions depend on, so that an edit is noticed and can be undone."""
     tracking: dict[str, Any] = field(default_factory=dict)
-    """With `logging.mlflow`: the `id` that its MLflow run is found by, its `sweep`, and whether all `is_sent`."""
+    """With `logging.mlflow`: the `id` of its MLflow run, its `store` and `sweep`, and whether all `is_sent`."""
 
     @classmethod
     def read(cls, path: Path, strict: bool = False) -> "Manifest":

@@ -40,7 +40,12 @@ def run_sweep(settings: HydraSettings) -> bool:
     if not choices:
         raise UserError(f"there is no job, as one of these has no value: {' '.join(swept)}.")
     with _explaining_closed_ranges(swept if launcher.has_closed_ranges else (), choices):
-        jobs = _checked_jobs([[*common, *choice] for choice in choices], launcher, settings.began)
+        try:
+            jobs = _checked_jobs([[*common, *choice] for choice in choices], launcher, settings.began)
+        except UserError as error:
+            if settings.has_flag:
+                raise
+            raise UserError(f"{error}\nhydra.mode makes this command a sweep. For one job, add --run.") from error
     # Each job is given the time, as it may start elsewhere and much later.
     same_time = sorted(job.time_argument for job in jobs if job.time_argument)[-1:]
     common += same_time
@@ -185,7 +190,10 @@ def _skip_finished(status: SweepStatus, choices: list[list[str]], jobs: list[Job
         else:
             waiting.append(choice)
     skipped = len(jobs) - len(waiting)
-    say(f"{len(jobs):,} jobs" + (f", of which {skipped:,} have finished and are skipped" if skipped else ""))
+    say(
+        f"{len(jobs):,} job{'s' * (len(jobs) > 1)}"
+        + (f", of which {skipped:,} have finished and are skipped" if skipped else "")
+    )
     return waiting
 
 

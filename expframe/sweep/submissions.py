@@ -13,7 +13,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from expframe.config.files import warn_once
+from expframe.core import warn_once
 from expframe.files.file_system import file_lock
 from expframe.files.outputs import write_text
 from expframe.sweep.status import JobRecord, SweepStatus

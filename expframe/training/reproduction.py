@@ -67,7 +67,8 @@ def _train_again(job: Job, scratch: Job, comparison: Comparison) -> None:
                 trainer.run_steps(ComparisonHook(comparison, trainer.checkpoint_hook))
             except Diverged as error:
                 raise comparison.parted(trainer.context.progress.step, f"{error.finding} this time") from None
-        if step == (step := trainer.context.progress.step) or trainer.context.manifest.stopped_early:
+        before, step = step, trainer.context.progress.step
+        if step == before or trainer.context.manifest.stopped_early:
             break
     if step != comparison.last_step:
         raise comparison.parted(step or 0, f"this training stopped, and the run went on to {comparison.last_step:,}")

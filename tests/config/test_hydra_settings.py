@@ -37,6 +37,37 @@ def test_a_block_makes_a_sweep_whose_jobs_print_commands_for_themselves_alone(pr
     assert "hydra" not in printed.err
 
 
+def test_a_mapping_in_the_params_is_one_value_as_it_was_in_the_first_release():
+    text = "hydra: {sweeper: {params: {seed: '1,2', data.fields.source.vocab: {min_count: 2}}}}"
+    assert settings_of(text).swept == ["seed=1,2", "data.fields.source.vocab={'min_count': 2}"]
+
+
+def test_a_run_dir_that_names_one_run_makes_one_job_and_a_refused_sweep_names_the_flag_for_that(capsys):
+    assert not settings_of(GRID, "run_dir=run").is_sweep and settings_of(GRID, "run_dir=run${seed}").is_sweep
+    assert main(["+experiment=mine", "mode=evaluate"]) == 2
+    assert "For one job, add --run" in capsys.readouterr().err
+
+
+def test_a_variable_that_cannot_be_resolved_is_left_unset(capsys):
+    text = "hydra: {job: {env_set: {RANK: '${hydra:job.num}', OTHER: '${oc.env:NO_SUCH_ONE}', FINE: 1}}}"
+    assert settings_of(text).variables == {"FINE": "1"}
+    assert "left unset: hydra.job.env_set.RANK" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("plus", ["", "+"])
+def test_a_setting_for_the_default_launcher_names_the_others(plus):
+    with pytest.raises(UserError, match="Add hydra/launcher=parallel"):
+        settings_of("", f"{plus}hydra.launcher.n_jobs=2", multirun=True).config()
+
+
+def test_a_group_with_the_name_of_a_modes_argument_keeps_its_meaning_and_its_runs_folder():
+    write("host/laptop", "train: {batch_size: 8}")
+    job = resolve(["+experiment=classify_w2v", "host=laptop"])
+    assert (job.config.train.batch_size, job.folder.path.name) == (8, "host-laptop-e9612ccf")
+    with pytest.raises(UserError, match="host has no effect in mode=train"):
+        resolve(["+experiment=classify_w2v", "host=0.0.0.0"])
+
+
 def test_python_trains_one_run_and_says_so(project, capsys):
     write("grid/two", GRID)
     assert expframe.train([*project.COUNTER, "grid=two"]).config["seed"] == 0
@@ -51,7 +82,7 @@ def test_python_trains_one_run_and_says_so(project, capsys):
         ([], ["seed=1,2", "optimizer.lr=0.1,0.2"]),
         (["seed=7"], ["optimizer.lr=0.1,0.2"]),
         (["seed=7,8"], ["optimizer.lr=0.1,0.2", "seed=7,8"]),
-        (["optimizer={lr: 1}"], ["seed=1,2"]),
+        (["optimizer={lr: 1}"], ["seed=1,2", "optimizer.lr=0.1,0.2"]),
         (["~hydra.sweeper.params.seed"], ["optimizer.lr=0.1,0.2"]),
         (["hydra.sweeper.params=null", "+hydra.sweeper.params.vectors='glob(f*)'"], ["vectors=fine_tuned,frozen"]),
     ],

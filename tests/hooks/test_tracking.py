@@ -252,3 +252,16 @@ def test_the_hook_in_the_docs_keeps_its_id_and_outlives_its_tracker(project, mon
     assert expframe.train(["run_dir=run", "train.steps=8"]).step == 8
     assert [message.get("step") for message in sent] == [None, 4, 8] and "batch_size: 16" in sent[0]["settings"]
     assert len({message["run"] for message in sent}) == 1 and "The tracker is down" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("word", ["no", "Off", "yes", "''"])
+def test_a_word_for_true_or_false_is_not_taken_for_a_folder(project, word):
+    with pytest.raises(UserError, match="a tracking URI, true or false"):
+        project.count(f"logging.mlflow={word}")
+
+
+def test_a_run_that_continues_with_another_store_says_so(project, store, monkeypatch, capsys):
+    for steps, uri in (4, store), (5, store), (6, f"{store}2"):
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+        project.count("run_dir=run", "logging.mlflow=true", f"train.steps={steps}")
+        assert (f"was sent to {store}, and now" in capsys.readouterr().err) == (uri != store)
