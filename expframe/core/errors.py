@@ -15,6 +15,8 @@ _MOST_LISTED = 20
 
 T = TypeVar("T")
 
+FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+
 
 class UserError(Exception):
     """A mistake in a command, a config or an input file. The message says what is wrong and how to fix it."""
@@ -66,7 +68,7 @@ def explaining_full_disk(place: object) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS):
+        if error.errno not in FULL_DISK:
             raise
         raise UserError(
             f"{error.filename or place} cannot be written: {error.strerror}. What was saved before is intact. "

@@ -16,6 +16,7 @@ from pathlib import Path
 from filelock import FileLock, lock_descriptor
 
 from expframe.core import warn
+from expframe.core.errors import FULL_DISK
 
 _UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EPERM)
 # Windows's ERROR_ACCESS_DENIED and ERROR_SHARING_VIOLATION.
@@ -54,7 +55,8 @@ def if_supported(feature: Feature, path: Path) -> Iterator[None]:
     except OSError as error:
         if error.errno not in (*_UNSUPPORTED, *feature.errors):
             # A call on a descriptor names no file. With one, the command line shows a message and no traceback.
-            if error.errno and error.filename is None:
+            # A full disk is explained by the caller, who knows what a temporary file stands for.
+            if error.errno not in (None, *FULL_DISK) and error.filename is None:
                 error.filename = str(path)
             raise
         folder = path if path.is_dir() else path.parent
