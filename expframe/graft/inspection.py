@@ -77,6 +77,7 @@ class _Description:
         yield from _section("Outputs" if model.layers else "Likely outputs", map(self._tensor_row, self._outputs))
         if model.layers:
             yield from _section("Layers, each of which can be an output or an input", self._layer_rows())
+            yield "  For a new task, name one before the last in output_tensors, such as a pooling layer."
         switches = [(tensor, "set it in `constants`") for tensor in self._switches]
         switches += [(tensor, "a dropout rate, which a graft does not need") for tensor in self._rates]
         switches += [(name, "dropout, off in a graft") for name in self._dropouts]
@@ -96,7 +97,7 @@ class _Description:
         inputs = self._inputs if len(self._inputs) > 1 else []
         reached = {self._names.get(tensor, tensor): self._graph.descendants([node_name(tensor)]) for tensor in inputs}
         for name, tensor in self._model.layers.items():
-            needed = [key for key, nodes in reached.items() if node_name(self._graph.resolve(tensor)) in nodes]
+            needed = [key for key, nodes in reached.items() if node_name(tensor) in nodes]
             yield name, self._types[tensor], f"from {listing(needed)}" if needed else ""
 
     def _variables(self) -> Iterator[str]:

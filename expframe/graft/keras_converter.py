@@ -57,6 +57,7 @@ def _convert(source: Path, folder: Path, by_hand: str) -> None:
         if layer["class_name"] in _LAYERS_WITH_CODE:
             name, kind = layer["config"].get("name"), layer["class_name"]
             raise UserError(f"has the {kind} layer {name}, and loading that would run code from the file. {advice}")
+    keras.utils.set_random_seed(0)  # Dropout's seeds are variables, and would give each conversion another checksum.
     masks = _passing_masks_on() if _release(version) < _FIRST_KERAS_TO_DROP_MASKS else nullcontext()
     try:
         with keras.saving.custom_object_scope(_NAMED_OBJECTS), masks:
@@ -204,6 +205,9 @@ class _Trace:
                 getattr(meta.signature_def["serving_default"], side)[key].name = tensor
         (folder / f"{PREFIX}.meta").write_bytes(meta.SerializeToString())
         facts = {"layers": dict(self._layer_tensors()), "always_training": sorted(self._always_training)}
+        facts["vectorizers"] = [
+            name for name, x in self._layers.items() if isinstance(x, keras.layers.TextVectorization)
+        ]
         (folder / FACTS).write_text(json.dumps(facts))
         if variables:
             tf.raw_ops.SaveV2(

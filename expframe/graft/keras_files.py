@@ -55,6 +55,12 @@ def convert(location: str, folder: Path) -> dict[str, str]:
             f"{display_name(location)} calls {listing(forced)} with training=True. A graft always runs in inference "
             "mode, so its outputs can differ from Keras's."
         )
+    if vectorizers := facts["vectorizers"]:
+        warn(
+            f"a graft of {display_name(location)} begins after {listing(vectorizers)}, and takes its ids. Keras "
+            "cleans a text first, by default to lower case without punctuation, and a text field does not. For "
+            "Keras's own results, save the ids that this layer gives, and read them as a field of kind array."
+        )
     return facts["layers"]
 
 

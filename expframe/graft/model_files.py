@@ -45,8 +45,8 @@ class ForeignModel:
     graph_file: Path
     meta: Proto
     checkpoint_path: str
-    layers: dict[str, str] = field(default_factory=dict)
-    """The tensor that each layer of a Keras model gives."""
+    traced_layers: dict[str, str] = field(default_factory=dict)
+    """The tensor that each layer of a Keras model gives, before calls are inlined."""
 
     def copy(self) -> ForeignModel:
         """To be edited in place of this model, before its `graph` is first used. It must not outlive this one."""
@@ -58,6 +58,11 @@ class ForeignModel:
         graph = Graph(self.meta.graph_def)
         inline_calls(graph)
         return graph
+
+    @cached_property
+    def layers(self) -> dict[str, str]:
+        """The tensor in `graph` that each layer of a Keras model gives."""
+        return {name: self.graph.resolve(tensor) for name, tensor in self.traced_layers.items()}
 
     @cached_property
     def checkpoint(self) -> CheckpointReader:

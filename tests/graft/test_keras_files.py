@@ -139,6 +139,9 @@ def test_a_masked_lstm_skips_padding_and_has_the_right_gradients(keras):
     assert_close(scope.run(output.values), model.predict(IDS, verbose=0))
     assert_close(scope.run(output.values)[2:], model(IDS[2:, :1]))
     scope.check_gradients(output)
+    again = GraftScope()
+    again.graft("model.keras", None, ids=IDS)
+    assert again.record == scope.record  # So mode=reproduce finds the same checksums, though dropout has seeds.
 
 
 def test_dropout_that_is_forced_on_is_off_with_a_warning(keras, capsys):
@@ -197,8 +200,15 @@ def test_what_cannot_be_loaded_is_explained(keras):
             grafted(name, None, x=X)
 
 
-def test_a_model_that_starts_from_text_is_grafted_after_its_vectorizer(keras):
+def test_a_model_that_starts_from_text_is_grafted_after_its_vectorizer(keras, capsys):
     vectorizer = keras.layers.TextVectorization(vocabulary=list("abcdef"), output_sequence_length=4, name="ids")
     rest = [keras.layers.Embedding(8, 3), keras.layers.GlobalMaxPooling1D()]
     keras.Sequential([keras.Input([1], dtype=tf.string.name), vectorizer, *rest]).save("model.keras")
     assert_close(printed_graft(describe("model.keras"), ids=IDS), rest[1](rest[0](IDS)))
+    assert "begins after ids" in capsys.readouterr().err
+
+
+def test_a_layer_that_keras_computes_in_a_function_has_its_type_and_shape(keras):
+    pool = keras.layers.GlobalAveragePooling2D(name="pool", dtype="mixed_float16")
+    keras.Sequential([keras.Input([8, 8, 2]), pool, keras.layers.Dense(2)]).save("model.keras")
+    assert re.search(r"pool +float16 \[\?, 2\]", describe("model.keras"))
