@@ -110,7 +110,8 @@ def _hydra_tree(settings: HydraSettings, resolved: bool) -> Tree:
     """Only the settings that have an effect."""
     config = settings.config()
     if resolved:
-        settings.resolve_plugins(config, sweep_folder(settings.place()), settings.place().name)
+        place = settings.place()
+        settings.resolve_plugins(config, sweep_folder(place), place.name)
     hydra = cast(Tree, OmegaConf.to_container(config[HYDRA], enum_to_str=True))
     tree = {
         "mode": "MULTIRUN" if settings.is_sweep else "RUN",

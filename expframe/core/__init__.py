@@ -25,5 +25,5 @@ from expframe.core.errors import (
     suggest,
     wrong_value,
 )
-from expframe.core.process import CLOSED_PIPE, StopRequests, cores, handling_signals
+from expframe.core.process import CLOSED_PIPE, StopRequests, cores, handling_signals, python_command
 from expframe.core.tensorflow import Tensor, hiding_tensorflow_info, importing_tensorflow, tf, v1, with_assertion

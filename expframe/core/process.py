@@ -1,7 +1,8 @@
-"""This process: the signals that ask it to stop, and the cores that it may use."""
+"""This process: the signals that ask it to stop, the cores that it may use, and how it starts another Python."""
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -46,3 +47,8 @@ def postponing_interrupts() -> Iterator[None]:
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def python_command(*arguments: str) -> list[str]:
+    """Runs this interpreter, which writes bytecode only if this process does."""
+    return [sys.executable, *(["-B"] if sys.dont_write_bytecode else []), *arguments]

@@ -12,7 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from expframe.core import UserError, explaining_full_disk, explaining_unreadable, listing, warn
+from expframe.core import UserError, explaining_full_disk, explaining_unreadable, listing, python_command, warn
 from expframe.files.inputs import Bundle, locate, open_file_or_bundle
 from expframe.files.locations import display_name, parse_location
 
@@ -91,10 +91,8 @@ def _run_converter(arguments: list[str], folder: Path) -> None:
         "PYTHONPATH": os.pathsep.join(sys.path),
         "PYTHONSAFEPATH": "1",
     }
-    command = [sys.executable, *(["-B"] if sys.dont_write_bytecode else []), "-m", "expframe.graft.keras_converter"]
-    result = subprocess.run(
-        [*command, *arguments], env=os.environ | settings, stdin=subprocess.DEVNULL, capture_output=True
-    )
+    command = python_command("-m", "expframe.graft.keras_converter", *arguments)
+    result = subprocess.run(command, env=os.environ | settings, stdin=subprocess.DEVNULL, capture_output=True)
     if result.returncode:
         last_line = result.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise UserError(

@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 import threading
 import uuid
 from collections.abc import Iterator
@@ -16,7 +15,7 @@ from typing import IO, Any
 from expframe.config.files import EXPERIMENT
 from expframe.config.overrides import assignment
 from expframe.config.tree import flatten, lookup
-from expframe.core import UserError, shell_word, tell, v1, warn
+from expframe.core import UserError, python_command, shell_word, tell, v1, warn
 from expframe.core.redaction import is_redacted, without_credentials
 from expframe.report.mlflow_run import tracker_entry
 from expframe.runs import CONFIG, Job, Manifest, RunFolder
@@ -84,7 +83,7 @@ class TrackingHook(v1.train.SessionRunHook):
     @contextmanager
     def _sender(self, uri: str | None) -> Iterator[None]:
         process = subprocess.Popen(
-            [sys.executable, *(["-B"] if sys.dont_write_bytecode else []), "-m", "expframe.report.mlflow_sender"],
+            python_command("-m", "expframe.report.mlflow_sender"),
             env=sender_environment(uri),
             bufsize=0,
             stdin=subprocess.PIPE,

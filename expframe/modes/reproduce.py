@@ -8,7 +8,7 @@ from functools import partial
 
 from expframe.config.cluster import ClusterConfig
 from expframe.config.identity import COMMAND_KEYS, DATA_LOCATIONS, SOURCE_LOCATIONS, differences
-from expframe.core import Interrupted, UserError, handling_signals, say
+from expframe.core import Interrupted, UserError, handling_signals, python_command, say
 from expframe.core.tensorflow import ONEDNN
 from expframe.runs import Job, numerical_environment, stored_config
 
@@ -57,8 +57,7 @@ def _run_in_new_process(job: Job, settings: Mapping[str, str | None]) -> None:
     environment = {name: value for name, value in {**os.environ, **settings}.items() if value is not None}
     # oneDNN is unset for a run whose program imported TensorFlow before expframe could set it.
     program = _PROGRAM if ONEDNN in environment else f"import tensorflow; {_PROGRAM}"
-    python = [sys.executable, *(["-B"] if sys.dont_write_bytecode else [])]
-    with subprocess.Popen([*python, "-c", program, *job.arguments()], env=environment) as process:
+    with subprocess.Popen(python_command("-c", program, *job.arguments()), env=environment) as process:
         try:
             status = process.wait()
         finally:

@@ -19,8 +19,9 @@ from expframe.config.hydra_adapter import job_result
 from expframe.config.structure import unstructure
 from expframe.core import UserError, say, warn
 from expframe.core.redaction import redact
+from expframe.files.digests import digest_of
 from expframe.runs import Job, resolve
-from expframe.sweep.status import JobRecord, SweepStatus, digest
+from expframe.sweep.status import JobRecord, SweepStatus
 from expframe.sweep.submissions import SLURM, Scheduler, Submission, Submissions
 
 _SECONDS_BETWEEN_LOOKS = 0.5
@@ -123,7 +124,7 @@ class Queue:
             with redirect_stdout(io.StringIO()):
                 job = resolve([*self._common, *choice])
         except UserError:  # A trial that the schema refuses. Its job says why.
-            return _Request(choice, call, digest([*self._common, *choice]), "", False)
+            return _Request(choice, call, digest_of([*self._common, *choice]), "", False)
         return _Request(choice, call, *_digests(job), job.raw_config.restart)
 
     def _submission(self, request: _Request, job: Any, executor: str, clusters: str | None) -> Submission:
@@ -226,5 +227,5 @@ def _log_of(submission: Submission) -> Path:
 def _digests(job: Job) -> tuple[str, str]:
     """Of the job's place and of its settings. See `Submission`."""
     folder = str(job.folder.path.resolve())
-    settings = digest([folder, unstructure(replace(job.raw_config, restart=False, now=None))])
-    return digest(folder) if job.raw_config.mode == "train" else settings, settings
+    settings = digest_of([folder, unstructure(replace(job.raw_config, restart=False, now=None))])
+    return digest_of(folder) if job.raw_config.mode == "train" else settings, settings

@@ -1,6 +1,5 @@
 """How a sweep and its jobs communicate: through a folder, because they may run on different machines."""
 
-import hashlib
 import json
 import shutil
 import tempfile
@@ -15,6 +14,7 @@ from filelock import Timeout
 from expframe.config.schema import Config
 from expframe.core import UserError
 from expframe.core.redaction import redact
+from expframe.files.digests import digest_of
 from expframe.files.file_system import file_lock
 from expframe.files.outputs import write_text
 from expframe.runs import RunFolder
@@ -87,11 +87,11 @@ class SweepStatus:
         return sorted(filter(None, map(JobRecord.read, self.path.glob("*.json"))), key=lambda record: record.time)
 
     def record_file(self, choice: Sequence[str]) -> Path:
-        return self.path / f"{digest(list(choice))}.json"
+        return self.path / f"{digest_of(list(choice))}.json"
 
     def is_old_run(self, folder: RunFolder) -> bool:
         """Whether a folder still holds the run that this sweep first found there, which `restart` is to move aside."""
-        if not (file := self.path / f"{digest(str(folder.path.resolve()))}.old").exists():
+        if not (file := self.path / f"{digest_of(str(folder.path.resolve()))}.old").exists():
             write_text(file, str(folder.inode))
             return True
         return file.read_text() == str(folder.inode)
@@ -117,7 +117,3 @@ class SweepStatus:
         with suppress(OSError):
             for folder in self.path.parents[:3]:
                 folder.rmdir()
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:16]

@@ -5,13 +5,12 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 
 from expframe.config.cluster import TF_CONFIG, Cluster, Member
-from expframe.core import Interrupted, UserError, cores, handling_signals, say, warn
+from expframe.core import Interrupted, UserError, cores, handling_signals, python_command, say, warn
 from expframe.runs import Job
 
 _MOST_RESTARTS = 10
@@ -102,7 +101,7 @@ def _start(cluster: Cluster, arguments: Sequence[str], stack: ExitStack) -> subp
     }
     threads = {"TF_NUM_INTRAOP_THREADS": str(max(1, cores() // len(cluster.workers)))}
     process = subprocess.Popen(
-        [sys.executable, *(["-B"] if sys.dont_write_bytecode else []), "-c", _MEMBER_PROGRAM, *arguments],
+        python_command("-c", _MEMBER_PROGRAM, *arguments),
         env=threads | dict(os.environ) | settings,
         stdin=subprocess.PIPE,
         bufsize=0,
