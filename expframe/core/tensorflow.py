@@ -58,9 +58,9 @@ def onednn_setting() -> str | None:
     return os.environ.get(ONEDNN, "1" if is_ours_to_choose else None)
 
 
-def _withdraw_unused_default() -> None:
+def _withdraw_unused_default(default: str) -> None:
     """Until TensorFlow is loaded, a variable that is set must be the user's choice: a mode may have another default."""
-    if "tensorflow" not in sys.modules:
+    if "tensorflow" not in sys.modules and os.environ.get(ONEDNN) == default:
         del os.environ[ONEDNN]
 
 
@@ -75,7 +75,7 @@ def importing_tensorflow() -> Iterator[None]:
     with postponing_interrupts(), tempfile.TemporaryFile() as captured, ExitStack() as restore:
         if ONEDNN not in os.environ and (default := onednn_setting()):
             os.environ[ONEDNN] = default
-            restore.callback(_withdraw_unused_default)
+            restore.callback(_withdraw_unused_default, default)
         # The import creates a million objects and no garbage, yet the collector would take a seventh of its time.
         if gc.isenabled():
             gc.disable()
