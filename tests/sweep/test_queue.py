@@ -117,6 +117,8 @@ def test_jobs_in_slurms_queue_are_not_submitted_again_until_they_have_left_it(pr
         read_until(first.stdout, "Slurm job 7_1")
     # It fails once, then lists the jobs once more, and then knows nothing of them.
     fail = "if [ ! -e failed ]; then touch failed; echo down >&2; exit 1; fi"
+    # A squeue that the killed command had just started must not use up one of those answers.
+    fail = f"[ $PPID = {os.getpid()} ] || exit 0\n{fail}"
     slurm("squeue", f"{fail}\nif [ -e queue ]; then cat queue; rm queue; else echo Invalid job id >&2; exit 1; fi")
     assert main(ON_SLURM) == 1
     printed = capsys.readouterr()
