@@ -15,8 +15,9 @@ from expframe.files.text import WordDecoder
 from expframe.vectors.formats.base import RecordReader, Records, Sink
 from expframe.vectors.spelling import WordSurvey
 
-# Records are gathered up to this size before they are parsed, since each call of the parser has a fixed cost.
-_BATCH_BYTES = 16 << 20
+# Records are gathered up to this size before they are parsed, since each call of the parser has a fixed cost. Larger
+# batches would each take fresh memory from the system, which is slower than that.
+_BATCH_BYTES = 4 << 20
 # Batches are parsed while the next is scanned. With two, the serial steps of one overlap the other's parallel ones.
 _PARSER_THREADS = 2
 _HASH_BITS = 22

@@ -7,9 +7,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from expframe.vectors.formats.base import Records
+from expframe.vectors.formats.decimals import parse_decimals
 
 # Below this, importing polars takes longer than parsing line by line.
-_MIN_VALUES = 200_000
+_MIN_VALUES = 100_000
+# The arrays for this much text stay in the processor's cache, and their memory is used again for the next stretch.
+_STRETCH_BYTES = 1 << 19
 # Words that end within this many bytes are found all at once, and the few others one by one.
 _WINDOW = 32
 _TAB, _NEWLINE, _SPACE = b"\t\n "
@@ -73,9 +76,35 @@ def _find_newlines(content: NDArray[np.uint8]) -> NDArray[np.intp]:
 
 def parse_columns(lines: bytes, count: int, width: int) -> NDArray[np.float32]:
     """[count, width] from whole lines. The row of any line that is not one field and `width` numbers is not finite."""
-    if count * width < _MIN_VALUES:
-        return _nan_rows(count, width)
     lines = lines.replace(b"\t", b" ")
+    lines = lines.replace(b"\r\n", b"\n") if b"\r" in lines else lines
+    matrix = _parse_plain(lines, count, width)
+    left = np.flatnonzero(np.isnan(matrix[:, 0]))
+    if len(left) * width < _MIN_VALUES:
+        return matrix
+    if len(left) < count:
+        each = lines.split(b"\n")
+        lines = b"\n".join([*(each[index] for index in left.tolist()), b""])
+    matrix[left] = _parse_any(lines, len(left), width)
+    return matrix
+
+
+def _parse_plain(lines: bytes, count: int, width: int) -> NDArray[np.float32]:
+    """With NaN in the rows that `parse_decimals` does not take. It gives up where they are most of a stretch."""
+    matrix, start, row = np.empty((count, width), np.float32), 0, 0
+    while start < len(lines):
+        stop = lines.find(b"\n", start + _STRETCH_BYTES) + 1 or len(lines)
+        if (rows := parse_decimals(memoryview(lines)[start:stop], width)) is None:
+            rows = _nan_rows(lines.count(b"\n", start, stop), width)
+        matrix[row : row + len(rows)] = rows
+        start, row = stop, row + len(rows)
+        if 2 * np.isnan(rows[:, 0]).sum() > len(rows):
+            break
+    matrix[row:] = np.nan
+    return matrix
+
+
+def _parse_any(lines: bytes, count: int, width: int) -> NDArray[np.float32]:
     if fields := _uniform_field_count(lines, count, width):
         matrix = _read_csv(lines, count, width, fields)
         if np.isfinite(matrix).all():
@@ -100,14 +129,11 @@ def _uniform_field_count(lines: bytes, count: int, width: int) -> int | None:
     content = np.frombuffer(lines, np.uint8)
     spaces = content == ord(" ")
     # word2vec and fastText end every line with a space, which makes an empty last field.
-    ending = next((ending for ending in (b"\n", b"\r\n") if lines.endswith(b" " + ending)), b"")
-    fields = 1 + width + bool(ending)
+    ends_in_space = lines.endswith(b" \n")
+    fields = 1 + width + ends_in_space
     if np.count_nonzero(spaces) != count * (fields - 1):
         return None
-    for byte in ending:
-        content = content[1:]
-        spaces = spaces[:-1] & (content == byte)
-    return fields if not ending or np.count_nonzero(spaces) == count else None
+    return fields if not ends_in_space or np.count_nonzero(spaces[:-1] & (content[1:] == _NEWLINE)) == count else None
 
 
 def _nan_rows(count: int, width: int) -> NDArray[np.float32]:
