@@ -15,7 +15,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks.namespace import ISOLATED
+from benchmarks.namespace import isolate
 
 CLUSTER = {
     "chief": ["127.0.0.1:2220"],
@@ -64,7 +64,5 @@ def run(folder: Path, vectors: Path, overrides: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    if os.environ.get("EXPFRAME_ISOLATED") != "1":
-        os.environ["EXPFRAME_ISOLATED"] = "1"
-        os.execvp(ISOLATED[0], [*ISOLATED, sys.executable, "-B", "-m", "benchmarks.cluster", *sys.argv[1:]])
+    isolate("benchmarks.cluster")
     run(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])

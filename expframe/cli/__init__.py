@@ -1,13 +1,14 @@
 """The command line: parses the arguments, runs what they ask for, and turns the outcome into an exit status."""
 
 import io
+import os
 import signal
 import sys
 from collections.abc import Sequence
 
 from expframe.cli import show
 from expframe.cli.flags import parse_flags
-from expframe.config.cluster import Cluster
+from expframe.config.cluster import SUPERVISED, Cluster
 from expframe.config.compose import config_files, with_choices_resolved
 from expframe.config.files import EXPERIMENT
 from expframe.config.hydra_settings import HydraSettings
@@ -126,10 +127,9 @@ def _run(arguments: Sequence[str]) -> int:
 
 def _run_job(settings: HydraSettings) -> None:
     job = resolve(settings.arguments, settings.began)
-    config = job.raw_config.cluster
-    cluster = Cluster.from_config(config) if job.raw_config.mode == "train" else None
+    cluster = Cluster.from_config(job.raw_config.cluster) if job.raw_config.mode == "train" else None
     # Once for a cluster: by the command that starts its processes, or else by its chief.
-    if not cluster or (cluster.me == cluster.chief and (config.chief or not (config.workers or config.servers))):
+    if not cluster or (cluster.me == cluster.chief and SUPERVISED not in os.environ):
         settings.warn_of_unused(is_sweep=False)
         note_dated_folder(job)
     execute(job)

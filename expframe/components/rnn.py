@@ -8,6 +8,7 @@ from expframe.contract import Component, Features, Scope, zeros
 from expframe.contract.wires import Stepper
 from expframe.core import Tensor, tf
 from expframe.layers.feed_forward import Depth
+from expframe.layers.products import product
 from expframe.layers.recurrent import CELLS, Cell, CellKind, CellState, swap_batch_and_time, unroll
 from expframe.layers.stepping import stepwise
 
@@ -71,7 +72,7 @@ class RNN(Component):
         def step(states: list[CellState], values: Tensor, is_token: Tensor) -> tuple[list[CellState], Tensor]:
             updated = []
             for (cell, _), old in zip(layers, states, strict=True):
-                new = cell.step(old, cell.project(values), tf.matmul)
+                new = cell.step(old, cell.project(values), product)
                 updated.append(tuple(map(partial(tf.where, is_token[:, None]), new, old)))
                 values = new[-1]
             return updated, values

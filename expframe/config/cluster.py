@@ -3,13 +3,19 @@
 import json
 import os
 import re
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal
 
-from expframe.config.structure import Natural, Positive
+from expframe.config.structure import Bounds, Natural, Positive
 from expframe.core import UserError, listing
 
 TF_CONFIG = "TF_CONFIG"
+SUPERVISED = "EXPFRAME_SUPERVISED"
+"""Set for a member that another process of expframe has started, and starts again when it needs to."""
+RESTART_STATUS = 75
+"""The exit status with which a member asks for that."""
+
+_NO_SERVERS = "with `all_reduce` the workers hold the variables, so leave out the parameter servers."
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,12 @@ class ClusterConfig:
     """Which of the workers or servers this process is, from 0."""
     sync: bool = False
     """Split each batch between the workers and average their gradients, in place of a batch for each."""
+    all_reduce: bool = False
+    """Give each worker its own copy of the model and its share of each batch. They average gradients among
+    themselves, and need no servers."""
+    devices: Annotated[int, Bounds(at_least=1, below=257)] = 1
+    """How many GPUs share each batch by all-reduce, in this process or in each worker. Without GPUs, the CPU stands in
+    for each."""
     timeout: Positive = 600.0
     """Seconds for which a process waits for another that it needs."""
 
@@ -37,6 +49,8 @@ class ClusterConfig:
             raise ValueError("give addresses for `chief`, `workers` and `servers`, or only numbers for the last two.")
         if not self.chief and (self.role != "chief" or self.index):
             raise ValueError("`role` and `index` need the cluster's addresses.")
+        if self.all_reduce and self.servers:
+            raise ValueError(_NO_SERVERS)
 
     @property
     def is_local(self) -> bool:
@@ -67,10 +81,24 @@ class Cluster:
 
     members: tuple[Member, ...]
     me: Member
+    all_reduce: bool = False
+    devices: int = 1
+    """Of each worker."""
 
     @classmethod
     def from_config(cls, config: ClusterConfig) -> "Cluster | None":
         """None for a process that trains by itself, as one does whose cluster has no other member."""
+        return (cluster := cls._from_addresses(config)) and cluster.with_settings(config)
+
+    def with_settings(self, config: ClusterConfig) -> "Cluster":
+        if config.all_reduce and self._in_job("ps"):
+            raise UserError(f"cluster: {_NO_SERVERS}")
+        if config.devices > 1 and not config.all_reduce:
+            raise UserError("cluster.devices works by all-reduce, so with workers it needs cluster.all_reduce=true.")
+        return replace(self, all_reduce=config.all_reduce, devices=config.devices)
+
+    @classmethod
+    def _from_addresses(cls, config: ClusterConfig) -> "Cluster | None":
         if config.chief:
             workers, servers = (job if isinstance(job, tuple) else () for job in (config.workers, config.servers))
             jobs = {"chief": [config.chief], "worker": list(workers), "ps": list(servers)}
@@ -120,8 +148,8 @@ class Cluster:
 
     @property
     def servers(self) -> list[Member]:
-        """The members that hold variables."""
-        return self._in_job("ps") or [self.chief]
+        """The members that hold the variables which the chief fills, evaluates and saves."""
+        return self.workers[:1] if self.all_reduce else self._in_job("ps") or [self.chief]
 
     @property
     def jobs(self) -> dict[str, list[str]]:

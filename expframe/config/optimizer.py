@@ -61,16 +61,17 @@ class PlateauConfig:
 class OptimizerConfig:
     """The update rule, and how its learning rate changes."""
 
-    name: Literal["adam", "adagrad", "sgd"] = "adam"
-    """The update rule. Each touches only the rows of a table that a batch used."""
+    name: Literal["adam", "adagrad", "sgd", "muon"] = "adam"
+    """The update rule. Each touches only the rows of a table that a batch used. Muon updates the hidden matrices, and
+    leaves tables and vectors to Adam."""
     lr: Positive = 1e-3
     """The learning rate."""
     beta1: Fraction = 0.9
-    """Adam's decay of the mean gradient."""
+    """The decay of the mean gradient in Adam, and the momentum of Muon."""
     beta2: Fraction = 0.999
     """Adam's decay of the mean squared gradient."""
     epsilon: Positive = 1e-8
-    """Added to the denominator in Adam and Adagrad."""
+    """Added to the denominator in Adam, Adagrad and Muon."""
     clip_norm: Positive | None = None
     """Scale gradients down to this global norm."""
     weight_decay: NonNegative = 0.0

@@ -10,7 +10,7 @@ from expframe.config.data import DataConfig, FieldConfig, PretrainedTokenizerCon
 from expframe.config.decode import DecodeConfig
 from expframe.config.model import ComponentConfig
 from expframe.config.optimizer import OptimizerConfig
-from expframe.config.structure import Bounds, Count, Natural, Plugin
+from expframe.config.structure import Bounds, Count, Natural, NonNegative, Plugin
 from expframe.core import suggest
 
 LOSS = "loss"
@@ -65,6 +65,12 @@ class TrainConfig:
     """Fill each batch to this many tokens in its longest field, padding included, in place of `batch_size`."""
     accumulate: Count = 1
     """Batches in a step. Their gradients are computed in turn and averaged, as if they were one batch."""
+    r_drop: NonNegative = 0.0
+    """R-Drop: put each example into its batch twice, and add this times the symmetric KL divergence between its two
+    predictions to the loss. It needs dropout, and doubles the time of a step."""
+    precision: Literal["float32", "bfloat16", "auto"] = "float32"
+    """The type in which weights are multiplied, in training and prediction. `auto` is bfloat16 if the device on which
+    the run begins has instructions for it."""
     cache_frozen: bool | Literal["auto"] = "auto"
     """Compute the frozen start of the model once for each example. `auto` does where that clearly saves time."""
     eval_every: Count | None = None

@@ -138,6 +138,9 @@ class Loss:
     head's `Prediction` has a `distribution`."""
     token_log_probabilities: Tensor | None = None
     """A decoder's, [batch, time]: the terms of `log_probabilities`, with 0 at padding. An ensemble mixes them."""
+    with_r_drop: Callable[[float], Tensor] | None = field(default=None, kw_only=True)
+    """For `train.r_drop`, with which the second half of a batch repeats the first. From a weight to `total` plus that
+    times the divergence between the halves' predictions: for each pair, the mean of the KL divergence in each way."""
 
     def __post_init__(self) -> None:
         for name in ("total", "count"):

@@ -1,28 +1,67 @@
-"""The device that TensorFlow computes on, and the warning for a GPU that it cannot use."""
+"""The device that TensorFlow computes on: its threads, its instructions, and the warning for an unusable GPU."""
 
 import ctypes
 import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
 from expframe.core.console import warn
 from expframe.core.process import cores
-from expframe.core.tensorflow import tf
+from expframe.core.tensorflow import onednn_setting, sessions_have_own_threads, tf
 
 # TensorFlow uses no GPU unless all of these load.
 _CUDA_LIBRARIES = ("libcudart", "libcublas", "libcublasLt", "libcufft", "libcusolver", "libcusparse", "libcudnn")
 _MEMORY_MAP = Path("/proc/self/maps")
+_PROCESSORS = Path("/proc/cpuinfo")
+_BFLOAT16_FLAGS = {"avx512_bf16", "amx_bf16"}
+_FIRST_GPU_WITH_BFLOAT16 = (8, 0)
+
+_CHOSEN_THREADS = ContextVar[int | None]("chosen_threads", default=None)
 
 
 def describe_device() -> str:
     """The GPU's name, or how many cores do the work, as in "2 CPU cores"."""
-    count = min(threads(), cores())
+    count = min(_threads_of_user() or cores(), cores())
     return find_gpu() or f"{count} CPU core{'s' if count > 1 else ''}"
 
 
 def threads() -> int:
     """The number of threads that share the work of one op on the CPU."""
-    return int(os.environ.get("TF_NUM_INTRAOP_THREADS") or 0) or cores()
+    return _threads_of_user() or (sessions_have_own_threads() and _CHOSEN_THREADS.get()) or cores()
+
+
+def _threads_of_user() -> int:
+    return int(os.environ.get("TF_NUM_INTRAOP_THREADS") or 0)
+
+
+@contextmanager
+def preferring_threads(count: int | None) -> Iterator[None]:
+    """Sets `threads` for the sessions that are opened meanwhile, unless the user has. None is all the cores."""
+    token = _CHOSEN_THREADS.set(count)
+    try:
+        yield
+    finally:
+        _CHOSEN_THREADS.reset(token)
+
+
+def has_bfloat16() -> bool:
+    """Whether the device has instructions for bfloat16 that TensorFlow uses. On a CPU, only oneDNN does."""
+    if find_gpu():
+        details = tf.config.experimental.get_device_details(tf.config.list_physical_devices("GPU")[0])
+        return details.get("compute_capability", (0, 0)) >= _FIRST_GPU_WITH_BFLOAT16
+    return onednn_setting() != "0" and not _BFLOAT16_FLAGS.isdisjoint(" ".join(processor_facts("flags")).split())
+
+
+def processor_facts(names: str) -> list[str]:
+    """The lines of the first processor in /proc/cpuinfo whose names match, where there is such a file."""
+    with suppress(OSError):
+        first = _PROCESSORS.read_text(errors="replace").partition("\n\n")[0]
+        return re.findall(rf"(?m)^(?:{names})\s*:.*", first)
+    return []
 
 
 @cache

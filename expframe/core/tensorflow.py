@@ -21,6 +21,8 @@ from expframe.core.process import postponing_interrupts
 Tensor: TypeAlias = Any
 
 ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
+# Without it, the first session of a process decides how many threads share an op in all later ones.
+_THREADS_BY_SESSION = "TF_OVERRIDE_GLOBAL_THREADPOOL"
 
 
 class _LazyModule:
@@ -58,6 +60,11 @@ def onednn_setting() -> str | None:
     return os.environ.get(ONEDNN, "1" if is_ours_to_choose else None)
 
 
+def sessions_have_own_threads() -> bool:
+    """False if another program imported TensorFlow first, as its threads may then exist already."""
+    return os.environ.get(_THREADS_BY_SESSION, "" if "tensorflow" in sys.modules else "1").lower() in ("1", "true")
+
+
 def _withdraw_unused_default(default: str) -> None:
     """Until TensorFlow is loaded, a variable that is set must be the user's choice: a mode may have another default."""
     if "tensorflow" not in sys.modules and os.environ.get(ONEDNN) == default:
@@ -71,6 +78,7 @@ def importing_tensorflow() -> Iterator[None]:
         yield
         return
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault(_THREADS_BY_SESSION, "1")
     # TensorFlow cannot be imported a second time, so half an import would spoil a notebook's kernel.
     with postponing_interrupts(), tempfile.TemporaryFile() as captured, ExitStack() as restore:
         if ONEDNN not in os.environ and (default := onednn_setting()):

@@ -125,6 +125,11 @@ def training_order(examples: Examples, fields: Mapping[str, Field], train: Train
     return TokenBatchOrder(lengths, train.batch_tokens * train.accumulate, seed)
 
 
+def as_trained(batch: np.ndarray, train: TrainConfig) -> np.ndarray:
+    """The examples that the training path is fed for a batch. R-Drop has each twice."""
+    return np.tile(batch, 2) if train.r_drop else batch
+
+
 class BatchEncoder:
     """Turns examples into the padded arrays that the graph is fed. Making one checks that all of them fit."""
 

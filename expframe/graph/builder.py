@@ -16,6 +16,7 @@ from expframe.graph.scope import BuildContext, ComponentScope
 from expframe.graph.session import gpu_memory
 from expframe.graph.variables import Placement, Variable
 from expframe.graph.wiring import DATA, LENGTH, Wire, answer_field, wiring
+from expframe.layers.products import multiplying_in
 from expframe.layers.stepping import stateless
 from expframe.sources.resources import BuildResources
 
@@ -39,7 +40,8 @@ class Model:
 
     `build` adds a path over them, which is a forward pass for training, evaluation or prediction. `servers` are the
     devices of a cluster's parameter servers. A `merged` model ignores its LoRA adapters, and is right only once
-    `lora.merge` has added them to the variables that they adapt.
+    `lora.merge` has added them to the variables that they adapt. `precision` is the type of its products. A
+    `device` holds all its variables, whatever their size.
     """
 
     def __init__(
@@ -49,8 +51,10 @@ class Model:
         resources: BuildResources,
         servers: Sequence[str] = (),
         merged: bool = False,
+        precision: str = "float32",
+        device: str = "",
     ) -> None:
-        self.config, self.fields, self.servers = config, fields, servers
+        self.config, self.fields, self.servers, self.precision = config, fields, servers, precision
         self.wires = wiring(config)
         self.step = v1.placeholder(tf.int64, [], "step")
         self.micro_batch = v1.placeholder_with_default(tf.constant(0, tf.int64), [], "micro_batch")
@@ -62,7 +66,7 @@ class Model:
             config,
             fields,
             resources,
-            Placement(servers),
+            Placement(servers, only=device),
             self.step,
             self.micro_batch,
             self.example_numbers,
@@ -95,6 +99,11 @@ class Model:
     def assignments(self) -> dict[Variable, Tensor]:
         """What each training step sets variables such as moving means to. Of a shared one's values, their mean."""
         return {variable: _mean(list(values.values())) for variable, values in self._context.assignments.items()}
+
+    @property
+    def has_dropout(self) -> bool:
+        """Whether the training path draws any masks, once it is built. They alone depend on the micro-batch."""
+        return bool(self.micro_batch.consumers())
 
     def feed(self, batch: Batch) -> dict[Tensor, Any]:
         values = {self.inputs[name].values: field.values for name, field in batch.items()}
@@ -165,7 +174,7 @@ class Model:
             if all(port in present or wire.optional for port, wire in wires.items()):
                 ports = {port: wire.pick(outputs.get(wire.source, data)) for port, wire in present.items()}
                 scope = ComponentScope(self._context, name, path, self.decoding(name, decode))
-                with tf.name_scope(f"{path}/{name}"):
+                with tf.name_scope(f"{path}/{name}"), multiplying_in(self.precision):
                     outputs[name] = self._build_component(name, scope, ports)
         built = self.paths[path] = ModelOutputs(outputs)
         self.need_details_for(loss.total for loss in built.of_kind(Loss).values())

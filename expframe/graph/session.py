@@ -6,11 +6,13 @@ from contextlib import contextmanager
 from functools import cache
 
 from expframe.core import UserError, format_shape, tf, v1
-from expframe.core.devices import find_gpu
+from expframe.core.devices import find_gpu, threads
 
 
-def session_config() -> v1.ConfigProto:
-    config = v1.ConfigProto(allow_soft_placement=True)
+def session_config(devices: int = 1) -> v1.ConfigProto:
+    """The CPU counts as so many `devices`, which share its threads."""
+    config = v1.ConfigProto(allow_soft_placement=True, intra_op_parallelism_threads=threads())
+    config.device_count["CPU"] = devices
     config.gpu_options.allow_growth = True
     rewrites = config.graph_options.rewrite_options
     # This rewrite would merge pairwise sums into ones whose order of addition depends on the timing of threads.

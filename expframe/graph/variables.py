@@ -144,14 +144,17 @@ class Placement:
 
     On a cluster, shards go to the least loaded of the parameter servers, whose devices are `servers`. On one machine
     everything goes to the default device, which is the GPU if there is one, except for tables that do not fit there.
+    A replica for all-reduce has `only` one device.
     """
 
-    def __init__(self, servers: Sequence[str] = (), gpu_bytes: int | None = None) -> None:
-        self._loads = dict.fromkeys(servers, 0)
+    def __init__(self, servers: Sequence[str] = (), gpu_bytes: int | None = None, only: str = "") -> None:
+        self._loads, self._only = dict.fromkeys(servers, 0), only
         self._gpu_bytes = gpu_bytes
 
     def devices(self, size: int, partitions: int, is_table: bool) -> list[str]:
         """The device of each shard of a variable of `size` bytes. "" is the default device."""
+        if self._only:
+            return [self._only] * partitions
         if not self._loads:
             return [CPU if is_table and not self._reserve_on_gpu(size) else ""] * partitions
         emptiest = sorted(self._loads, key=self._loads.__getitem__)

@@ -44,7 +44,7 @@ class StartHook(v1.train.SessionRunHook):
     load: Loader
     first_run: bool
     command: Sequence[str]
-    cluster: dict[str, Any] | None
+    setup: Mapping[str, Any]
     step: int = 0
     state: SavedState = field(default_factory=SavedState)
 
@@ -58,7 +58,7 @@ class StartHook(v1.train.SessionRunHook):
         self.state = self.state if self.first_run else saved  # A new run keeps what hooks have stored in `begin`.
         folder.history.rewind(self.state.history)
         session.run(self._set_step, {self._new_step: self.step})
-        manifest.record_start("first_run" if self.first_run else "restore", self.step, self.command, self.cluster)
+        manifest.record_start("first_run" if self.first_run else "restore", self.step, self.command, self.setup)
         folder.write_manifest(manifest)
 
 

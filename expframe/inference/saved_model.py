@@ -17,6 +17,7 @@ from expframe.graph.builder import as_input
 from expframe.graph.wiring import DATA, LENGTH
 from expframe.inference.predictor import Heads
 from expframe.inference.trained import build_stored_model, describe_steps, restore_model
+from expframe.layers.loops import portable_loops
 from expframe.runs import Job
 from expframe.sources.checkpoint_reader import is_pattern
 
@@ -170,7 +171,7 @@ def export_saved_model(job: Job, output: str) -> None:
     try:
         output = _version_folder(output) if for_serving else output
         require_free(path := Path(output).expanduser().resolve(), output)
-        with tf.Graph().as_default():
+        with tf.Graph().as_default(), portable_loops():
             model = build_stored_model(config, job.folder)
             signatures = Signatures(model, config.decode, batch_first=for_serving)
             session, steps = restore_model(model, job.folder)

@@ -11,15 +11,18 @@ from expframe.config.model import NEVER
 from expframe.config.schema import Average, CheckpointChoice, Config
 from expframe.contract import zeros
 from expframe.core import UserError, listing, suggest, tf, v1, warn
+from expframe.core.devices import preferring_threads
 from expframe.core.memory import require_memory
 from expframe.data.columns import Examples
 from expframe.data.reading import collect
 from expframe.graph import CPU, DamagedCheckpoint, Model, Restorer, Variable, lora, session_config, shard_count
 from expframe.graph.session import gpu_memory
+from expframe.graph.threads import threads_for
 from expframe.inference.ensemble import Member
 from expframe.inference.predictor import Predictor, Ranked
 from expframe.runs import RunFolder
 from expframe.runs.ensemble import other_members
+from expframe.runs.precision import precision_of
 from expframe.sources.adapters import has_adapter, read_merged
 from expframe.sources.base import VariableSpec
 from expframe.sources.checkpoint_reader import CheckpointReader
@@ -43,8 +46,8 @@ class TrainedModel:
         decode = config.decode if predicting else replace(config.decode, n_best=1, scores=False)
         members = other_members(config, folder)
         with tf.Graph().as_default():
-            self.model = build_stored_model(config, folder)
-            others = [(run, build_stored_model(own, run)) for own, run in members]
+            self.model = build_stored_model(config, folder, precision_of(config, folder))
+            others = [(run, build_stored_model(own, run, self.model.precision)) for own, run in members]
             self.predictor = Predictor(self.model, decode, [Member(str(run), model) for run, model in others])
             if predicting and self.predictor.predicts:
                 self.predictor.heads.check_decode_options(self.predictor.heads.choose())
@@ -54,7 +57,8 @@ class TrainedModel:
                 )
                 size = sum(variable.spec.bytes for variable in variables)
                 require_memory(size, "this ensemble", "Leave a run out, or use more memory.", gpu_memory())
-            self.session, self.steps = restore_model(self.model, folder)
+            with preferring_threads(threads_for(config)):
+                self.session, self.steps = restore_model(self.model, folder)
             self.others = [(run, restore_model(model, run, self.session)[1]) for run, model in others]
 
     def __enter__(self) -> "TrainedModel":
@@ -79,9 +83,9 @@ def collect_inputs(inputs: Sequence[Any], data: DataConfig, origin: str) -> Exam
     return collect(inputs, data, data.inputs, origin)
 
 
-def build_stored_model(config: Config, folder: RunFolder) -> Model:
+def build_stored_model(config: Config, folder: RunFolder, precision: str = "float32") -> Model:
     """Builds a run's model in the default graph, without weights. `restore_model` gives it those."""
-    return Model(config, folder.load_fields(config.data), StoredResources(folder), merged=True)
+    return Model(config, folder.load_fields(config.data), StoredResources(folder), merged=True, precision=precision)
 
 
 def restore_model(model: Model, folder: RunFolder, shared: v1.Session | None = None) -> tuple[v1.Session, list[int]]:

@@ -1,7 +1,7 @@
 """What the heads that choose among classes have in common: their output layer, and their distributions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -80,7 +80,9 @@ class Categorical(Distribution):
         labels = (1 - smoothing) * tf.one_hot(ids, count) + smoothing / count
         if weights is not None:
             labels *= tf.gather(weights, ids)[:, None]
-        return Loss(-tf.reduce_sum(labels * tf.nn.log_softmax(tf.gather_nd(logits, indices))), tf.size(ids))
+        known = tf.gather_nd(logits, indices)
+        total = -tf.reduce_sum(labels * tf.nn.log_softmax(known))
+        return Loss(total, tf.size(ids), with_r_drop=lambda weight: total + weight * _divergence(known, tf.nn.softmax))
 
     def log_probabilities(self, target: Features) -> Tensor:
         logits, indices = self.logits.values, tf.where(is_known(self.logits, target))
@@ -115,7 +117,8 @@ class LabelSet(Distribution):
     def loss(self, target: Features, smoothing: float = 0.0, weights: np.ndarray | None = None) -> Loss:
         labels = (1 - smoothing) * self._present(target) + smoothing / 2
         losses = tf.nn.weighted_cross_entropy_with_logits(labels, self.logits, 1.0 if weights is None else weights)
-        return Loss(tf.reduce_sum(losses), tf.shape(self.logits)[0])
+        total, count = tf.reduce_sum(losses), tf.shape(self.logits)[0]
+        return Loss(total, count, with_r_drop=lambda weight: total + weight * _divergence(self.logits, tf.sigmoid))
 
     def log_probabilities(self, target: Features) -> Tensor:
         return _unless_unknown(self._score(self._present(target) > 0), target)
@@ -126,6 +129,12 @@ class LabelSet(Distribution):
 
     def _score(self, is_present: Tensor) -> Tensor:
         return tf.reduce_sum(tf.math.log_sigmoid(tf.where(is_present, self.logits, -self.logits)), 1)
+
+
+def _divergence(logits: Tensor, to_probabilities: Callable[[Tensor], Tensor]) -> Tensor:
+    """R-Drop's term, between two halves of the rows. The normalisers of the probabilities cancel out."""
+    first, second = tf.split(logits, 2)
+    return tf.reduce_sum((to_probabilities(first) - to_probabilities(second)) * (first - second)) / 2
 
 
 def _unless_unknown(scores: Tensor, target: Features) -> Tensor:

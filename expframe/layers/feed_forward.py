@@ -6,6 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 from expframe.config.structure import Bounds
 from expframe.contract import Features, Scope, zeros
 from expframe.core import Tensor, tf
+from expframe.layers.products import product
 
 PoolKind = Literal["mean", "max", "sum", "first", "last"]
 Depth = Annotated[int, Bounds(at_least=1, below=1_000)]
@@ -32,14 +33,14 @@ def matmul(values: Tensor, kernel: Tensor, bias: Tensor | None = None) -> Tensor
     """[..., n] x [n, m] + [m] as one product of matrices. `@` would make a product for each leading index."""
     rows = values if values.shape.rank == 2 else tf.reshape(values, [-1, kernel.shape[0]])
     update: LowRankUpdate | None = getattr(kernel, "low_rank", None)
-    product = rows @ (update.base if update else kernel)
+    result = product(rows, update.base if update else kernel)
     if bias is not None:
-        product = tf.nn.bias_add(product, bias)
+        result = tf.nn.bias_add(result, bias)
     if update:
-        product = tf.add_n([product, update.apply(rows)])
+        result = tf.add_n([result, update.apply(rows)])
     if values.shape.rank == 2:
-        return product
-    shaped = tf.reshape(product, tf.concat([tf.shape(values)[:-1], [kernel.shape[1]]], 0))
+        return result
+    shaped = tf.reshape(result, tf.concat([tf.shape(values)[:-1], [kernel.shape[1]]], 0))
     shaped.set_shape([*values.shape[:-1], kernel.shape[1]])
     return shaped
 

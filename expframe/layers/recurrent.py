@@ -7,11 +7,18 @@ from typing import Any, Literal, NamedTuple
 from expframe.contract import Features, Scope, ones, zeros
 from expframe.core import Tensor, tf
 from expframe.layers.feed_forward import matmul
-from expframe.layers.gradients import MatMul, scan, with_gradient_in_training
+from expframe.layers.gradients import with_gradient_in_training
+from expframe.layers.loops import MatMul, multiply, scan
+from expframe.layers.products import product
 
 CellKind = Literal["lstm", "gru"]
 CellState = tuple[Tensor, ...]
 """Parts of [batch, units], the last of which is the cell's output."""
+
+# Rows whose length is a multiple of this compete for the same few lines of the processor's cache, which halves the
+# speed of thin products. So an LSTM's gates then get some more columns, which stay zero.
+_CLASHING_WIDTH = 256
+_SPARE_COLUMNS = 16
 
 
 class Cell(ABC):
@@ -38,11 +45,12 @@ class LSTMCell(Cell):
     state_parts = ("c", "h")
 
     def __init__(self, scope: Scope, name: str, width: int, units: int) -> None:
-        kernel = scope.variable(f"{name}/kernel", [width + units, 4 * units])
+        spare = [0, _SPARE_COLUMNS if 4 * units % _CLASHING_WIDTH == 0 else 0]
+        kernel = tf.pad(scope.variable(f"{name}/kernel", [width + units, 4 * units]), [[0, 0], spare])
         self.input_kernel, *self.recurrent_kernels = tf.split(kernel, [width, units])
         self._apply_gates = with_gradient_in_training(scope, _apply_lstm_gates)
         forget_bias = tf.repeat([0.0, 0.0, 1.0, 0.0], units)
-        self.bias = scope.variable(f"{name}/bias", [4 * units], zeros) + forget_bias
+        self.bias = tf.pad(scope.variable(f"{name}/bias", [4 * units], zeros) + forget_bias, [spare])
 
     def step(self, state: CellState, projected: Tensor, multiply: MatMul) -> CellState:
         c, h = state
@@ -52,7 +60,7 @@ class LSTMCell(Cell):
 
 def _apply_lstm_gates(gates: Tensor, c: Tensor) -> tuple[CellState, Callable[..., CellState]]:
     """An LSTM's new state, and its gradient in a quarter of the ops of the automatic one."""
-    i, j, f, o = tf.split(gates, 4, axis=1)
+    i, j, f, o, spare_zeros = tf.split(gates, [c.shape[1]] * 4 + [-1], axis=1)
     i, j, f, o = tf.sigmoid(i), tf.tanh(j), tf.sigmoid(f), tf.sigmoid(o)
     new_c = f * c + i * j
     squashed = tf.tanh(new_c)
@@ -61,7 +69,7 @@ def _apply_lstm_gates(gates: Tensor, c: Tensor) -> tuple[CellState, Callable[...
         sigmoid, tanh = tf.raw_ops.SigmoidGrad, tf.raw_ops.TanhGrad
         d_c += tanh(y=squashed, dy=d_h * o)
         parts = sigmoid(y=i, dy=d_c * j), tanh(y=j, dy=d_c * i), sigmoid(y=f, dy=d_c * c)
-        return tf.concat([*parts, sigmoid(y=o, dy=d_h * squashed)], 1), d_c * f
+        return tf.concat([*parts, sigmoid(y=o, dy=d_h * squashed), spare_zeros], 1), d_c * f
 
     return (new_c, o * squashed), gradient
 
@@ -162,13 +170,14 @@ class AttentionRNN:
             for cell, state in zip(self._cells, self.initial_state.layers, strict=True):
                 embedded = unroll(scope, cell, scope.dropout(embedded, rate), state)
             queries = swap_batch_and_time(embedded)
-            output = tf.tanh(self.memory.attend(queries, tf.matmul) + matmul(queries, self._query_kernel))
+            output = tf.tanh(self.memory.attend(queries, multiply) + matmul(queries, self._query_kernel))
             return scope.dropout(output, rate)
         all_ones = tf.ones([*tf.unstack(tf.shape(embedded)[:2]), self._units])
         masks = tuple(scope.dropout(all_ones, rate) for _ in self._cells)
         inputs = (self.project(scope.dropout(embedded, rate)), masks)
         matrices = [self._feed_kernel, self._query_kernel, self.memory.keys, self.memory.values]
         matrices += [kernel for cell in self._cells for kernel in cell.recurrent_kernels]
+        matrices += [cell.input_kernel for cell in self._cells[1:]]
 
         def step(state: AttentionState, inputs: Any, multiply: MatMul) -> tuple[AttentionState, Tensor]:
             return self.step(state, inputs[0], self.memory, multiply, masks=inputs[1])
@@ -195,7 +204,8 @@ class AttentionRNN:
             projected = tf.add_n([projected, multiply(state.output, self._feed_kernel)])
         layers = [self._cells[0].step(state.layers[0], projected, multiply)]
         for below, cell in enumerate(self._cells[1:]):
-            layers.append(cell.step(state.layers[below + 1], cell.project(drop(layers[below][-1], below)), multiply))
+            projected = tf.nn.bias_add(multiply(drop(layers[below][-1], below), cell.input_kernel), cell.bias)
+            layers.append(cell.step(state.layers[below + 1], projected, multiply))
         query, units = layers[-1][-1], self._units
         # A sentence's hypotheses query its memory together, so beam search never copies the memory.
         context = memory.attend(tf.reshape(query, [tf.shape(memory.keys)[0], -1, units]), multiply)
@@ -204,4 +214,4 @@ class AttentionRNN:
 
     def _bridge(self, name: str, mean: Tensor) -> Tensor:
         kernel = self._scope.variable(f"{name}/kernel", [mean.shape[-1], self._units])
-        return tf.tanh(mean @ kernel + self._scope.variable(f"{name}/bias", [self._units], zeros))
+        return tf.tanh(product(mean, kernel) + self._scope.variable(f"{name}/bias", [self._units], zeros))

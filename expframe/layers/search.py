@@ -9,6 +9,7 @@ from expframe.config.decode import DecodeConfig, Decoding
 from expframe.contract import Features, Prediction, Scope
 from expframe.core import Tensor, tf
 from expframe.data.vocabulary import Vocabulary
+from expframe.layers.loops import lean_loops
 from expframe.layers.sampling import draw
 from expframe.layers.stepping import growing_shapes
 from expframe.layers.token_output import TokenOutput
@@ -135,7 +136,10 @@ class Search:
             return *_drop_finished(state, parents, beam), found
 
         start = (*_drop_finished(decoder.state, zeros + beam.sentences[:, None], beam), empty)
-        found = tf.while_loop(lambda _, beam, __: tf.size(beam.sentences) > 0, body, start, growing_shapes(start))[2]
+        with lean_loops():
+            found = tf.while_loop(lambda _, beam, __: tf.size(beam.sentences) > 0, body, start, growing_shapes(start))[
+                2
+            ]
         penalties = tf.cast(found.lengths + 1, tf.float32) ** self.decode.length_penalty
         order = tf.math.top_k(found.scores / penalties, size).indices
         return Prediction(*(tf.gather(part, order, batch_dims=1) for part in found))

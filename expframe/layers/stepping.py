@@ -7,6 +7,7 @@ from typing import Any
 from expframe.contract import Features
 from expframe.contract.wires import Stepper
 from expframe.core import Tensor, tf
+from expframe.layers.loops import lean_loops
 
 
 def stepwise(result: Features, x: Features, layer: Callable[[], Stepper]) -> Features:
@@ -39,7 +40,8 @@ def read_all(stepper: Stepper, ids: Tensor) -> Any:
         return time + 1, stepper.step(state, tf.maximum(ids[:, time], 0), ids[:, time] >= 0)[0]
 
     shapes = tf.TensorShape([]), growing_shapes(stepper.state)
-    return tf.while_loop(lambda time, _: time < tf.shape(ids)[1], body, (0, stepper.state), shapes)[1]
+    with lean_loops():
+        return tf.while_loop(lambda time, _: time < tf.shape(ids)[1], body, (0, stepper.state), shapes)[1]
 
 
 def growing_shapes(nest: Any) -> Any:

@@ -1,7 +1,7 @@
 """The parts that a Transformer's encoder and decoder share. Values are [batch, time, units] throughout."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,8 @@ from expframe.layers.gradients import with_gradient_in_training
 
 MASKED = -1e9
 _EPSILON = 1e-5
+# A relative bias is stored divided by this. It needs values of several units, which would take Adam thousands of steps.
+_BIAS_GAIN = 8
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,9 @@ class TransformerSettings(Component):
     """The width inside each feed-forward block."""
     dropout: Fraction = 0.1
     """The dropout rate on the input, and on the result of each block."""
+    relative_distance: Annotated[int, Bounds(at_least=0, below=10_000)] = field(default=0, kw_only=True)
+    """Each head of self-attention learns a bias for each offset between two positions, up to this far. At first it
+    favours near ones, so word order is learned much sooner."""
 
     def __post_init__(self) -> None:
         if self.units % self.heads:
@@ -91,6 +96,8 @@ class TransformerBlocks:
         """`mask` is added to the scores. Also returns the keys and values of `past`, extended by these positions."""
         queries, *own = self._split_heads(f"{name}/query_key_value", self.norm(f"{name}/norm", x), 3)
         memory = KeyValues(*(own if past is None else (tf.concat(pair, 2) for pair in zip(past, own, strict=True))))
+        if self._settings.relative_distance:
+            mask += self._relative_bias(name, tf.shape(x)[1], tf.shape(memory.keys)[2])
         return self._residual(name, x, self._attend(queries, memory, mask)), memory
 
     def project_memory(self, name: str, values: Tensor) -> KeyValues:
@@ -99,6 +106,15 @@ class TransformerBlocks:
     def cross_attention(self, name: str, x: Tensor, memory: KeyValues, mask: Tensor) -> Tensor:
         (queries,) = self._split_heads(f"{name}/query", self.norm(f"{name}/norm", x), 1)
         return self._residual(name, x, self._attend(queries, memory, mask))
+
+    def _relative_bias(self, name: str, queries: Tensor, keys: Tensor) -> Tensor:
+        """[heads, queries, keys], where the queries are the last positions of the keys."""
+        heads, farthest = self._settings.heads, self._settings.relative_distance
+        initial = _favour_near_positions(heads, farthest).ravel() / _BIAS_GAIN
+        bias = self._variable(f"{name}/relative_bias", initial.shape, lambda random, shape: initial)
+        offsets = tf.clip_by_value(tf.range(keys) - tf.range(keys - queries, keys)[:, None], -farthest, farthest)
+        places = (2 * farthest + 1) * tf.range(heads)[:, None, None] + farthest + offsets
+        return tf.gather_nd(bias * _BIAS_GAIN, places[..., None])
 
     def _split_heads(self, name: str, x: Tensor, parts: int) -> list[Tensor]:
         heads, (batch, time) = self._settings.heads, tf.unstack(tf.shape(x)[:2])
@@ -149,6 +165,14 @@ def standardise(x: Tensor, epsilon: float = _EPSILON) -> tuple[Tensor, Callable[
 
 def _mean(x: Tensor) -> Tensor:
     return tf.reduce_mean(x, -1, keepdims=True)
+
+
+def _favour_near_positions(heads: int, farthest: int) -> np.ndarray:
+    """[heads, offsets]. One head looks at the token before and one at the next. The others look ever more widely."""
+    head, offsets = np.arange(heads)[:, None], np.arange(-farthest, farthest + 1)
+    centres = np.select([head == 0, head == 1], [-1, 1])
+    slopes = 1.5 / 30 ** (np.maximum(head - 1, 0) / max(heads - 2, 1))
+    return -slopes * np.abs(offsets - centres)
 
 
 def _position_encodings(positions: Tensor, units: int) -> Tensor:

@@ -9,6 +9,7 @@ from functools import partial
 from expframe.config.cluster import ClusterConfig
 from expframe.config.identity import COMMAND_KEYS, DATA_LOCATIONS, SOURCE_LOCATIONS, differences
 from expframe.core import Interrupted, UserError, handling_signals, python_command, say
+from expframe.core.devices import preferring_threads
 from expframe.core.tensorflow import ONEDNN
 from expframe.runs import Job, numerical_environment, stored_config
 
@@ -19,8 +20,9 @@ _PROGRAM = "import sys; from expframe.cli import main; sys.exit(main())"
 
 def run(job: Job) -> None:
     _reject_other_settings(job)
+    threads = job.folder.manifest().working_starts[0].get("threads")
     # A signal must unwind the stack, which removes the scratch folder.
-    with handling_signals(job.stops.signals, partial(_interrupt_once, [])):
+    with handling_signals(job.stops.signals, partial(_interrupt_once, [])), preferring_threads(threads):
         if settings := _settings_to_restore(job):
             return _run_in_new_process(job, settings)
         from expframe.training.reproduction import reproduce

@@ -58,6 +58,7 @@ _FREE_AFTER_TRAINING = (
     "data.header",
     "metrics",
     "train.monitor",
+    "train.precision",
     "head",
 )
 _MODES_WITHOUT_RUN = ("inspect", "report", "cache")

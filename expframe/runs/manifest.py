@@ -7,7 +7,6 @@ import platform
 import re
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from functools import cache
@@ -16,7 +15,7 @@ from pathlib import Path
 from typing import Any, Literal, TypedDict, get_type_hints
 
 from expframe.core import UserError
-from expframe.core.devices import find_gpu, threads
+from expframe.core.devices import find_gpu, processor_facts, threads
 from expframe.core.tensorflow import onednn_setting
 from expframe.data.fields import Field
 from expframe.files.run_files import MANIFEST
@@ -178,10 +177,11 @@ class Manifest:
     def record_settings(self, settings: dict[str, Any]) -> None:
         self._set(settings=settings)
 
-    def record_start(self, kind: StartKind, step: int, command: Sequence[str], cluster: dict[str, Any] | None) -> None:
+    def record_start(self, kind: StartKind, step: int, command: Sequence[str], setup: Mapping[str, Any]) -> None:
+        """`setup` has the start's `precision`, and its `cluster` or None."""
         time = datetime.now(timezone.utc).isoformat(timespec="seconds")
         start = {"kind": kind, "step": step, "time": time, "command": list(command)}
-        self.starts.append(start | environment() | {"cluster": cluster})
+        self.starts.append({**start, **environment(), **setup})
 
     def record_fork_step(self, step: int) -> None:
         self._set(forked_from={**(self.forked_from or {}), "step": step})
@@ -256,14 +256,6 @@ def environment() -> dict[str, Any]:
     processor = next(iter(processor_facts("model name|CPU part")), "").partition(":")[2].strip()
     facts = {"processor": processor or platform.processor() or platform.machine(), "switches": numerical_switches()}
     return {"git_commit": _git_commit()} | numerical_environment() | facts
-
-
-def processor_facts(names: str) -> list[str]:
-    """The lines of the first processor in /proc/cpuinfo whose names match, where there is such a file."""
-    with suppress(OSError):
-        first = Path("/proc/cpuinfo").read_text(errors="replace").partition("\n\n")[0]
-        return re.findall(rf"(?m)^(?:{names})\s*:.*", first)
-    return []
 
 
 def numerical_switches() -> dict[str, str]:

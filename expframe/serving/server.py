@@ -15,6 +15,7 @@ from expframe.config.schema import Config
 from expframe.core import UserError, say, shell_word, warn
 from expframe.core.tensorflow import ONEDNN
 from expframe.runs import RunFolder
+from expframe.runs.precision import settled_precision
 from expframe.serving.page import model_path
 
 if TYPE_CHECKING:
@@ -25,8 +26,9 @@ def serve(config: Config, folder: RunFolder) -> None:
     """On SIGTERM or Ctrl-C it takes no new request, answers those that it has, and returns."""
     # A port that is taken is refused before TensorFlow's long import. Until the model is ready, nothing listens.
     _listen(config).close()
-    if "tensorflow" not in sys.modules and not _writes_text(config):
+    if "tensorflow" not in sys.modules and not _writes_text(config) and settled_precision(config, folder) == "float32":
         # oneDNN keeps memory for each shape of batch that it meets, and makes one pass over a small batch no faster.
+        # bfloat16 is slow without it.
         os.environ.setdefault(ONEDNN, "0")
     from expframe.inference.saved_model import DEFAULT_SIGNATURE
     from expframe.inference.trained import TrainedModel, describe_steps

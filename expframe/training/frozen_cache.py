@@ -18,6 +18,7 @@ import xxhash
 from expframe.config.model import NEVER
 from expframe.contract import GraphPath
 from expframe.core import Tensor, format_bytes, listing, say, v1, warn
+from expframe.core.devices import processor_facts
 from expframe.data.columns import Examples
 from expframe.data.corpus import Corpus
 from expframe.files.cache import cache_root
@@ -26,7 +27,7 @@ from expframe.files.records import RecordStore
 from expframe.graph import Model, TrainStep, Variable
 from expframe.graph.frozen_prefix import FrozenOutput, fields_read, frozen_prefix, same_output
 from expframe.hooks.context import TrainingContext
-from expframe.runs.manifest import numerical_environment, numerical_switches, processor_facts
+from expframe.runs.manifest import numerical_environment, numerical_switches
 from expframe.training.frozen_outputs import FrozenValues, Packing, Split, find_packing, has_fixed_rows
 
 Feed = dict[Tensor, Any]
@@ -220,6 +221,8 @@ class FrozenCache:
             return self._decline(step, "nothing is frozen any more") if self._stage.entries else {}
         if model.servers:
             return self._decline(step, "a cluster's workers compute the whole model")
+        if self._train_step.all_reduce:
+            return self._decline(step, "each device computes the whole model")
 
         def objection(path: GraphPath, output: FrozenOutput) -> str | None:
             return self._objection(output) or try_out(path, output)

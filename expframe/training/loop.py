@@ -10,7 +10,7 @@ import numpy as np
 
 from expframe.contract import Loss
 from expframe.core import handling_signals, hiding_tensorflow_info, tf, v1
-from expframe.data.batches import BatchEncoder, Order
+from expframe.data.batches import BatchEncoder, Order, as_trained
 from expframe.graph import Model, TrainStep
 from expframe.hooks.context import TrainingContext
 from expframe.hooks.evaluation import EvaluationHook
@@ -80,7 +80,7 @@ class TrainingLoop(v1.train.SessionRunHook):
         is_evaluated = (step + 1) % context.eval_every == 0 or step + 1 == context.last_step
         if is_evaluated and not cache.compute_dev(context.signals.poll):
             return None
-        return cache.training_feed(batch, context.signals.poll)
+        return cache.training_feed(as_trained(batch, context.config.train), context.signals.poll)
 
     def _count_step(self, loss: float, count: float, gradient_norm: float) -> None:
         progress = self.context.progress
@@ -112,6 +112,7 @@ class StepInputs:
 
     def feed(self, step: int, batch: np.ndarray, cached: Feed | None = None, fields: set[str] | None = None) -> Feed:
         """`cached` is the cache's feed for this batch, if the caller has it. By default all `fields` are fed."""
+        batch = as_trained(batch, self.model.config.train)
         feed = self.model.feed(self.encoder.batch(batch, fields)) | (cached or self.cache.training_feed(batch) or {})
         return feed | {self.model.step: step, self.train_step.rate: self.learning_rate(step)}
 

@@ -8,7 +8,7 @@ import numpy as np
 from expframe.components import RNN, AttentionDecoder, Dense, TextCNN
 from expframe.core import warn
 from expframe.core.memory import memory_limit, require_memory
-from expframe.data.batches import Order
+from expframe.data.batches import Order, as_trained
 from expframe.data.columns import Examples
 from expframe.data.fields import token_fields
 from expframe.graph import Model, TrainStep
@@ -63,10 +63,10 @@ def check_memory(context: TrainingContext, plan: StartPlan, model: Model, train_
         return
 
     def activations(batch: np.ndarray) -> int:
-        return sum(cost.bytes(lengths[cost.field][batch]) for cost in costs)
+        return sum(cost.bytes(lengths[cost.field][as_trained(batch, train)]) for cost in costs)
 
     # Usually even a full batch of the longest example would fit, and then no batch needs to be looked at.
-    size = min(len(examples), train.batch_tokens or train.batch_size)
+    size = len(as_trained(np.arange(min(len(examples), train.batch_tokens or train.batch_size)), train))
     if needed + sum(cost.bytes(np.full(size, lengths[cost.field].max())) for cost in costs) <= memory_limit():
         return
     largest = max((order.indices(step)[:: train.accumulate] for step in steps), key=activations)

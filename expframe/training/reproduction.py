@@ -54,7 +54,10 @@ def _train_again(job: Job, scratch: Job, comparison: Comparison) -> None:
     run = job.folder
     fork_step = provenance.checked_fork_step(job, scratch.config)
     with _advising_on_moved_files():
-        replay = Replay(provenance.checked_corpus(run, scratch.config), fork_step, _synchronous_workers(run))
+        corpus, start = provenance.checked_corpus(run, scratch.config), run.manifest().working_starts[0]
+    replicas = (start.get("cluster") or {}).get("replicas")
+    workers = None if replicas else _synchronous_workers(run)
+    replay = Replay(corpus, fork_step, workers, replicas or 1, start.get("precision", "float32"))
     step = None
     # A hook may stop training, as one does that limits its time. Then the run was continued, and so is this one.
     while step != comparison.last_step:
@@ -125,7 +128,7 @@ def _describe_environment(run: RunFolder) -> list[str]:
 
 
 def _describe_cluster(cluster: Mapping[str, Any] | None) -> list[str]:
-    if not cluster:
+    if not cluster or ("replicas" in cluster and "worker" not in cluster):
         return []
     kind = "synchronous" if cluster.get("sync") else "asynchronous"
     return [f"cluster: {kind}, with {len(cluster.get('worker', ())):,} workers -> one process"]

@@ -61,7 +61,10 @@ class Replay:
     corpus: Corpus
     fork_step: int | None
     workers: int | None
-    """How many shared each batch, on a synchronous cluster."""
+    """How many shared each batch, on a synchronous cluster with parameter servers."""
+    replicas: int
+    """How many shared each batch by all-reduce."""
+    precision: str
 
 
 def plan_start(job: Job, cleanup: ExitStack, replay: Replay | None = None) -> StartPlan:

@@ -17,10 +17,12 @@ from expframe.core import (
     v1,
     warn,
 )
+from expframe.core.devices import preferring_threads
 from expframe.data.batches import BatchEncoder, training_order
 from expframe.data.fields import with_class_counts
 from expframe.data.running_text import running_text
 from expframe.graph import Model, Saver, TrainStep, explaining_bad_data, explaining_out_of_memory, session_config
+from expframe.graph.threads import threads_for
 from expframe.graph.wiring import wiring
 from expframe.hooks import TrainingView
 from expframe.hooks.checkpoint import CheckpointHook
@@ -33,12 +35,15 @@ from expframe.inference.predictor import Predictor
 from expframe.inference.trained import TrainedModel
 from expframe.runs import Job, RunFolder, locked, move_aside
 from expframe.runs.inputs import input_checksums
+from expframe.runs.precision import precision_of
 from expframe.runs.tables import save_tables
 from expframe.training import preflight, results, summary
 from expframe.training.cluster import runtime
+from expframe.training.cluster.all_reduce import AllReduceSteps
 from expframe.training.cluster.workers import AsyncSteps, SyncSteps
 from expframe.training.frozen_cache import FrozenCache, OpenCacheHook
 from expframe.training.loop import GradientAccumulation, StepInputs, StepStrategy, TrainingLoop
+from expframe.training.replicas import Replicas, ReplicatedSteps, local_devices
 from expframe.training.start import Replay, plan_start
 
 
@@ -88,6 +93,10 @@ class Trainer:
             _check_old_run(job)
         self._job, self._cleanup, self._cluster, self._replay = job, cleanup, cluster, replay
         self._owns_folder = False
+        self._replicas: Replicas | None = None
+        trained = job.folder if job.folder.has_trained and not config.restart else None
+        if not (replay or cluster):
+            cleanup.enter_context(preferring_threads(threads_for(config, trained)))
         self.plan = plan = plan_start(job, cleanup, replay)
         self._tables = job.read_tables()  # Now, as a restart moves their folder.
         self._order = training_order(plan.examples.train, plan.fields, config.train, config.seed)
@@ -95,11 +104,8 @@ class Trainer:
         self.context = TrainingContext(config, job.folder, plan.manifest, self._order.steps_per_epoch, signals)
         with tf.Graph().as_default() as self._graph:
             v1.set_random_seed(config.seed)
-            servers = [server.device for server in cluster.servers] if cluster else []
-            self.model = Model(
-                config, with_class_counts(plan.fields, plan.examples.train), plan.build_resources, servers
-            )
-            self.train_step = TrainStep(self.model)
+            self.train_step = self._build(replay.precision if replay else precision_of(config, trained))
+            self.model = self.train_step.model
             self._assemble_hooks()
         # Examples that cannot become batches are refused now, and not after hours of training.
         for examples in plan.examples.held_out.values():
@@ -146,6 +152,28 @@ class Trainer:
         if signals.received is not None:
             raise Interrupted(signals.received)
 
+    def _build(self, precision: str) -> TrainStep:
+        config, plan, cluster = self._job.config, self.plan, self._cluster
+        servers = [server.device for server in cluster.servers] if cluster else []
+        fields = with_class_counts(plan.fields, plan.examples.train)
+
+        def new_model(device: str) -> Model:
+            return Model(config, fields, plan.build_resources, servers, precision=precision, device=device)
+
+        devices = self._replay.replicas if self._replay else config.cluster.devices
+        if devices > 1 and not cluster:
+            self._replicas = Replicas(new_model, plan.examples.train, local_devices(devices))
+            return self._replicas.steps[0]
+        return TrainStep(new_model(servers[0] if cluster and cluster.all_reduce else ""))
+
+    def _describe_cluster(self) -> dict[str, object] | None:
+        """For run.json."""
+        if not (cluster := self._cluster):
+            return {"sync": True, "replicas": self._replicas.size} if self._replicas else None
+        if cluster.all_reduce:
+            return {**cluster.jobs, "sync": True, "replicas": len(cluster.workers) * cluster.devices}
+        return {**cluster.jobs, "sync": self._job.config.cluster.sync}
+
     def _record_cache_use(self) -> bool:
         if self.cache.was_used:
             self.context.manifest.record_frozen_computed(self.cache.computed)
@@ -170,12 +198,12 @@ class Trainer:
 
         saver = Saver([*model.variables.values(), *self.train_step.state], self.train_step.frozen)
         command = [override.text for override in self._job.overrides]
-        members = {**self._cluster.jobs, "sync": config.cluster.sync} if self._cluster else None
+        setup = {"precision": model.precision, "cluster": self._describe_cluster()}
         if config.train.profile and (self._cluster or config.train.accumulate > 1):
             warn("train.profile sees no gradients being computed with train.accumulate, or on a cluster.")
 
         load = partial(self._load_weights, plan.loader(model, self.train_step, saver))
-        start = StartHook(context, load, plan.first_run, command, members)
+        start = StartHook(context, load, plan.first_run, command, setup)
         self._logging = LoggingHook(context, start, self._cleanup)
         evaluation = EvaluationHook(context, start, self._logging, score_dev_set)
         encoder = BatchEncoder(plan.examples.train, model.fields)
@@ -199,6 +227,10 @@ class Trainer:
 
     def _strategy(self) -> StepStrategy:
         config = self._job.config
+        if self._replicas:
+            return ReplicatedSteps(self.inputs, self._replicas)
+        if self._cluster and self._cluster.all_reduce:
+            return AllReduceSteps(self.inputs, self._job, self._cluster)
         if self._replay and self._replay.workers:  # Their micro-batches, one after another, give the same sums.
             return GradientAccumulation(self.inputs, max(self._replay.workers, config.train.accumulate))
         if not self._cluster:
@@ -239,7 +271,7 @@ class Trainer:
 
     def run_steps(self, *further_hooks: v1.train.SessionRunHook) -> None:
         """The training loop alone, without the final scores and status."""
-        master, config = "", session_config()
+        master, config = "", session_config(self._replicas.size if self._replicas else 1)
         if cluster := self._cluster:
             master, config = runtime.target(cluster), runtime.config_for(cluster.servers)
             runtime.wait_for(cluster.servers, self._job.config.cluster.timeout)

@@ -10,21 +10,22 @@ from tests.support import built
 
 
 @pytest.mark.parametrize(
-    "settings",
+    ("settings", "end_bias"),
     [
-        "input_feeding=true layers=2 tie_output=true units=7",
-        "input_feeding=false layers=2 tie_output=false cell=gru",
-        "_target_=expframe.components.TransformerDecoder layers=2 heads=3 inner_units=5",
+        ("input_feeding=true layers=2 tie_output=true units=7", 0.5),
+        ("input_feeding=false layers=2 tie_output=false cell=gru", 0.5),
+        ("_target_=expframe.components.TransformerDecoder layers=2 heads=3 inner_units=5", 0.5),
+        ("_target_=expframe.components.TransformerDecoder layers=2 heads=3 inner_units=5 relative_distance=2", 2),
     ],
 )
-def test_a_decoder_scores_its_own_answer_alike_in_search_and_under_teacher_forcing(project, settings):
+def test_a_decoder_scores_its_own_answer_alike_in_search_and_under_teacher_forcing(project, settings, end_bias):
     with built([*project.SEQ2SEQ, *(f"model.decoder.{setting}" for setting in settings.split())]) as (
         model,
         session,
         batch,
     ):
         bias = model.variables["decoder/output/bias"]
-        fill_all(session, [(bias, [np.eye(bias.spec.shape[0])[3] * 0.5])])  # So that answers end.
+        fill_all(session, [(bias, [np.eye(bias.spec.shape[0])[3] * end_bias])])  # So that answers end.
         found = model.build("predict", DecodeConfig(beam_size=4, length_penalty=3)).of_kind(Prediction)["decoder"]
         ids, lengths, scores = session.run([found.values, found.lengths, found.scores], model.feed(batch))
         ended = lengths < 2 * batch["source"].lengths + 10
@@ -43,6 +44,7 @@ def test_the_hand_written_gradients_equal_the_automatic_ones(project, cell):
         f"model.{part}.{setting}" for part in ("encoder", "decoder") for setting in (f"cell={cell}", "dropout=0")
     ]
     overrides = [*project.SEQ2SEQ, *settings, "model.decoder.layers=2", "model.decoder.label_smoothing=0"]
+    overrides.append("model.decoder.units=64")  # Its gates have spare columns, and the encoder's have none.
     with built(overrides) as (model, _, batch):
         variables = [variable.shards[0].variable for variable in model.variables.values()]
         # Only the training path has them.

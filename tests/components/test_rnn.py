@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from expframe.layers import recurrent
 from tests.support import built
 
 
@@ -24,8 +25,9 @@ def gru(weights, name, inputs):
         yield (h := u * h + (1 - u) * np.tanh(candidate))
 
 
-@pytest.mark.parametrize("cell", [lstm, gru])
-def test_stacked_bidirectional_layers_follow_the_equations_of_tensorflow_1(project, cell):
+@pytest.mark.parametrize(("cell", "clashing_width"), [(lstm, 256), (lstm, 32), (gru, 256)])
+def test_stacked_bidirectional_layers_follow_the_equations_of_tensorflow_1(project, monkeypatch, cell, clashing_width):
+    monkeypatch.setattr(recurrent, "_CLASHING_WIDTH", clashing_width)  # At 32, these gates get spare columns.
     overrides = [*project.SEQ2SEQ, f"model.encoder.cell={cell.__name__}", "model.encoder.layers=2"]
     with built(overrides) as (model, session, batch):
         weights = {name: variable.read(session) for name, variable in model.variables.items()}

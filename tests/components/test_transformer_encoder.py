@@ -8,8 +8,10 @@ from tests.support import built
 ENCODER = ("model.encoder._target_=expframe.components.TransformerEncoder", "model.encoder.layers=2")
 
 
-def test_the_encoder_follows_its_equations_for_each_sentence_whatever_its_padding(project):
-    with built([*project.SEQ2SEQ, *ENCODER, "model.encoder.heads=2"]) as (model, session, batch):
+@pytest.mark.parametrize("distance", [0, 2])
+def test_the_encoder_follows_its_equations_for_each_sentence_whatever_its_padding(project, distance):
+    settings = ["model.encoder.heads=2", f"model.encoder.relative_distance={distance}"]
+    with built([*project.SEQ2SEQ, *ENCODER, *settings]) as (model, session, batch):
         random = np.random.default_rng(0)
         fill_all(
             session, ((variable, [random.normal(0, 0.5, variable.spec.shape)]) for variable in model.variables.values())
@@ -35,7 +37,9 @@ def test_the_encoder_follows_its_equations_for_each_sentence_whatever_its_paddin
         for layer in ("layer0", "layer1"):
             name = f"{layer}/self_attention"
             parts = np.split(affine(f"{name}/query_key_value", norm(f"{name}/norm", x)), 6, axis=1)
-            scores = [np.exp(parts[head] @ parts[2 + head].T / 2) for head in (0, 1)]
+            offsets = np.clip(np.arange(length) - np.arange(length)[:, None], -distance, distance)
+            bias = 8 * weights.get(f"{name}/relative_bias", np.zeros(2)).reshape(2, -1)[:, offsets + distance]
+            scores = [np.exp(parts[head] @ parts[2 + head].T / 2 + bias[head]) for head in (0, 1)]
             heads = [
                 score / score.sum(1, keepdims=True) @ values for score, values in zip(scores, parts[4:], strict=True)
             ]

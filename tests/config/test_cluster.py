@@ -68,3 +68,18 @@ def test_a_cluster_that_cannot_work_is_refused(monkeypatch, overrides, environme
     monkeypatch.setenv("TF_CONFIG", environment)
     with pytest.raises(UserError, match=message):
         cluster(*overrides)
+
+
+def test_with_all_reduce_the_chief_finds_the_variables_on_the_first_worker():
+    found = cluster(*ADDRESSES[:2], "cluster.all_reduce=true", "cluster.devices=2")
+    assert (found.servers, found.devices) == (found.workers[:1], 2)
+
+
+def test_parameter_servers_do_not_go_with_all_reduce_or_with_several_devices(monkeypatch):
+    with pytest.raises(UserError, match="leave out the parameter servers"):
+        cluster(*ADDRESSES, "cluster.all_reduce=true")
+    with pytest.raises(UserError, match=r"needs cluster\.all_reduce=true"):
+        cluster(*ADDRESSES, "cluster.devices=2")
+    monkeypatch.setenv("TF_CONFIG", '{"cluster": {"worker": ["b:1"], "ps": ["c:1"]}, "task": {"type": "worker"}}')
+    with pytest.raises(UserError, match="leave out the parameter servers"):
+        cluster("cluster.all_reduce=true")

@@ -44,6 +44,7 @@ CASES = {
         "layers": 1,
         "heads": 2,
         "inner_units": 9,
+        "relative_distance": 2,
     },
     "TextCNN": {"inputs": {"x": "Dropout"}, "widths": [2], "filters": 3},
     "Pool": {"inputs": {"x": "RNN"}},

@@ -70,3 +70,22 @@ def test_libraries_are_not_blamed_for_other_causes(monkeypatch, capsys, has_cuda
     monkeypatch.setattr(tf.test, "is_built_with_cuda", lambda: has_cuda)
     assert devices.find_gpu() is None
     assert reason in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("flags", "onednn", "expected"),
+    [("avx2 avx512_bf16", "1", True), ("amx_bf16", None, True), ("avx512_bf16", "0", False), ("avx512f", "1", False)],
+)
+def test_a_processor_has_bfloat16_if_it_has_the_instructions_and_onednn(monkeypatch, tmp_path, flags, onednn, expected):
+    monkeypatch.setattr(ctypes, "CDLL", Mock(side_effect=OSError))
+    monkeypatch.setattr(devices, "_PROCESSORS", tmp_path / "cpuinfo")
+    monkeypatch.setattr(devices, "onednn_setting", lambda: onednn)
+    devices._PROCESSORS.write_text(f"processor\t: 0\nflags\t\t: {flags}\n\n")
+    assert devices.has_bfloat16() == expected
+
+
+@pytest.mark.parametrize(("capability", "expected"), [((7, 5), False), ((8, 0), True)])
+def test_a_gpu_has_bfloat16_from_ampere_on(monkeypatch, capability, expected):
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: ["first"])
+    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda gpu: {"compute_capability": capability})
+    assert devices.has_bfloat16() == expected

@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 
 from expframe.components import Component, Loss
+from expframe.config.optimizer import OptimizerConfig
 from expframe.core.tensorflow import tf
 from expframe.graph.optimizer import TrainStep
-from tests.support import built, checkpoint
+from expframe.graph.update_rules import rule_for
+from expframe.sources.base import VariableSpec
+from tests.graph.support import train
+from tests.support import built, changed, checkpoint
 
 ROWS = [[4, 4, 5], [5, 6], [4]]
 
@@ -68,3 +72,28 @@ def test_accumulated_batches_are_one_large_batch(project):
         np.testing.assert_allclose(checkpoint(accumulated)[name], checkpoint(large)[name], rtol=1e-5, atol=1e-6)
     losses = [record["loss"] for record in large.history]
     assert [record["loss"] for record in accumulated.history] == pytest.approx(losses)
+
+
+@pytest.mark.parametrize("shape", [(6, 20), (20, 6), (2, 10, 6)])
+def test_muon_moves_a_matrix_along_its_momentums_singular_vectors_by_about_as_much_in_each(shape):
+    config, random = OptimizerConfig("muon", beta1=0.9), np.random.default_rng(0)
+    gradient, momentum = (np.float32(random.normal(size=shape) * np.geomspace(1, 0.1, shape[-1])) for _ in range(2))
+    rule = rule_for(config, VariableSpec("layer", "kernel", shape))
+    change, (new,) = rule.direction(config, tf.constant(gradient), [tf.constant(momentum)], 1.0)
+    np.testing.assert_allclose(new, 0.9 * momentum + gradient, rtol=1e-5)
+    left, _, right = np.linalg.svd((0.9 * new.numpy() + gradient).reshape(-1, shape[-1]), full_matrices=False)
+    singular = left.T @ change.numpy().reshape(-1, shape[-1]) @ right.T / (0.2 * 20**0.5)
+    np.testing.assert_allclose(singular, np.diag(np.diag(singular)), atol=1e-4)
+    assert np.diag(singular) == pytest.approx(np.ones(6), abs=0.35)
+
+
+def test_muon_leaves_tables_and_vectors_to_adam_and_continues_exactly_and_hands_over_to_adam(project):
+    whole = train("optimizer=muon", "run_dir=whole")
+    slots = {name for name in checkpoint(whole) if name.endswith(("/muon_momentum", "/adam_m"))}
+    assert slots == {"middle/kernel/muon_momentum"} | {
+        f"{name}/adam_m" for name in ("source_embedding/table", "middle/bias", "decoder/offset")
+    }
+    train("optimizer=muon", "run_dir=halves", "train.steps=2")
+    assert not changed(checkpoint(whole), checkpoint(train("optimizer=muon", "run_dir=halves"))) - {"expframe/state"}
+    fork = checkpoint(train("fork_from=whole", "run_dir=fork", "train.steps=5"))
+    assert (fork["middle/kernel/updates"], fork["middle/bias/updates"]) == (1, 5)

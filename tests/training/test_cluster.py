@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 from pathlib import Path
 
@@ -81,3 +82,27 @@ def test_when_a_hook_stops_an_asynchronous_cluster_the_steps_in_flight_are_count
     stopped = checkpoint("run")
     assert stopped["counter/table"][0, 0] - 1 == stopped["global_step"] == 3 + 3
     assert starts()[-1]["batches_by_worker"] == {"worker 0": 6}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("ip"), reason="needs iproute2")
+def test_all_reduce_goes_on_after_a_kill_and_with_other_workers_and_ends_with_the_weights_of_one_process(project):
+    def train(*options):
+        with process("run", *project.EMBEDDING, *settings, *options, program=("-m", "benchmarks.all_reduce")) as child:
+            printed, warned = child.communicate()
+        assert child.returncode == 0, (printed, warned)
+        return json.loads(printed.splitlines()[-1]), warned
+
+    settings = [*SETTINGS, "model.decoder.freeze={until_step: 30}", "model.source_embedding.init=null"]
+    sent, warned = train("--workers=2", "--kill", "train.steps=150")
+    assert "a worker was lost" in warned
+    assert sent["chief 0"] < sent["worker 1"]
+    train("--workers=3", "--no-chief", "train.steps=200")
+    assert [(start["kind"], start["cluster"]["replicas"]) for start in starts()] == [
+        ("first_run", 2),
+        ("restore", 2),
+        ("restore", 3),
+    ]
+    ours, alone = checkpoint("run"), checkpoint(project.embed(*settings, "train.steps=200"))
+    for name in alone.keys() - {"expframe/state"}:
+        np.testing.assert_allclose(ours[name], alone[name], rtol=1e-3, atol=1e-5, err_msg=name)

@@ -1,4 +1,4 @@
-"""Starts a whole cluster on this machine, restarts any member that is killed, and cleans up."""
+"""Starts members of a cluster on this machine, restarts any that is killed or asks for it, and cleans up."""
 
 import json
 import os
@@ -6,10 +6,11 @@ import signal
 import socket
 import subprocess
 import time
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 
-from expframe.config.cluster import TF_CONFIG, Cluster, Member
+from expframe.config.cluster import RESTART_STATUS, SUPERVISED, TF_CONFIG, Cluster, Member
 from expframe.core import Interrupted, UserError, cores, handling_signals, python_command, say, warn
 from expframe.runs import Job
 
@@ -37,37 +38,54 @@ sys.exit(main())
 
 
 def run(job: Job) -> None:
-    config, stops, old_run = job.raw_config.cluster, job.stops, job.folder.inode
-
-    def arguments() -> list[str]:
-        # Once a restart has moved the old run aside, a chief that is started again must not move the new one too.
-        return job.arguments(without=[] if job.folder.inode == old_run else ["restart"])
-
+    config = job.raw_config.cluster
     assert isinstance(config.workers, int) and isinstance(config.servers, int)
     members = _members_on_free_ports({"chief": 1, "worker": config.workers, "ps": config.servers})
-    chief, restarts, signals = members[0], 0, list[int]()
+    supervise(job, Cluster(members, members[0]).with_settings(config), members)
+
+
+def supervise(job: Job, cluster: Cluster, members: Sequence[Member]) -> None:
+    """Keeps a process running for each of these members, until that of `cluster.me` ends. It gets the signals."""
+    stops, old_run, main = job.stops, job.folder.inode, cluster.me
+    kills, requests, signals = 0, Counter[tuple[Member, int | None]](), list[int]()
+
+    def start(member: Member) -> subprocess.Popen[bytes]:
+        # Once a restart has moved the old run aside, a chief that is started again must not move the new one too.
+        arguments = job.arguments(without=[] if job.folder.inode == old_run else ["restart"])
+        return _start(cluster, member, len(members) > 1, arguments, stack)
+
+    def forward(number: int) -> None:
+        signals.append(number)
+        _send(processes[main], number if number == signal.SIGINT else signal.SIGTERM)
+
     with ExitStack() as stack:
-        processes = {member: _start(Cluster(members, member), arguments(), stack) for member in members}
-
-        def forward(number: int) -> None:
-            signals.append(number)
-            _send(processes[chief], number if number == signal.SIGINT else signal.SIGTERM)
-
+        processes = {member: start(member) for member in members}
         stack.enter_context(handling_signals(stops.signals, forward))
-        while (status := processes[chief].poll()) is None or (_violent_end(status) and not signals):
+        while (status := processes[main].poll()) is None or (_needs_restart(status) and not signals):
             if stops.stop_file and not signals and stops.stop_file.exists():
                 forward(signal.SIGINT)
             for member, process in processes.items():
-                if (end := _violent_end(process.poll())) and not signals:
-                    if (restarts := restarts + 1) > _MOST_RESTARTS:
+                if end := _violent_end(process.poll()) if not signals else None:
+                    if (kills := kills + 1) > _MOST_RESTARTS:
                         raise UserError(f"{member} was killed, after {_MOST_RESTARTS} restarts. Is memory short?")
                     warn(f"{member} {end}, and is started again.")
-                    processes[member] = _start(Cluster(members, member), arguments(), stack)
+                    processes[member] = start(member)
+                elif process.returncode == RESTART_STATUS and not (signals and member == main):
+                    requests[key := (member, job.folder.manifest().step if job.folder.is_run else None)] += 1
+                    if requests[key] > _MOST_RESTARTS:
+                        raise UserError(f"{member} has started again {_MOST_RESTARTS} times since the last checkpoint.")
+                    processes[member] = start(member)
+                elif process.returncode and cluster.all_reduce and member != main:
+                    raise UserError(f"{member} has failed, as it says above.")  # The others would wait for it.
             time.sleep(0.1)
     if signals or status > _SIGNALLED:
         raise Interrupted(signals[0] if signals else status - _SIGNALLED)
     if status:
-        raise UserError("the chief has failed, as it says above.")
+        raise UserError(f"{main} has failed, as it says above.")
+
+
+def _needs_restart(status: int) -> bool:
+    return status == RESTART_STATUS or _violent_end(status) is not None
 
 
 def _send(process: subprocess.Popen[bytes], signal_number: int) -> None:
@@ -93,19 +111,20 @@ def _members_on_free_ports(counts: dict[str, int]) -> tuple[Member, ...]:
         )
 
 
-def _start(cluster: Cluster, arguments: Sequence[str], stack: ExitStack) -> subprocess.Popen[bytes]:
-    member = cluster.me
+def _start(
+    cluster: Cluster, member: Member, all_are_here: bool, arguments: Sequence[str], stack: ExitStack
+) -> subprocess.Popen[bytes]:
     settings = {
         TF_CONFIG: json.dumps({"cluster": cluster.jobs, "task": {"type": member.job, "index": member.index}}),
-        "no_grpc_proxy": "127.0.0.1",
-    }
-    threads = {"TF_NUM_INTRAOP_THREADS": str(max(1, cores() // len(cluster.workers)))}
+        SUPERVISED: "1",
+    } | ({"no_grpc_proxy": "127.0.0.1"} if all_are_here else {})
+    threads = {"TF_NUM_INTRAOP_THREADS": str(max(1, cores() // len(cluster.workers)))} if all_are_here else {}
     process = subprocess.Popen(
         python_command("-c", _MEMBER_PROGRAM, *arguments),
         env=threads | dict(os.environ) | settings,
         stdin=subprocess.PIPE,
         bufsize=0,
-        stdout=None if member.job == "chief" else subprocess.DEVNULL,
+        stdout=None if member == cluster.me else subprocess.DEVNULL,
         # So that Ctrl-C reaches this process alone, and the servers outlive the chief's last save.
         start_new_session=True,
         creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # The same for Windows.

@@ -29,8 +29,12 @@ def _server(cluster: Cluster) -> Tensor:
     """A server cannot be stopped, so each process makes one and keeps it."""
     # By default a call to a dead process waits for ever, and nobody could take over its work.
     os.environ["GRPC_FAIL_FAST"] = "true"
+    config = session_config(cluster.devices)
+    if cluster.all_reduce:
+        leader = cluster.workers[0]
+        config.experimental.collective_group_leader = f"/job:{leader.job}/replica:0/task:{leader.index}"
     try:
-        server = tf.distribute.Server(cluster.jobs, cluster.me.job, cluster.me.index, config=session_config())
+        server = tf.distribute.Server(cluster.jobs, cluster.me.job, cluster.me.index, config=config)
     except tf.errors.OpError as error:
         raise UserError(f"{cluster.me} cannot listen on {cluster.me.address}. Is that port in use?") from error
     warn(
@@ -72,6 +76,10 @@ def wait_for(members: Sequence[Member], timeout: float) -> None:
         time.sleep(_SECONDS_TO_RECONNECT)
 
 
+def outlast(members: Sequence[Member], timeout: float) -> None:
+    _wait_until(lambda: not any(map(is_listening, members)), timeout)
+
+
 def _wait_until(condition: Callable[[], bool], seconds: float) -> bool:
     deadline = time.monotonic() + seconds
     while not condition():
@@ -88,11 +96,11 @@ def _outcome_variable(member: Member) -> Tensor:
 
 
 def lead(job: Job, cluster: Cluster, train: Callable[[Job, Cluster], None]) -> None:
-    """Runs the chief: calls `train`, again whenever a parameter server is lost, and then ends the other members."""
+    """Runs the chief: calls `train`, again whenever the variables are lost, and then ends the other members."""
     # Listen at once. The others take a chief that does not listen to be dead, and preparing may take long.
     target(cluster)
     server_lost: tuple[type[Exception], ...] = (SessionLost, *connection_errors())
-    losses_by_checkpoint = Counter[int | None]()
+    losses_by_checkpoint, holder = Counter[int | None](), "worker" if cluster.all_reduce else "parameter server"
     while True:
         try:
             train(job, cluster)
@@ -102,9 +110,9 @@ def lead(job: Job, cluster: Cluster, train: Callable[[Job, Cluster], None]) -> N
             if losses_by_checkpoint[step] == _MOST_SERVER_LOSSES:
                 _shut_down(cluster, failed=True)
                 raise UserError(
-                    f"the parameter servers were lost {_MOST_SERVER_LOSSES} times since the last checkpoint."
+                    f"the {holder}s were lost {_MOST_SERVER_LOSSES} times since the last checkpoint."
                 ) from error
-            warn("a parameter server was lost, so training goes back to its last checkpoint.")
+            warn(f"a {holder} was lost, so training goes back to its last checkpoint.")
             job = replace(job, raw_config=replace(job.raw_config, restart=False))
         except Exception:  # Not after a signal: then the others stay, for a chief that is started again.
             _shut_down(cluster, failed=True)
@@ -113,18 +121,32 @@ def lead(job: Job, cluster: Cluster, train: Callable[[Job, Cluster], None]) -> N
             return _shut_down(cluster, failed=False)
 
 
-def serve(cluster: Cluster, timeout: float) -> None:
-    """Runs a worker or a parameter server, until the chief ends it or is absent for too long."""
+def watching_chief(cluster: Cluster, timeout: float) -> Callable[[], None]:
+    """A check for `serve`, which fails once the chief has been absent for too long."""
+    last_seen = None
+
+    def check() -> None:
+        nonlocal last_seen
+        if is_listening(cluster.chief) or last_seen is None:
+            last_seen = time.monotonic()
+        elif time.monotonic() - last_seen > timeout:
+            raise UserError(f"no answer from the chief at {cluster.chief.address} in {timeout:g} seconds.")
+
+    return check
+
+
+def serve(cluster: Cluster, check: Callable[[], None]) -> None:
+    """Runs a worker or a parameter server, until the chief ends it or `check` raises."""
     with tf.Graph().as_default(), v1.Session(target(cluster), config=config_for([cluster.me])) as session:
         outcome = _outcome_variable(cluster.me)
         is_over = outcome.is_initialized()
         say(f"Serving as {cluster.me} at {cluster.me.address}")
-        last_seen = time.monotonic()
         while not session.run(is_over):
-            if is_listening(cluster.chief):
-                last_seen = time.monotonic()
-            elif time.monotonic() - last_seen > timeout:
-                raise UserError(f"no answer from the chief at {cluster.chief.address} in {timeout:g} seconds.")
+            try:
+                check()
+            except Exception:
+                if not session.run(is_over):  # Or else the others have just heard of the end too, and left.
+                    raise
             time.sleep(POLL_SECONDS)
         if session.run(outcome) == _FAILED:
             raise UserError("training has failed. The chief's output says why.")
