@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
 import pytest
+from absl import logging as absl_logging
 from hypothesis import settings
 from hypothesis.configuration import set_hypothesis_home_dir
 
@@ -13,6 +14,9 @@ from tests.support import Project
 
 # Graphs are made of many small objects, and the collector would go over TensorFlow's own again and again.
 gc.set_threshold(100_000, 20, 20)
+
+# When Hydra sets up logging, absl closes its stream unless that is a standard one. It would close pytest's capture.
+absl_logging.get_absl_handler().python_handler.stream = sys.__stderr__
 
 # Hypothesis stores its Unicode tables in the working folder, from before any fixture has left the checkout.
 _HYPOTHESIS_HOME = TemporaryDirectory()
@@ -46,7 +50,7 @@ def _frugal_tensorflow():
     trace = tf_stack.extract_stack()
     tf_stack.extract_stack = lambda stacklevel=1: trace
 
-    # The first session makes the thread pools of all. Threads that spin while idle take the other worker's core.
+    # The first session makes the inter-op threads of all. Threads that spin while idle take the other worker's core.
     config = session_config()
     config.experimental.disable_thread_spinning = True
     v1.Session(graph=tf.Graph(), config=config).close()

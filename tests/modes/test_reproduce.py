@@ -13,7 +13,9 @@ import pytest
 
 import expframe
 from expframe.cli import main
+from expframe.core import devices
 from expframe.files.inputs import files_in
+from expframe.graph import session
 from expframe.hooks import Hook
 from tests.hooks.support import manifest
 from tests.hub import NEW, OLD, mock_hub
@@ -279,7 +281,7 @@ def test_a_run_that_was_killed_is_reproduced_under_its_own_threads_and_onednn(pr
     monkeypatch.delenv("TF_NUM_INTRAOP_THREADS", raising=False)
     monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "1")
     status, output = reproduce()
-    assert status == 0 and "TF_NUM_INTRAOP_THREADS=5, TF_ENABLE_ONEDNN_OPTS=0" in output and "bit-identical" in output
+    assert status == 0 and "TF_ENABLE_ONEDNN_OPTS=0" in output and "bit-identical" in output
 
 
 @pytest.mark.slow
@@ -291,3 +293,14 @@ def test_a_run_of_the_first_release_is_checked_and_trained_again(reproduce, monk
     status, output = reproduce()
     # Another processor gives other last digits.
     assert "match their checksums" in output and ("bit-identical" if status == 0 else "trainings part") in output
+
+
+def test_the_recorded_threads_reach_the_session_without_another_process(project, reproduce, monkeypatch):
+    project.count("run_dir=run")
+    edit_manifest(lambda content: content["starts"][0].update(threads=5))
+    monkeypatch.delenv("TF_NUM_INTRAOP_THREADS", raising=False)
+    monkeypatch.setattr(devices, "sessions_have_own_threads", lambda: True)
+    monkeypatch.setattr(session, "threads", lambda: seen.append(devices.threads()) or 1)
+    seen = []
+    status, output = reproduce()
+    assert (status, set(seen)) == (0, {5}) and "own settings" not in output
