@@ -8,7 +8,7 @@ from typing import Any
 from benchmarks.harness import measure, text_vectors
 
 _WIDTH = 100
-_REPEATS = 3
+_REPEATS = 5
 
 _OURS = """
 import expframe.vectors
@@ -48,18 +48,21 @@ with open(path, encoding="utf-8") as file:
 
 def rows(scratch: Path, scale: float = 1.0) -> list[tuple[str, str, str]]:
     """The work, its target, and what was measured. `scale` multiplies the numbers of vectors."""
-    whole, large, wanted = (max(2, round(count * scale)) for count in (400_000, 2_419_080, 30_000))
-    return [_whole_file(scratch, whole), _wanted_words(scratch, large, wanted)]
+    *whole, large, wanted = (max(2, round(count * scale)) for count in (200_000, 400_000, 2_419_080, 30_000))
+    return [*(_whole_file(scratch, count) for count in whole), _wanted_words(scratch, large, wanted)]
 
 
 def _whole_file(scratch: Path, count: int) -> tuple[str, str, str]:
-    ours, loadtxt, pandas = (_run(code, scratch, count)["seconds"] for code in (_OURS, _LOADTXT, _PANDAS))
-    # It takes minutes, over which noise evens out.
-    gensim = _run(_GENSIM, scratch, count, repeats=1)["seconds"]
+    # In turns, because the machine's speed drifts.
+    turns = [[_run(code, scratch, count, 1)["seconds"] for code in (_OURS, _GENSIM)] for _ in range(_REPEATS)]
+    ours, gensim = map(median, zip(*turns, strict=True))
+    ratios = sorted(theirs / own for own, theirs in turns)
+    loadtxt, pandas = (_run(code, scratch, count, repeats=1)["seconds"] for code in (_LOADTXT, _PANDAS))
     return (
         f"Parse all of {count:,} x {_WIDTH} text, nothing cached",
         "25 times gensim's speed or better, and ahead of `np.loadtxt` and pandas",
-        f"{ours:.2f} s, {gensim / ours:.1f} times gensim's speed ({gensim:.1f} s); "
+        f"{ours:.2f} s, {gensim / ours:.1f} times gensim's speed ({gensim:.1f} s), "
+        f"{ratios[0]:.1f} to {ratios[-1]:.1f} by turn; "
         f"`np.loadtxt` {loadtxt:.2f} s, pandas {pandas:.2f} s",
     )
 

@@ -94,9 +94,10 @@ def test_all_reduce_goes_on_after_a_kill_and_with_other_workers_and_ends_with_th
         return json.loads(printed.splitlines()[-1]), warned
 
     settings = [*SETTINGS, "model.decoder.freeze={until_step: 30}", "model.source_embedding.init=null"]
+    settings.append("model.source_embedding.dim=1000")  # So that gradients outweigh the chatter of the protocol.
     sent, warned = train("--workers=2", "--kill", "train.steps=150")
     assert "a worker was lost" in warned
-    assert sent["chief 0"] < sent["worker 1"]
+    assert 5 * sent["chief 0"] < sent["worker 1"]
     train("--workers=3", "--no-chief", "train.steps=200")
     assert [(start["kind"], start["cluster"]["replicas"]) for start in starts()] == [
         ("first_run", 2),
