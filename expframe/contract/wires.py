@@ -138,9 +138,14 @@ class Loss:
     head's `Prediction` has a `distribution`."""
     token_log_probabilities: Tensor | None = None
     """A decoder's, [batch, time]: the terms of `log_probabilities`, with 0 at padding. An ensemble mixes them."""
-    with_r_drop: Callable[[float], Tensor] | None = field(default=None, kw_only=True)
+    with_r_drop: Callable[[float], Tensor] | None = field(default=None, init=False)
     """For `train.r_drop`, with which the second half of a batch repeats the first. From a weight to `total` plus that
-    times the divergence between the halves' predictions: for each pair, the mean of the KL divergence in each way."""
+    times the divergence between the halves' predictions: for each pair, the mean of the KL divergence in each way.
+    A copy from `dataclasses.replace` lacks it, as it would not know of a changed `total`."""
+
+    def offering_r_drop(self, total: Callable[[float], Tensor]) -> "Loss":
+        object.__setattr__(self, "with_r_drop", total)
+        return self
 
     def __post_init__(self) -> None:
         for name in ("total", "count"):

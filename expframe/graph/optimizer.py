@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from expframe.components import Graft
 from expframe.config.decode import Decoding
 from expframe.config.model import NEVER
 from expframe.contract import Loss, zeros
@@ -160,14 +161,16 @@ class TrainStep:
         return half_square
 
     def _update_variable(self, variable: Variable, gradients: Sequence[Tensor]) -> Tensor:
-        spec, devices, rule = variable.spec, variable.devices, rule_for(self._config, variable.spec)
+        spec, devices = variable.spec, variable.devices
+        component = self.model.config.model[spec.component]
+        rule = rule_for(self._config, spec, issubclass(component.cls, Graft))
         slot_specs = (replace(spec, local_name=f"{spec.local_name}/{slot}") for slot in rule.slots)
         slots = [Variable(slot_spec, zeros, devices) for slot_spec in slot_specs]
         # Each variable counts its own updates, so that one that thaws late begins with Adam's bias correction.
         counter_spec = replace(spec, local_name=f"{spec.local_name}/updates", shape=(), dtype="float32", is_table=False)
         counter = Variable(counter_spec, zeros, devices[:1])
         self.state += [*slots, counter]
-        rate = self.rate * self.model.config.model[spec.component].lr_scale
+        rate = self.rate * component.lr_scale
         decay = self._config.weight_decay if len(spec.shape) > 1 else 0.0
 
         def update() -> Tensor:

@@ -10,7 +10,7 @@ from expframe.core.devices import find_gpu, threads
 
 
 def session_config(devices: int = 1) -> v1.ConfigProto:
-    """The CPU counts as so many `devices`, which share its threads."""
+    """The CPU counts as so many `devices`."""
     config = v1.ConfigProto(allow_soft_placement=True, intra_op_parallelism_threads=threads())
     config.device_count["CPU"] = devices
     config.gpu_options.allow_growth = True

@@ -30,10 +30,13 @@ class Rule:
     """The same update of a whole variable in one op, where TensorFlow has one."""
 
 
-def rule_for(config: OptimizerConfig, spec: VariableSpec) -> Rule:
-    """Muon is for matrices that map vectors to vectors. It leaves the rest to Adam, such as those with a row a word."""
+def rule_for(config: OptimizerConfig, spec: VariableSpec, is_grafted: bool = False) -> Rule:
+    """Muon is for matrices that map vectors to vectors. It leaves the rest to Adam, such as those with a row a word.
+
+    Nothing tells a graft's tables from its other matrices, so Adam has them all.
+    """
     is_hidden_matrix = sum(size > 1 for size in spec.shape) > 1 and not spec.is_table and spec.vocabulary is None
-    return _RULES["adam" if config.name == "muon" and not is_hidden_matrix else config.name]
+    return _RULES["adam" if config.name == "muon" and (is_grafted or not is_hidden_matrix) else config.name]
 
 
 def _sgd(config: OptimizerConfig, gradient: Tensor, state: list[Tensor], count: Tensor) -> _Direction:

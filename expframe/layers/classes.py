@@ -82,7 +82,9 @@ class Categorical(Distribution):
             labels *= tf.gather(weights, ids)[:, None]
         known = tf.gather_nd(logits, indices)
         total = -tf.reduce_sum(labels * tf.nn.log_softmax(known))
-        return Loss(total, tf.size(ids), with_r_drop=lambda weight: total + weight * _divergence(known, tf.nn.softmax))
+        return Loss(total, tf.size(ids)).offering_r_drop(
+            lambda weight: total + weight * _divergence(known, tf.nn.softmax)
+        )
 
     def log_probabilities(self, target: Features) -> Tensor:
         logits, indices = self.logits.values, tf.where(is_known(self.logits, target))
@@ -118,7 +120,7 @@ class LabelSet(Distribution):
         labels = (1 - smoothing) * self._present(target) + smoothing / 2
         losses = tf.nn.weighted_cross_entropy_with_logits(labels, self.logits, 1.0 if weights is None else weights)
         total, count = tf.reduce_sum(losses), tf.shape(self.logits)[0]
-        return Loss(total, count, with_r_drop=lambda weight: total + weight * _divergence(self.logits, tf.sigmoid))
+        return Loss(total, count).offering_r_drop(lambda weight: total + weight * _divergence(self.logits, tf.sigmoid))
 
     def log_probabilities(self, target: Features) -> Tensor:
         return _unless_unknown(self._score(self._present(target) > 0), target)

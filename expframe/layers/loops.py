@@ -45,10 +45,17 @@ def lean_loops() -> Iterator[None]:
 
 @cache
 def _register_array_gradient() -> str:
-    """TensorFlow's gradients of these ops fail without its switch, which a user's `tf.gradients` does not set."""
+    """TensorFlow's gradients of these ops fail without its switch, which a user's `tf.gradients` does not set.
+
+    They also tell one call of that from another by a part of its name scope that begins with "gradients".
+    """
     from tensorflow.python.framework.ops import _gradient_registry
 
     def gradient(op: Any, *gradients: Tensor) -> Any:
+        call = op.graph.get_name_scope().rpartition(f"{op.name}_grad")[0]
+        if not call.rstrip("/").rpartition("/")[2].startswith("gradients"):
+            with op.graph.name_scope(f"{call}gradients/"):
+                gradients = tuple(map(tf.identity, gradients))
         with v1_control_flow():
             return _gradient_registry.lookup(op.type)(op, *gradients)
 

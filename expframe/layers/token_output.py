@@ -77,7 +77,7 @@ class TokenOutput:
             last = tf.subtract(labels.lengths, 1)
             each *= 1 - tf.one_hot(tf.where(tf.equal(last, limits), last, -1), tf.shape(each)[1])
         total = partial(cross_entropy, self._adapt(vectors), self.kernel, self.bias, ids, smoothing)
-        return Loss(total(), tf.size(ids), tf.reduce_sum(each, 1), each, with_r_drop=total)
+        return Loss(total(), tf.size(ids), tf.reduce_sum(each, 1), each).offering_r_drop(total)
 
     def _adapt(self, vectors: Tensor) -> Tensor:
         return vectors if self.adapter is None else matmul(vectors, self.adapter)

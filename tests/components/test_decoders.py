@@ -49,7 +49,8 @@ def test_the_hand_written_gradients_equal_the_automatic_ones(project, cell):
         variables = [variable.shards[0].variable for variable in model.variables.values()]
         # Only the training path has them.
         paths = model.evaluation, model.build("train", DecodeConfig())
-        gradients = (tf.gradients(path.of_kind(Loss)["decoder"].total, variables) for path in paths)
+        # A user's call may have any name.
+        gradients = (tf.gradients(path.of_kind(Loss)["decoder"].total, variables, name="saliency") for path in paths)
         fetches = [list(map(tf.convert_to_tensor, path_gradients)) for path_gradients in gradients]
         # A gradient rewrites its loop, and a session keeps the graph that it has seen.
         with tf.compat.v1.Session() as later:

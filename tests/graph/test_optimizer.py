@@ -87,6 +87,11 @@ def test_muon_moves_a_matrix_along_its_momentums_singular_vectors_by_about_as_mu
     assert np.diag(singular) == pytest.approx(np.ones(6), abs=0.35)
 
 
+def test_muon_leaves_a_grafts_matrices_to_adam():
+    spec = VariableSpec("graft", "embedding", (100, 8))
+    assert rule_for(OptimizerConfig("muon"), spec, is_grafted=True).slots == ("adam_m", "adam_v")
+
+
 def test_muon_leaves_tables_and_vectors_to_adam_and_continues_exactly_and_hands_over_to_adam(project):
     whole = train("optimizer=muon", "run_dir=whole")
     slots = {name for name in checkpoint(whole) if name.endswith(("/muon_momentum", "/adam_m"))}

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -28,6 +30,7 @@ def divergence(probabilities):
 def test_each_kind_of_classifier_adds_the_divergence_between_the_halves_of_its_batch():
     one = Categorical(Features(tf.constant(LOGITS))).loss(Features(tf.constant([0, 1, 0, 1])))
     assert float(one.with_r_drop(3) - one.total) == pytest.approx(3 * divergence(tf.nn.softmax(LOGITS).numpy()), 1e-4)
+    assert replace(one, total=one.total + 1).with_r_drop is None
     several = LabelSet(tf.constant(LOGITS), Threshold(0.5)).loss(Features(tf.zeros([4, 1], tf.int32)))
     present = tf.sigmoid(LOGITS).numpy()
     expected = divergence(present) + divergence(1 - present)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from expframe.core import Interrupted, StopRequests
+from expframe.core import Interrupted, StopRequests, UserError
 from expframe.runs import resolve
 from expframe.training.cluster import local
 
@@ -36,3 +36,24 @@ def test_a_chief_that_crashes_is_started_again_and_saves_when_it_is_stopped(proj
     assert (stopped.value.signal_number, Path("saved").exists()) == (signal.SIGINT, True)
     end = "crashed with status 0xc0000005" if os.name == "nt" else "was killed by signal 9"
     assert f"{end}, and is started again" in capsys.readouterr().err
+
+
+FAILING_MAIN = """
+import json, pathlib, time
+
+def main():
+    if json.loads(os.environ["TF_CONFIG"])["task"]["type"] == "chief":
+        time.sleep(SECONDS)
+        pathlib.Path("said why").touch()
+    return 2
+"""
+
+
+@pytest.mark.parametrize(("seconds", "culprit"), [(1, "the chief"), (600, "worker 0")])
+def test_when_a_worker_of_all_reduce_fails_the_chief_has_time_to_say_why(project, monkeypatch, seconds, culprit):
+    main = FAILING_MAIN.replace("SECONDS", str(seconds))
+    monkeypatch.setattr(local, "_MEMBER_PROGRAM", local._MEMBER_PROGRAM.replace("from expframe.cli import main", main))
+    monkeypatch.setattr(local, "_SECONDS_FOR_LAST_WORDS", 60 if culprit == "the chief" else 0.1)
+    with pytest.raises(UserError, match=f"{culprit} has failed"):
+        local.run(resolve([*project.COUNTER, "cluster.workers=1", "cluster.all_reduce=true"]))
+    assert Path("said why").exists() == (culprit == "the chief")

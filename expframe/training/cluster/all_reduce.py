@@ -15,7 +15,7 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from expframe.config.cluster import RESTART_STATUS, Cluster
+from expframe.config.cluster import RESTART_STATUS, Cluster, Member
 from expframe.core import listing, tf, v1, warn
 from expframe.data.batches import training_order
 from expframe.data.fields import with_class_counts
@@ -33,6 +33,7 @@ from expframe.training.replicas import Replicas, local_devices
 
 # When training ends, the workers leave one by one. Those that are left must not take that for a loss.
 _SECONDS_TO_HEAR_OF_THE_END = 20.0
+_SECONDS_OUT_OF_REACH = 30.0
 
 
 class Order(NamedTuple):
@@ -92,6 +93,7 @@ class Worker:
         # The first worker watches all the others, and they watch it. So any loss reaches every one.
         self._watched = others if self.is_first else cluster.workers[:1]
         self._has_joined = False
+        self._last_seen: dict[Member, float] = {}
         self._replicas: Replicas | None = None
         self._config = runtime.config_for(cluster.workers)
         with tf.Graph().as_default(), v1.device(f"{cluster.me.device}/device:CPU:0"):
@@ -106,7 +108,14 @@ class Worker:
             self._has_joined = True
 
     def lost(self) -> list[str]:
-        return [str(member) for member in self._watched if self._has_joined and not runtime.is_listening(member)]
+        """Those whose port is closed, or that have been out of reach for longer than a network hiccups."""
+        lost = []
+        for member in self._watched if self._has_joined else ():
+            error, now = runtime.probe(member), time.monotonic()
+            last_seen = self._last_seen[member] = self._last_seen.get(member, now) if error else now
+            if isinstance(error, ConnectionRefusedError) or now - last_seen > _SECONDS_OUT_OF_REACH:
+                lost.append(str(member))
+        return lost
 
     def step(self, order: Order) -> Sequence[float]:
         """The loss, count and gradient norm of the whole batch. Only the first worker's `order` counts."""

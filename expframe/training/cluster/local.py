@@ -15,6 +15,7 @@ from expframe.core import Interrupted, UserError, cores, handling_signals, pytho
 from expframe.runs import Job
 
 _MOST_RESTARTS = 10
+_SECONDS_FOR_LAST_WORDS = 25.0
 # A process that stops on signal N exits with this status plus N.
 _SIGNALLED = 128
 _HIGHEST_EXIT_STATUS = 255
@@ -76,7 +77,11 @@ def supervise(job: Job, cluster: Cluster, members: Sequence[Member]) -> None:
                         raise UserError(f"{member} has started again {_MOST_RESTARTS} times since the last checkpoint.")
                     processes[member] = start(member)
                 elif process.returncode and cluster.all_reduce and member != main:
-                    raise UserError(f"{member} has failed, as it says above.")  # The others would wait for it.
+                    # The others would wait for it. But if the chief has sent it away, the chief has yet to say why.
+                    with suppress(subprocess.TimeoutExpired):
+                        processes[main].wait(_SECONDS_FOR_LAST_WORDS)
+                    if processes[main].returncode is None:
+                        raise UserError(f"{member} has failed, as it says above.")
             time.sleep(0.1)
     if signals or status > _SIGNALLED:
         raise Interrupted(signals[0] if signals else status - _SIGNALLED)

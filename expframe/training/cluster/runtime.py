@@ -57,12 +57,17 @@ def config_for(members: Sequence[Member]) -> v1.ConfigProto:
 
 
 def is_listening(member: Member) -> bool:
+    return probe(member) is None
+
+
+def probe(member: Member) -> OSError | None:
+    """Why no connection to a member can be opened now, if none can."""
     host, _, port = member.address.rpartition(":")
     try:
         socket.create_connection((host.strip("[]"), int(port)), timeout=2).close()
-    except OSError:
-        return False
-    return True
+    except OSError as error:
+        return error
+    return None
 
 
 def wait_for(members: Sequence[Member], timeout: float) -> None:
