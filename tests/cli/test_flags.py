@@ -101,7 +101,7 @@ def test_run_overrules_a_files_multirun(shown):
         ([EXPERIMENT, "-m", "seed=1,2", "-c", "job"], "only one job's config"),
         ([EXPERIMENT, "optimizer=glob(*)"], "Add -m"),
         ([EXPERIMENT, "-m", "seed=glob(*)"], "seed is none"),
-        ([EXPERIMENT, "-m", "optimizer=glob(x*)"], "matches none of: adagrad, adam, sgd"),
+        ([EXPERIMENT, "-m", "optimizer=glob(x*)"], "matches none of: adagrad, adam, muon, sgd"),
         ([EXPERIMENT, "-m", "seed=range(1,3,0)"], "cannot be 0"),
         ([EXPERIMENT, "-m", "hydra/sweeper=search", "optimizer.beta1=range(0,1,0.5)"], "range includes its end"),
     ],

@@ -41,15 +41,13 @@ def test_the_demo_ends_with_translations_a_score_and_the_command_for_ones_own_da
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("experiment", ["multi30k_glove", "multi30k_fast"])
-def test_multi30k_is_read_under_its_published_names(project, experiment):
+def test_multi30k_is_read_under_its_published_names(project):
     Path("corpus").mkdir()
     for ours, published in (("train", "train"), ("dev", "val"), ("test", "test_2016_flickr")):
         shutil.copy(f"{ours}.src", f"corpus/{published}.lc.norm.tok.en")
         shutil.copy(f"{ours}.tgt", f"corpus/{published}.lc.norm.tok.de")
     vectors = "model.source_embedding.init.vectors=vectors.txt"
-    small = *SMALL, "model.encoder.layers=1", "model.decoder.layers=1"
-    run = expframe.train([f"+experiment={experiment}", "data.root=corpus", vectors, "train.steps=1", *small])
+    run = expframe.train(["+experiment=multi30k_glove", "data.root=corpus", vectors, "train.steps=1", *SMALL])
     assert rows(run, WORDS, step=0).tolist() == [vector.tolist() for vector in project.vectors.values()]
     assert set(run.metrics["test"]) == {"loss", "bleu", "chrf"}
 

@@ -29,7 +29,7 @@ def test_a_backward_pass_is_built_only_where_something_before_it_learns(project,
     with built(overrides) as (model, session, _):
         before = len(session.graph.get_operations())
         TrainStep(model)
-        assert sum(op.type.endswith("While") for op in session.graph.get_operations()[before:]) == loops
+        assert sum(op.type == "LoopCond" for op in session.graph.get_operations()[before:]) == loops
 
 
 @pytest.mark.parametrize(("rule", "learner"), [("only", "bias"), ("except", "kernel")])

@@ -27,7 +27,7 @@ PART = "_target_: expframe.components"
 SMALL = ["model.encoder.units=8", "model.decoder.units=8", "model.target_embedding.dim=8"]
 SHALLOW = ["model.encoder.layers=1", "model.decoder.layers=1"]
 SUBWORD_INPUT = "multi30k_transformer"
-SUBWORD_OUTPUT = (SUBWORD_INPUT, "multi30k_glove")
+SUBWORD_OUTPUT = (SUBWORD_INPUT, "multi30k_glove", "multi30k_fast")
 WITH_LISTS = ("seq2seq_w2v", "classify_w2v")
 ODD = ["", " \t", "zebra <unk> <s>", 'The  MAN\u00a0(a "Horse"), sees!', "ant,bee Cat. é"]
 TEXTS = [*sentences(6, "served"), *ODD]
@@ -51,6 +51,9 @@ SHIPPED = {
     "seq2seq_w2v": Case(SMALL, {"source": "demo:translation/test.source"}, [*SCORED, "decode.n_best=3"]),
     "multi30k_glove": Case(
         [*SMALL, "data.root=multi30k", "model.source_embedding.init.vectors=vectors.txt"], {"source": TEXTS}
+    ),
+    "multi30k_fast": Case(
+        [*SMALL, *SHALLOW, "data.root=multi30k", "model.source_embedding.init.vectors=vectors.txt"], {"source": TEXTS}
     ),
     "multi30k_reference": Case([*SMALL, "data.root=multi30k"], {"source": TEXTS}),
     "seq2seq_transformer": Case([*SMALL, *SHALLOW], {"source": "demo:translation/test.source"}),

@@ -93,7 +93,7 @@ def test_all_reduce_goes_on_after_a_kill_and_with_other_workers_and_ends_with_th
         assert child.returncode == 0, (printed, warned)
         return json.loads(printed.splitlines()[-1]), warned
 
-    settings = [*SETTINGS, "model.decoder.freeze={until_step: 30}", "model.source_embedding.init=null"]
+    settings = [*SETTINGS, "model.decoder.freeze={until_step: 30}", "model.source_embedding.init.vectors=null"]
     settings.append("model.source_embedding.dim=1000")  # So that gradients outweigh the chatter of the protocol.
     sent, warned = train("--workers=2", "--kill", "train.steps=150")
     assert "a worker was lost" in warned

@@ -29,7 +29,7 @@ def test_a_cluster_of_one_process_trains_without_a_server(project, servers, monk
     project.count()
     assert "warning" not in capsys.readouterr().err
     run = project.count("cluster.chief=localhost:2222", "train.steps=5")
-    assert "`cluster` has no effect without workers or servers" in capsys.readouterr().err
+    assert "`cluster` has no effect without workers, servers or several devices" in capsys.readouterr().err
     assert [start["cluster"] for start in json.loads((run.path / "run.json").read_text())["starts"]] == [None, None]
     assert servers == []
 

@@ -72,8 +72,9 @@ def supervise(job: Job, cluster: Cluster, members: Sequence[Member]) -> None:
                     warn(f"{member} {end}, and is started again.")
                     processes[member] = start(member)
                 elif process.returncode == RESTART_STATUS and not (signals and member == main):
-                    requests[key := (member, job.folder.manifest().step if job.folder.is_run else None)] += 1
-                    if requests[key] > _MOST_RESTARTS:
+                    saved_step = job.folder.manifest().step if job.folder.is_run else None
+                    requests[member, saved_step] += 1
+                    if requests[member, saved_step] > _MOST_RESTARTS:
                         raise UserError(f"{member} has started again {_MOST_RESTARTS} times since the last checkpoint.")
                     processes[member] = start(member)
                 elif process.returncode and cluster.all_reduce and member != main:
