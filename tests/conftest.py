@@ -50,10 +50,14 @@ def _frugal_tensorflow():
     trace = tf_stack.extract_stack()
     tf_stack.extract_stack = lambda stacklevel=1: trace
 
-    # The first session makes the inter-op threads of all. Threads that spin while idle take the other worker's core.
-    config = session_config()
-    config.experimental.disable_thread_spinning = True
-    v1.Session(graph=tf.Graph(), config=config).close()
+    # Threads that spin while idle take the other worker's core. The first session makes the inter-op threads of all.
+    def without_spinning(self, target="", graph=None, config=None):
+        config = config or v1.ConfigProto()
+        config.experimental.disable_thread_spinning = True
+        open_session(self, target, graph, config)
+
+    open_session, v1.Session.__init__ = v1.Session.__init__, without_spinning
+    v1.Session(graph=tf.Graph(), config=session_config()).close()
 
 
 @pytest.fixture(scope="session")
