@@ -126,6 +126,9 @@ class Search:
         done = zeros >= decoder.limits[:, None]
         beam = _Beam(tf.range(batch), decoder.memory, empty, zeros + decoder.start[:, -1:], done)
 
+        def is_searching(state: Any, beam: _Beam, found: _Hypotheses) -> Tensor:
+            return tf.size(beam.sentences) > 0
+
         def body(state: Any, beam: _Beam, found: _Hypotheses) -> tuple[Any, _Beam, _Hypotheses]:
             state, parents, beam = self._extend(state, beam)
             found = found._replace(tokens=tf.pad(found.tokens, [[0, 0], [0, 0], [0, 1]]))
@@ -137,9 +140,7 @@ class Search:
 
         start = (*_drop_finished(decoder.state, zeros + beam.sentences[:, None], beam), empty)
         with lean_loops():
-            found = tf.while_loop(lambda _, beam, __: tf.size(beam.sentences) > 0, body, start, growing_shapes(start))[
-                2
-            ]
+            _, _, found = tf.while_loop(is_searching, body, start, growing_shapes(start))
         penalties = tf.cast(found.lengths + 1, tf.float32) ** self.decode.length_penalty
         order = tf.math.top_k(found.scores / penalties, size).indices
         return Prediction(*(tf.gather(part, order, batch_dims=1) for part in found))

@@ -1,6 +1,6 @@
 """Parses the numbers that most vector files consist of, such as -0.038194, eight digits at a time.
 
-They have one digit before the point and up to eight after it. This takes half the time of a general parser, and gives
+They have one digit before the point and up to eight after it. This is quicker than a general parser, and gives
 the same bits: the digits make an exact integer, and one division in float64 rounds it correctly.
 """
 
