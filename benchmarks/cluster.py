@@ -7,57 +7,32 @@ again as a scheduler would. It fails unless every process then ends by itself wi
 """
 
 import json
-import os
 import shutil
-import subprocess
 import sys
-import time
 from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.namespace import isolate
+from benchmarks.scheduler import Scheduler
 
-CLUSTER = {
-    "chief": ["127.0.0.1:2220"],
-    "worker": ["127.0.0.1:2221", "127.0.0.1:2222"],
-    "ps": ["127.0.0.1:2223", "127.0.0.1:2224"],
-}
-CHIEF = ("chief", 0)
-VICTIMS = (("worker", 1), CHIEF, ("ps", 1))
+MEMBERS = (("chief", 0), ("worker", 0), ("worker", 1), ("ps", 0), ("ps", 1))
+VICTIMS = (("worker", 1), ("chief", 0), ("ps", 1))
 
 
 def run(folder: Path, vectors: Path, overrides: list[str]) -> None:
     copy = folder.with_name(f"{folder.name}.vectors")
     shutil.copyfile(vectors, copy)
-    arguments = [*overrides, f"run_dir={folder}", f"model.source_embedding.init.vectors={copy}"]
-
-    def start(member: tuple[str, int]) -> subprocess.Popen[bytes]:
-        config = json.dumps({"cluster": CLUSTER, "task": {"type": member[0], "index": member[1]}})
-        settings = {"TF_CONFIG": config, "TF_NUM_INTRAOP_THREADS": "1", "no_grpc_proxy": "127.0.0.1"}
-        process = subprocess.Popen([sys.executable, "-B", "-m", "expframe", *arguments], env=os.environ | settings)
-        stack.callback(process.kill)
-        return process
-
-    def saved_step() -> int:
-        manifest = folder / "run.json"
-        return (json.loads(manifest.read_bytes())["step"] or 0) if manifest.exists() else 0
-
+    addresses = {member: f"127.0.0.1:{port}" for port, member in enumerate(MEMBERS, 2220)}
     with ExitStack() as stack:
-        processes = {(job, index): start((job, index)) for job in CLUSTER for index in range(len(CLUSTER[job]))}
+        scheduler = Scheduler(folder, addresses, [*overrides, f"model.source_embedding.init.vectors={copy}"], stack)
+        for member in MEMBERS:
+            scheduler.start(member)
         for victim in VICTIMS:
-            before = saved_step()
-            while saved_step() <= before:
-                if processes[CHIEF].poll() is not None:
-                    raise SystemExit(f"The chief ended before {victim} was killed. Save more often.")
-                time.sleep(0.02)
+            scheduler.wait_for_checkpoint()
             copy.unlink(missing_ok=True)
-            print(f"Killing {victim} after step {saved_step()}", flush=True)
-            processes[victim].kill()
-            processes[victim].wait()
-            processes[victim] = start(victim)
-        processes[CHIEF].wait()
-        if any(statuses := [process.wait(60) for process in processes.values()]):
-            raise SystemExit(f"The processes ended with {statuses}")
+            scheduler.kill(victim)
+            scheduler.start(victim)
+        scheduler.wait_for_the_end()
     manifest = json.loads((folder / "run.json").read_bytes())
     starts = [(entry["kind"], entry["step"]) for entry in manifest["starts"]]
     print(json.dumps({"starts": starts, **manifest["metrics"]}))

@@ -40,7 +40,8 @@ def connection_errors() -> tuple[type[Exception], ...]:
 
 def error_reason(error: Exception) -> str:
     """The line of a TensorFlow error that says what happened."""
-    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
+    text = str(error).removeprefix("Graph execution error:")
+    lines = [line.strip() for line in text.splitlines() if line.strip()] or [type(error).__name__]
     return next((line for index, line in enumerate(lines[:-1]) if lines[index + 1].startswith("[[")), lines[0])
 
 

@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 from expframe.config.cluster import Cluster
+from expframe.graph import error_reason
 from expframe.runs import resolve
 from expframe.training.cluster import all_reduce, runtime
 
@@ -22,3 +23,8 @@ def test_a_closed_port_is_a_loss_at_once_and_a_silent_one_only_after_a_while(pro
     assert lost(0, None) == lost(20, TimeoutError()) == lost(21, None) == lost(45, TimeoutError()) == []
     assert lost(52, TimeoutError()) == ["worker 0"]
     assert (lost(53, None), lost(54, ConnectionRefusedError())) == ([], ["worker 0"])
+
+
+def test_the_reason_for_a_restart_is_the_cause_and_not_tensorflows_heading():
+    error = Exception("Graph execution error:\n\nfailed to connect to all addresses\nAdditional GRPC error information")
+    assert error_reason(error) == "failed to connect to all addresses"

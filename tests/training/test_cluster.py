@@ -97,11 +97,11 @@ def test_all_reduce_goes_on_after_a_kill_and_with_other_workers_and_ends_with_th
     settings.append("model.source_embedding.dim=1000")  # So that gradients outweigh the chatter of the protocol.
     sent, warned = train("--workers=2", "--kill", "train.steps=150")
     assert "a worker was lost" in warned
-    assert 2 * sent["chief 0"] < sent["worker 1"]
-    train("--workers=3", "--no-chief", "train.steps=200")
-    # On a busy machine the workers may need more than one attempt to join.
-    kinds = dict.fromkeys((start["kind"], start["cluster"]["replicas"]) for start in starts())
-    assert list(kinds) == [("first_run", 2), ("restore", 2), ("restore", 3)]
+    assert 5 * sent["chief 0"] < sent["worker 1"]
+    _, warned = train("--workers=3", "--no-chief", "--late=10", "train.steps=200")
+    assert "start again" not in warned
+    kinds = [(start["kind"], start["cluster"]["replicas"]) for start in starts()]
+    assert kinds == [("first_run", 2), ("restore", 2), ("restore", 3)]
     ours, alone = checkpoint("run"), checkpoint(project.embed(*settings, "train.steps=200"))
     for name in alone.keys() - {"expframe/state"}:
         np.testing.assert_allclose(ours[name], alone[name], rtol=1e-3, atol=1e-5, err_msg=name)

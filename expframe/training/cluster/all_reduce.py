@@ -92,6 +92,8 @@ class Worker:
         others = [member for member in cluster.members if member != cluster.me]
         # The first worker watches all the others, and they watch it. So any loss reaches every one.
         self._watched = others if self.is_first else cluster.workers[:1]
+        # Opening a session asks every worker for its devices, and fails at once if one is not there yet.
+        self._awaited = [member for member in others if member in self._watched or member in cluster.workers]
         self._has_joined = False
         self._last_seen: dict[Member, float] = {}
         self._replicas: Replicas | None = None
@@ -103,7 +105,7 @@ class Worker:
     def join(self) -> None:
         """Waits for those that it depends on."""
         if not self._has_joined:
-            runtime.wait_for(self._watched, self._job.raw_config.cluster.timeout)
+            runtime.wait_for(self._awaited, self._job.raw_config.cluster.timeout)
             self._announcements = v1.Session(runtime.target(self._cluster), self._given.graph, self._config)
             self._has_joined = True
 

@@ -47,47 +47,82 @@ def run(job: Job) -> None:
 
 def supervise(job: Job, cluster: Cluster, members: Sequence[Member]) -> None:
     """Keeps a process running for each of these members, until that of `cluster.me` ends. It gets the signals."""
-    stops, old_run, main = job.stops, job.folder.inode, cluster.me
-    kills, requests, signals = 0, Counter[tuple[Member, int | None]](), list[int]()
-
-    def start(member: Member) -> subprocess.Popen[bytes]:
-        # Once a restart has moved the old run aside, a chief that is started again must not move the new one too.
-        arguments = job.arguments(without=[] if job.folder.inode == old_run else ["restart"])
-        return _start(cluster, member, len(members) > 1, arguments, stack)
-
-    def forward(number: int) -> None:
-        signals.append(number)
-        _send(processes[main], number if number == signal.SIGINT else signal.SIGTERM)
-
     with ExitStack() as stack:
-        processes = {member: start(member) for member in members}
-        stack.enter_context(handling_signals(stops.signals, forward))
-        while (status := processes[main].poll()) is None or (_needs_restart(status) and not signals):
-            if stops.stop_file and not signals and stops.stop_file.exists():
-                forward(signal.SIGINT)
-            for member, process in processes.items():
-                if end := _violent_end(process.poll()) if not signals else None:
-                    if (kills := kills + 1) > _MOST_RESTARTS:
-                        raise UserError(f"{member} was killed, after {_MOST_RESTARTS} restarts. Is memory short?")
-                    warn(f"{member} {end}, and is started again.")
-                    processes[member] = start(member)
-                elif process.returncode == RESTART_STATUS and not (signals and member == main):
-                    saved_step = job.folder.manifest().step if job.folder.is_run else None
-                    requests[member, saved_step] += 1
-                    if requests[member, saved_step] > _MOST_RESTARTS:
-                        raise UserError(f"{member} has started again {_MOST_RESTARTS} times since the last checkpoint.")
-                    processes[member] = start(member)
-                elif process.returncode and cluster.all_reduce and member != main:
-                    # The others would wait for it. But if the chief has sent it away, the chief has yet to say why.
-                    with suppress(subprocess.TimeoutExpired):
-                        processes[main].wait(_SECONDS_FOR_LAST_WORDS)
-                    if processes[main].returncode is None:
-                        raise UserError(f"{member} has failed, as it says above.")
-            time.sleep(0.1)
-    if signals or status > _SIGNALLED:
-        raise Interrupted(signals[0] if signals else status - _SIGNALLED)
+        supervisor = _Supervisor(job, cluster, members, stack)
+        stack.enter_context(handling_signals(job.stops.signals, supervisor.forward))
+        status = supervisor.wait()
+    if supervisor.signals or status > _SIGNALLED:
+        raise Interrupted(supervisor.signals[0] if supervisor.signals else status - _SIGNALLED)
     if status:
-        raise UserError(f"{main} has failed, as it says above.")
+        raise UserError(f"{cluster.me} has failed, as it says above.")
+
+
+class _Supervisor:
+    """Starts the members' processes, none of which outlives the `stack`."""
+
+    def __init__(self, job: Job, cluster: Cluster, members: Sequence[Member], stack: ExitStack) -> None:
+        self._job, self._cluster, self._stack = job, cluster, stack
+        self._old_run, self._all_are_here = job.folder.inode, len(members) > 1
+        self._kills, self._requests = 0, Counter[tuple[Member, int | None]]()
+        self._processes: dict[Member, subprocess.Popen[bytes]] = {}
+        self.signals: list[int] = []
+        for member in members:
+            self._start(member)
+
+    @property
+    def _main(self) -> subprocess.Popen[bytes]:
+        return self._processes[self._cluster.me]
+
+    def forward(self, number: int) -> None:
+        self.signals.append(number)
+        _send(self._main, number if number == signal.SIGINT else signal.SIGTERM)
+
+    def wait(self) -> int:
+        """Returns the last exit status of `cluster.me`."""
+        stop_file = self._job.stops.stop_file
+        while (status := self._main.poll()) is None or (_needs_restart(status) and not self.signals):
+            if stop_file and not self.signals and stop_file.exists():
+                self.forward(signal.SIGINT)
+            for member in self._processes:
+                self._look_after(member)
+            time.sleep(0.1)
+        return status
+
+    def _look_after(self, member: Member) -> None:
+        status, is_main = self._processes[member].poll(), member == self._cluster.me
+        if (end := _violent_end(status)) and not self.signals:
+            self._restart_killed(member, end)
+        elif status == RESTART_STATUS and not (self.signals and is_main):
+            self._restart_on_request(member)
+        elif status and self._cluster.all_reduce and not is_main:
+            self._give_up(member)
+
+    def _restart_killed(self, member: Member, end: str) -> None:
+        self._kills += 1
+        if self._kills > _MOST_RESTARTS:
+            raise UserError(f"{member} was killed, after {_MOST_RESTARTS} restarts. Is memory short?")
+        warn(f"{member} {end}, and is started again.")
+        self._start(member)
+
+    def _restart_on_request(self, member: Member) -> None:
+        folder = self._job.folder
+        attempt = member, folder.manifest().step if folder.is_run else None
+        self._requests[attempt] += 1
+        if self._requests[attempt] > _MOST_RESTARTS:
+            raise UserError(f"{member} has started again {_MOST_RESTARTS} times since the last checkpoint.")
+        self._start(member)
+
+    def _give_up(self, failed: Member) -> None:
+        """The others would wait for it. But if the chief has sent it away, the chief has yet to say why."""
+        with suppress(subprocess.TimeoutExpired):
+            self._main.wait(_SECONDS_FOR_LAST_WORDS)
+        if self._main.returncode is None:
+            raise UserError(f"{failed} has failed, as it says above.")
+
+    def _start(self, member: Member) -> None:
+        # Once a restart has moved the old run aside, a chief that is started again must not move the new one too.
+        arguments = self._job.arguments(without=[] if self._job.folder.inode == self._old_run else ["restart"])
+        self._processes[member] = _start(self._cluster, member, self._all_are_here, arguments, self._stack)
 
 
 def _needs_restart(status: int) -> bool:
