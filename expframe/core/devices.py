@@ -3,13 +3,13 @@
 import ctypes
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
 from expframe.core.console import warn
+from expframe.core.context import setting
 from expframe.core.process import cores
 from expframe.core.tensorflow import onednn_setting, sessions_have_own_threads, tf
 
@@ -38,14 +38,9 @@ def _threads_of_user() -> int:
     return int(os.environ.get("TF_NUM_INTRAOP_THREADS") or 0)
 
 
-@contextmanager
-def preferring_threads(count: int | None) -> Iterator[None]:
+def preferring_threads(count: int | None) -> AbstractContextManager[None]:
     """Sets `threads` for the sessions that are opened meanwhile, unless the user has. None is all the cores."""
-    token = _CHOSEN_THREADS.set(count)
-    try:
-        yield
-    finally:
-        _CHOSEN_THREADS.reset(token)
+    return setting(_CHOSEN_THREADS, count)
 
 
 def has_bfloat16() -> bool:

@@ -1,6 +1,8 @@
-"""How much memory this process may use, and the refusal of work that is known to need more."""
+"""How much memory this process may use, the refusal of work that needs more, and the return of what is free."""
 
+import ctypes
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -33,6 +35,12 @@ def require_memory(needed: int, subject: str, advice: str, besides: int = 0) -> 
             f"{subject} needs at least {format_bytes(needed)} of memory, and this process may use "
             f"{format_bytes(int(limit))}. {advice}"
         )
+
+
+def release_free_memory() -> None:
+    """Gives the holes in glibc's heap back to the system. oneDNN's products leave some that nothing fills."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _cgroup_limits() -> Iterator[int]:

@@ -1,12 +1,13 @@
 """Loops inside the graph, and a loop over time whose weights get their gradients as large products."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
 from expframe.core import Tensor, tf, v1
+from expframe.core.context import setting
 from expframe.graft.gradients import v1_control_flow
 from expframe.layers.gradients import with_gradient
 from expframe.layers.products import product
@@ -18,14 +19,9 @@ _ARRAY_OPS = ("TensorArrayReadV3", "TensorArrayWriteV3", "TensorArrayGatherV3", 
 _IS_PORTABLE = ContextVar("is_portable", default=False)
 
 
-@contextmanager
-def portable_loops() -> Iterator[None]:
+def portable_loops() -> AbstractContextManager[None]:
     """Builds loops as TensorFlow 2 does, which is what the tools that load or convert a SavedModel expect."""
-    token = _IS_PORTABLE.set(True)
-    try:
-        yield
-    finally:
-        _IS_PORTABLE.reset(token)
+    return setting(_IS_PORTABLE, True)
 
 
 @contextmanager
@@ -129,12 +125,19 @@ class DeferredGradient:
         return with_gradient(lambda values, _: (multiply(values, self._matrix), gradient))(values, zeros)
 
     def _gradient(self, d_products: Tensor) -> Tensor:
-        def rows(values: Tensor) -> Tensor:
-            if self._is_batched:
-                return tf.transpose(values[:, :, 0], [1, 0, 2])
-            return tf.reshape(values, [-1, tf.shape(values)[-1]])
+        if self._is_batched:
+            return _sum_of_outer_products(self.factors[:, :, 0], d_products[:, :, 0])
+        left, right = (tf.reshape(part, [-1, tf.shape(part)[-1]]) for part in (self.factors, d_products))
+        return product(left, right, transpose_a=True)
 
-        return multiply(rows(self.factors), rows(d_products), transpose_a=True)
+
+def _sum_of_outer_products(left: Tensor, right: Tensor) -> Tensor:
+    """[time, batch, n] and [time, batch, m] -> [batch, n, m], in ops that oneDNN does not take over.
+
+    It would compile and keep code for each pair of a source's and a target's length, which is hundreds of megabytes.
+    """
+    x, y = (tf.bitcast(tf.transpose(tf.bitcast(part, tf.int32), [1, 0, 2]), tf.float32) for part in (left, right))
+    return tf.raw_ops.BatchMatMulV3(x=x, y=y, adj_x=True, Tout=tf.float32)
 
 
 def _unstack_time(values: Tensor) -> Tensor:

@@ -1,22 +1,17 @@
 """Products with a model's weights, in float32 or bfloat16. Their operands and results are float32 either way."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 
 from expframe.core import Tensor, tf
+from expframe.core.context import setting
 
 _PRECISION = ContextVar("precision", default="float32")
 
 
-@contextmanager
-def multiplying_in(precision: str) -> Iterator[None]:
+def multiplying_in(precision: str) -> AbstractContextManager[None]:
     """Sets the type of the products that are built meanwhile, and of their gradients."""
-    token = _PRECISION.set(precision)
-    try:
-        yield
-    finally:
-        _PRECISION.reset(token)
+    return setting(_PRECISION, precision)
 
 
 def product(left: Tensor, right: Tensor, transpose_a: bool = False, transpose_b: bool = False) -> Tensor:
