@@ -12,7 +12,7 @@ from expframe.vectors.formats.decimals import parse_decimals
 # Below this, importing polars takes longer than parsing line by line.
 _MIN_VALUES = 100_000
 # The arrays for this much text stay in the processor's cache, and their memory is used again for the next stretch.
-_STRETCH_BYTES = 1 << 19
+_STRETCH_BYTES = 1 << 20
 # Words that end within this many bytes are found all at once, and the few others one by one.
 _WINDOW = 32
 _TAB, _NEWLINE, _SPACE = b"\t\n "
