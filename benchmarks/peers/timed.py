@@ -9,7 +9,7 @@ experiments. A short trial measures how many steps fit in the time, so that the 
 import argparse
 from pathlib import Path
 
-from benchmarks.peers.toolkits import Expframe, OpenNMT
+from benchmarks.peers.toolkits import Expframe, OpenNMT, Toolkit
 
 _REPORT_EVERY = 25
 _TRIAL_STEPS = 125
@@ -37,22 +37,30 @@ class AnnealedExpframe(Expframe):
         ]
 
 
+def _steps_in(minutes: float, toolkit: Toolkit) -> int:
+    trial = toolkit.train(_TRIAL_STEPS, _REPORT_EVERY)
+    times = [at for at, _ in trial.numbers(toolkit.speed_pattern)]
+    seconds_per_step = (times[-1] - times[0]) / (len(times) - 1) / _REPORT_EVERY
+    return _TRIAL_STEPS + round((60 * minutes - trial.seconds) / seconds_per_step)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="Multi30k's tokenised files, under their published names")
     parser.add_argument("scratch", type=Path, help="a folder for the peer's environment")
     parser.add_argument("--minutes", type=float, default=30)
+    parser.add_argument("--steps", type=int, help="in place of --minutes")
     options = parser.parse_args()
 
     peer = AnnealedOpenNMT(options.data, options.scratch)
-    trial = peer.train(_TRIAL_STEPS, _REPORT_EVERY)
-    times = [at for at, _ in trial.numbers(peer.speed_pattern)]
-    seconds_per_step = (times[-1] - times[0]) / (len(times) - 1) / _REPORT_EVERY
-    steps = _TRIAL_STEPS + round((60 * options.minutes - trial.seconds) / seconds_per_step)
+    steps = options.steps or _steps_in(options.minutes, peer)
     print(f"Steps: {steps:,}", flush=True)
-    for toolkit in (peer, AnnealedExpframe(options.data, options.scratch)):
-        results = {"Minutes": toolkit.train(steps, _REPORT_EVERY).seconds / 60, **toolkit.decoding()}
-        for title, value in results.items():
+    toolkits = peer, AnnealedExpframe(options.data, options.scratch)
+    for toolkit in toolkits:
+        print(f"{toolkit.name}: Minutes: {toolkit.train(steps, _REPORT_EVERY).seconds / 60:.1f}", flush=True)
+    # One right after the other, because the machine's speed drifts.
+    for toolkit in toolkits:
+        for title, value in toolkit.decoding().items():
             print(f"{toolkit.name}: {title}: {value:.1f}", flush=True)
 
 
