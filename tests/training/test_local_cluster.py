@@ -57,3 +57,31 @@ def test_when_a_worker_of_all_reduce_fails_the_chief_has_time_to_say_why(project
     with pytest.raises(UserError, match=f"{culprit} has failed"):
         local.run(resolve([*project.COUNTER, "cluster.workers=1", "cluster.all_reduce=true"]))
     assert Path("said why").exists() == (culprit == "the chief")
+
+
+SLOW_TO_SAVE = """
+import json, pathlib, time
+
+def main():
+    stopping = pathlib.Path("stopping")
+    is_chief = json.loads(os.environ["TF_CONFIG"])["task"]["type"] == "chief"
+    if is_chief:
+        signal.signal(signal.SIGINT, lambda number, frame: stopping.touch())
+        pathlib.Path("stop").touch()
+    while not stopping.exists():
+        time.sleep(0.01)
+    if is_chief:
+        time.sleep(1)
+        pathlib.Path("saved").touch()
+    return 2
+"""
+
+
+def test_a_worker_that_fails_after_a_signal_does_not_cut_the_chiefs_saving_short(project, monkeypatch):
+    program = local._MEMBER_PROGRAM.replace("from expframe.cli import main", SLOW_TO_SAVE)
+    monkeypatch.setattr(local, "_MEMBER_PROGRAM", program)
+    monkeypatch.setattr(local, "_SECONDS_FOR_LAST_WORDS", 0.1)
+    job = resolve([*project.COUNTER, "cluster.workers=1", "cluster.all_reduce=true"])
+    with pytest.raises(Interrupted):
+        local.run(replace(job, stops=StopRequests(stop_file=Path("stop"))))
+    assert Path("saved").exists()

@@ -83,18 +83,18 @@ class _Supervisor:
         while (status := self._main.poll()) is None or (_needs_restart(status) and not self.signals):
             if stop_file and not self.signals and stop_file.exists():
                 self.forward(signal.SIGINT)
-            for member in self._processes:
+            # After a signal, nothing may disturb the chief while it saves.
+            for member in () if self.signals else self._processes:
                 self._look_after(member)
             time.sleep(0.1)
         return status
 
     def _look_after(self, member: Member) -> None:
-        status, is_main = self._processes[member].poll(), member == self._cluster.me
-        if (end := _violent_end(status)) and not self.signals:
+        if end := _violent_end(status := self._processes[member].poll()):
             self._restart_killed(member, end)
-        elif status == RESTART_STATUS and not (self.signals and is_main):
+        elif status == RESTART_STATUS:
             self._restart_on_request(member)
-        elif status and self._cluster.all_reduce and not is_main:
+        elif status and self._cluster.all_reduce and member != self._cluster.me:
             self._give_up(member)
 
     def _restart_killed(self, member: Member, end: str) -> None:
