@@ -60,6 +60,10 @@ class StartHook(v1.train.SessionRunHook):
         session.run(self._set_step, {self._new_step: self.step})
         manifest.record_start("first_run" if self.first_run else "restore", self.step, self.command, self.setup)
         folder.write_manifest(manifest)
+        if (precision := self.setup["precision"]) != "float32":
+            say(f"Multiplying in {precision}")
+        if (replicas := (self.setup["cluster"] or {}).get("replicas", 1)) > 1:
+            say(f"{replicas:,} replicas of the model share each batch, by all-reduce")
 
 
 def initialise(

@@ -21,8 +21,7 @@ from expframe.training.start import StartPlan
 def print_first_run(job: Job, plan: StartPlan, model: Model, last_step: int) -> None:
     manifest, fork = plan.manifest, plan.manifest.forked_from
     origin = f", from step {fork['step']:,} of {job.config.fork_from}" if fork else ""
-    precision = "" if model.precision == "float32" else f", multiplying in {model.precision}"
-    say(f"First run in {job.folder}{origin}, on {describe_device()}{precision}")
+    say(f"First run in {job.folder}{origin}, on {describe_device()}")
     say(format_facts([*_describe_data(plan), *_describe_weights(model, plan)]))
     _warn_of_new_components(model, manifest)
     if fork and last_step <= fork["step"]:

@@ -35,7 +35,7 @@ def test_auto_goes_by_the_first_device_and_a_moved_run_continues_exactly(project
     instructions(True)
     whole = train("train.precision=auto", "run_dir=whole")
     train("train.precision=auto", "run_dir=halves", "train.steps=2")
-    assert "multiplying in bfloat16" in (output := capsys.readouterr()).out and "slower" not in output.err
+    assert "Multiplying in bfloat16" in (output := capsys.readouterr()).out and "slower" not in output.err
     instructions(False)
     halves = train("train.precision=auto", "run_dir=halves")
     assert recorded(halves) == ["bfloat16"] * 2 and "bfloat16 is slower here" in capsys.readouterr().err

@@ -40,12 +40,13 @@ def assert_close(run, other):
 
 # Batches of 26 leave one of 2, so that two of four devices have no example.
 @pytest.mark.parametrize(("devices", "batch"), [(2, 16), (4, 26)])
-def test_devices_that_share_a_batch_learn_what_one_device_does(project, devices, batch):
+def test_devices_that_share_a_batch_learn_what_one_device_does(project, capsys, devices, batch):
     settings = [f"train.batch_size={batch}", "train.steps=6", "logging.every=1", "model.source_embedding.partitions=2"]
     settings += ["optimizer.weight_decay=0.1", "optimizer.clip_norm=0.5", "model.middle.freeze={until_step: 2}"]
     run = train(*settings, f"cluster.devices={devices}", "run_dir=shared")
     assert_close(run, train(*settings, "run_dir=alone"))
     assert json.loads(Path("shared/run.json").read_text())["starts"][0]["cluster"]["replicas"] == devices
+    assert capsys.readouterr().out.count(f"{devices} replicas of the model share each batch") == 1
 
 
 def test_with_accumulation_each_device_takes_some_micro_batches_with_their_dropout_and_moving_means(project):
