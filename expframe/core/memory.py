@@ -3,6 +3,7 @@
 import ctypes
 import re
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +11,8 @@ from pathlib import Path
 from expframe.core.console import format_bytes
 from expframe.core.errors import UserError
 
+# Afterwards a step has to fetch its pages again, which takes some hundredths of a second.
+_SECONDS_BETWEEN_TRIMS = 3.0
 _ROOT = Path("/")
 # For each version of cgroups: its controllers in /proc/self/cgroup, where it is mounted, and the file of its limit.
 _CGROUPS = (("", "sys/fs/cgroup", "memory.max"), ("memory", "sys/fs/cgroup/memory", "memory.limit_in_bytes"))
@@ -37,10 +40,17 @@ def require_memory(needed: int, subject: str, advice: str, besides: int = 0) -> 
         )
 
 
-def release_free_memory() -> None:
-    """Gives the holes in glibc's heap back to the system. oneDNN's products leave some that nothing fills."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+class HeapTrimmer:
+    """Gives the holes in glibc's heap back to the system. oneDNN's products leave some that nothing fills again."""
+
+    def __init__(self) -> None:
+        self._trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
+        self._last_trim = time.monotonic()
+
+    def trim_if_due(self) -> None:
+        if self._trim and time.monotonic() - self._last_trim >= _SECONDS_BETWEEN_TRIMS:
+            self._trim(0)
+            self._last_trim = time.monotonic()
 
 
 def _cgroup_limits() -> Iterator[int]:

@@ -59,9 +59,9 @@ def _register_array_gradient() -> str:
     return name
 
 
-def multiply(values: Tensor, matrix: Tensor, transpose_a: bool = False, transpose_b: bool = False) -> Tensor:
+def multiply(values: Tensor, matrix: Tensor, transpose_b: bool = False) -> Tensor:
     """With a matrix of weights, or with a matrix for each example. Those are too small to gain from bfloat16."""
-    return (product if matrix.shape.rank == 2 else tf.matmul)(values, matrix, transpose_a, transpose_b)
+    return (product if matrix.shape.rank == 2 else tf.matmul)(values, matrix, transpose_b=transpose_b)
 
 
 def scan(

@@ -10,6 +10,7 @@ import numpy as np
 
 from expframe.contract import Loss
 from expframe.core import handling_signals, hiding_tensorflow_info, tf, v1
+from expframe.core.memory import HeapTrimmer
 from expframe.data.batches import BatchEncoder, Order, as_trained
 from expframe.graph import Model, TrainStep
 from expframe.hooks.context import TrainingContext
@@ -35,7 +36,7 @@ class TrainingLoop(v1.train.SessionRunHook):
 
     def run(self, hooks: Sequence[v1.train.SessionRunHook], master: str, config: v1.ConfigProto) -> None:
         progress, strategy, inputs = self.context.progress, self.strategy, self.strategy.inputs
-        scaffold = _EmptyScaffold()
+        scaffold, heap = _EmptyScaffold(), HeapTrimmer()
         self.cleanup.enter_context(hiding_tensorflow_info())
         with v1.train.MonitoredTrainingSession(master, scaffold=scaffold, hooks=hooks, config=config) as session:
             prepared = PreparedStep(self._session, strategy.train_op, strategy.results, self, hooks, inputs.is_light)
@@ -52,6 +53,7 @@ class TrainingLoop(v1.train.SessionRunHook):
                         session.run(strategy.train_op, feed)
                     elif prepared.run(feed):
                         break
+                    heap.trim_if_due()
                     if self.context.signals.poll() and not strategy.in_flight:
                         break
                 # If a hook stopped the loop with steps in flight, the last checkpoint must still count them.

@@ -29,7 +29,6 @@ from expframe.hooks.checkpoint import CheckpointHook
 from expframe.hooks.context import StopSignals, TrainingContext
 from expframe.hooks.evaluation import EvaluationHook
 from expframe.hooks.logging import LoggingHook, ProfilerHook
-from expframe.hooks.memory import MemoryHook
 from expframe.hooks.start import Loader, SavedState, StartHook
 from expframe.hooks.tracking import TrackingHook
 from expframe.inference.predictor import Predictor
@@ -223,7 +222,6 @@ class Trainer:
             *(view.attach(plugin.create(), f"hooks.{name}") for name, plugin in config.hooks.items()),
             self.checkpoint_hook,
             self._tracking,
-            MemoryHook(),
             *([OpenCacheHook(self.cache, context)] if config.data.folds else []),
         ]
 

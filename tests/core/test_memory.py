@@ -1,6 +1,10 @@
 """The memory that a process may use, from files that stand in for Linux's."""
 
 import math
+import platform
+import re
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -61,3 +65,20 @@ def test_only_what_cannot_fit_is_refused(system):
     memory.require_memory(3000 * KB, "this", "Shrink it.", besides=2000 * KB)
     with pytest.raises(UserError, match=r"this needs at least 3\.1 MB of memory, and .* may use 1\.0 MB\. Shrink it\."):
         memory.require_memory(3000 * KB, "this", "Shrink it.")
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
+def test_holes_in_the_heap_are_given_back_every_few_seconds_and_no_more_often(monkeypatch):
+    def resident():
+        return KB * int(re.search(r"RssAnon:\s+(\d+)", Path("/proc/self/status").read_text())[1])
+
+    def given_back_at(seconds):
+        blocks = [b"x" * 100_000 for _ in range(2000)]
+        del blocks[::2]
+        before, clock.monotonic = resident(), lambda: seconds
+        heap.trim_if_due()
+        return before - resident() > 50e6
+
+    monkeypatch.setattr(memory, "time", clock := SimpleNamespace(monotonic=lambda: 0))
+    heap = memory.HeapTrimmer()
+    assert [given_back_at(seconds) for seconds in (1, 60, 61)] == [False, True, False]

@@ -11,6 +11,7 @@ from functools import cache, partial
 
 from expframe.config.cluster import Cluster, Member
 from expframe.core import Tensor, UserError, listing, say, tf, v1, warn
+from expframe.core.memory import HeapTrimmer
 from expframe.graph import connection_errors, session_config
 from expframe.runs import Job
 from expframe.training.loop import SessionLost
@@ -144,7 +145,7 @@ def serve(cluster: Cluster, check: Callable[[], None]) -> None:
     """Runs a worker or a parameter server, until the chief ends it or `check` raises."""
     with tf.Graph().as_default(), v1.Session(target(cluster), config=config_for([cluster.me])) as session:
         outcome = _outcome_variable(cluster.me)
-        is_over = outcome.is_initialized()
+        is_over, heap = outcome.is_initialized(), HeapTrimmer()
         say(f"Serving as {cluster.me} at {cluster.me.address}")
         while not session.run(is_over):
             try:
@@ -152,6 +153,7 @@ def serve(cluster: Cluster, check: Callable[[], None]) -> None:
             except Exception:
                 if not session.run(is_over):  # Or else the others have just heard of the end too, and left.
                     raise
+            heap.trim_if_due()
             time.sleep(POLL_SECONDS)
         if session.run(outcome) == _FAILED:
             raise UserError("training has failed. The chief's output says why.")
