@@ -34,7 +34,6 @@ def measure(toolkit: Toolkit, steps: int) -> dict[str, float]:
         "Training's share of that, %": 100 * tokens * _FLOP_PER_TOKEN / rate,
         "Seconds to the first step": first,
         "Peak memory in training, MB": training.peak_mb,
-        **toolkit.decoding(),
     }
 
 
@@ -46,13 +45,14 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=450, help=f"a multiple of {_REPORT_EVERY}, at least twice that")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=kinds, default=list(kinds))
+    parser.add_argument("--no-decoding", action="store_true", help="measure training alone")
     options = parser.parse_args()
 
     toolkits = [kinds[name](options.data, options.scratch) for name in options.only]
     results: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for _ in range(options.rounds):
         for toolkit in toolkits:
-            measured = measure(toolkit, options.steps)
+            measured = measure(toolkit, options.steps) | ({} if options.no_decoding else toolkit.decoding())
             print(toolkit.name, measured, file=sys.stderr, flush=True)
             for title, value in measured.items():
                 results[title][toolkit.name].append(value)
