@@ -26,8 +26,9 @@ from tests.support import CHECKOUT, TINY_MODELS, WORDS, Project, at, padded_ids,
 PART = "_target_: expframe.components"
 SMALL = ["model.encoder.units=8", "model.decoder.units=8", "model.target_embedding.dim=8"]
 SHALLOW = ["model.encoder.layers=1", "model.decoder.layers=1"]
+LOCAL_MULTI30K = ["data.root=multi30k", "model.source_embedding.init.vectors=vectors.txt"]
 SUBWORD_INPUT = "multi30k_transformer"
-SUBWORD_OUTPUT = (SUBWORD_INPUT, "multi30k_glove", "multi30k_fast")
+SUBWORD_OUTPUT = (SUBWORD_INPUT, "multi30k_glove", "multi30k_fast", "multi30k_best")
 WITH_LISTS = ("seq2seq_w2v", "classify_w2v")
 ODD = ["", " \t", "zebra <unk> <s>", 'The  MAN\u00a0(a "Horse"), sees!', "ant,bee Cat. é"]
 TEXTS = [*sentences(6, "served"), *ODD]
@@ -49,12 +50,9 @@ class Case:
 
 SHIPPED = {
     "seq2seq_w2v": Case(SMALL, {"source": "demo:translation/test.source"}, [*SCORED, "decode.n_best=3"]),
-    "multi30k_glove": Case(
-        [*SMALL, "data.root=multi30k", "model.source_embedding.init.vectors=vectors.txt"], {"source": TEXTS}
-    ),
-    "multi30k_fast": Case(
-        [*SMALL, *SHALLOW, "data.root=multi30k", "model.source_embedding.init.vectors=vectors.txt"], {"source": TEXTS}
-    ),
+    "multi30k_glove": Case([*SMALL, *LOCAL_MULTI30K], {"source": TEXTS}),
+    "multi30k_fast": Case([*SMALL, *SHALLOW, *LOCAL_MULTI30K], {"source": TEXTS}),
+    "multi30k_best": Case([*SMALL, *SHALLOW, *LOCAL_MULTI30K], {"source": TEXTS}),
     "multi30k_reference": Case([*SMALL, "data.root=multi30k"], {"source": TEXTS}),
     "seq2seq_transformer": Case([*SMALL, *SHALLOW], {"source": "demo:translation/test.source"}),
     SUBWORD_INPUT: Case([*SMALL[:2], *SHALLOW, "data.root=multi30k"], {"source": TEXTS}),
