@@ -28,8 +28,12 @@ def main():
 """
 
 
+def replace_main(monkeypatch, main):
+    monkeypatch.setattr(local, "_MEMBER_PROGRAM", local._MEMBER_PROGRAM.replace("from expframe.cli import main", main))
+
+
 def test_a_chief_that_crashes_is_started_again_and_saves_when_it_is_stopped(project, monkeypatch, capsys):
-    monkeypatch.setattr(local, "_MEMBER_PROGRAM", local._MEMBER_PROGRAM.replace("from expframe.cli import main", MAIN))
+    replace_main(monkeypatch, MAIN)
     job = resolve([*project.COUNTER, "cluster.workers=1", "cluster.servers=0"])
     with pytest.raises(Interrupted) as stopped:
         local.run(replace(job, stops=StopRequests(stop_file=Path("stop"))))
@@ -51,8 +55,7 @@ def main():
 
 @pytest.mark.parametrize(("seconds", "culprit"), [(1, "the chief"), (600, "worker 0")])
 def test_when_a_worker_of_all_reduce_fails_the_chief_has_time_to_say_why(project, monkeypatch, seconds, culprit):
-    main = FAILING_MAIN.replace("SECONDS", str(seconds))
-    monkeypatch.setattr(local, "_MEMBER_PROGRAM", local._MEMBER_PROGRAM.replace("from expframe.cli import main", main))
+    replace_main(monkeypatch, FAILING_MAIN.replace("SECONDS", str(seconds)))
     monkeypatch.setattr(local, "_SECONDS_FOR_LAST_WORDS", 60 if culprit == "the chief" else 0.1)
     with pytest.raises(UserError, match=f"{culprit} has failed"):
         local.run(resolve([*project.COUNTER, "cluster.workers=1", "cluster.all_reduce=true"]))
@@ -78,8 +81,7 @@ def main():
 
 
 def test_a_worker_that_fails_after_a_signal_does_not_cut_the_chiefs_saving_short(project, monkeypatch):
-    program = local._MEMBER_PROGRAM.replace("from expframe.cli import main", SLOW_TO_SAVE)
-    monkeypatch.setattr(local, "_MEMBER_PROGRAM", program)
+    replace_main(monkeypatch, SLOW_TO_SAVE)
     monkeypatch.setattr(local, "_SECONDS_FOR_LAST_WORDS", 0.1)
     job = resolve([*project.COUNTER, "cluster.workers=1", "cluster.all_reduce=true"])
     with pytest.raises(Interrupted):
