@@ -16,7 +16,7 @@ from typing import NoReturn
 from omegaconf import DictConfig, OmegaConf
 
 from expframe.config.files import HYDRA
-from expframe.config.hydra_adapter import has_closed_ranges, has_grid_sweeper, job_arguments
+from expframe.config.hydra_adapter import SweepPlugins, has_closed_ranges, has_grid_sweeper, job_arguments
 from expframe.config.hydra_settings import HydraSettings
 from expframe.config.identity import COMMAND_KEYS, DATA_LOCATIONS, differences
 from expframe.config.overrides import key_of
@@ -75,14 +75,14 @@ class Launcher:
 
     def run(self, task: "Task", swept: Sequence[str], choices: Sequence[Sequence[str]]) -> None:
         """Runs the trials that an adaptive sweeper draws from `swept`, or else a job for each of `choices`."""
-        config, hydra = OmegaConf.masked_copy(self._config, HYDRA), self._settings.files.hydra
+        plugins = SweepPlugins(self._settings.files.hydra.search_path, OmegaConf.masked_copy(self._config, HYDRA), task)
         if self.is_adaptive:
-            hydra.search(config, task, swept)
+            plugins.search(swept)
             return
         size = max(self._hydra.sweeper.max_batch_size or 0, 0) or max(len(choices), 1)
         for start in range(0, len(choices), size):
             if not task.status.stop_file.exists():
-                hydra.launch(config, task, choices[start : start + size], start)
+                plugins.launch(choices[start : start + size], start)
 
 
 @dataclass(frozen=True)

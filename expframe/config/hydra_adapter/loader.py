@@ -1,24 +1,16 @@
-"""The only module that uses Hydra's private or undocumented parts, and so the one to check when Hydra is upgraded.
-
-Hydra's public entry points keep global state, which the host program may be using, and compose each job's config
-themselves. We need just three of its parts: the override grammar, the config loader, and the launchers and sweepers.
-"""
+"""Hydra's config loader, over the built-in YAML files and a user's."""
 
 import pickle
 import posixpath
 import re
-import threading
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from copy import deepcopy
 from dataclasses import dataclass, field, fields
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
-from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_repository import ConfigRepository, IConfigRepository
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
@@ -26,22 +18,12 @@ from hydra._internal.utils import create_config_search_path
 from hydra.conf import HydraConf
 from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
 from hydra.core.default_element import DefaultsTreeNode, GroupDefault, InputDefault, ResultDefault
-from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob, IntervalSweep, Override, Quote, QuotedString, RangeSweep, Transformer
-from hydra.core.plugins import Plugins
-from hydra.core.utils import JobReturn, JobStatus, setup_globals
-from hydra.errors import HydraException
 from hydra.plugins.config_source import ConfigResult
-from hydra.types import HydraContext, RunMode
-from omegaconf import DictConfig, OmegaConf, open_dict
-from omegaconf._utils import get_omega_conf_dumper, get_yaml_loader
-from omegaconf.basecontainer import BaseContainer
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
 
-from expframe.config.limits import MAX_JOBS, check_argument, check_yaml_file
-from expframe.core import UserError
+from expframe.config.limits import check_yaml_file
 
-TaskFunction = Callable[[DictConfig], float]
 _Contents = tuple[tuple[Path, bytes | None], ...]
 
 PRIMARY = "config"
@@ -50,97 +32,8 @@ HYDRA_KEYS = tuple(setting.name for setting in fields(HydraConf) if setting.name
 PLUGIN_GROUPS = ("hydra/launcher", "hydra/sweeper")
 
 _MOST_COMPARED_FILES, _MOST_COMPARED_BYTES = 200, 1 << 16
-# The `hydra.help.app_name` of our sweeps, which tells them from a Hydra application that calls us.
-_OWN_APP = "expframe sweep"
 # The entry of a file's header that carries its choices for Hydra's groups from the repository to the loader.
 _CHOICES = "hydra_choices"
-_resolvers_lock = threading.RLock()
-
-# OmegaConf's dialect of YAML, in which 1e-3 is a number, without its parsing of interpolations.
-YamlLoader, YamlDumper = get_yaml_loader(), get_omega_conf_dumper()
-
-
-@dataclass(frozen=True)
-class ParsedArgument:
-    """A `key=value` argument, as Hydra's grammar reads it."""
-
-    key: str
-    value: Any = None
-    is_sweep: bool = False
-    choices: Iterator[str] | None = None
-    """The values of a swept list or range, as they would be typed. Of a huge range, just enough to refuse it."""
-    interval: tuple[Any, Any] | None = None
-    range: tuple[Any, Any, Any] | None = None
-    """The start, stop and step of a range that is not shuffled."""
-    glob: Callable[[list[str]], list[str]] | None = None
-    """Gives the options of a group that `glob(...)` matches."""
-
-
-def parse_argument(text: str) -> ParsedArgument | None:
-    """None if the grammar rejects the text."""
-    check_argument(text)
-    try:
-        # A function such as shuffle() may give another value each time.
-        parsed = _parse_override(text) if "(" in text else deepcopy(_parse_override_once(text))
-    except HydraException:
-        return None
-    if not parsed.is_sweep_override():
-        return ParsedArgument(parsed.key_or_group, None if parsed.is_delete() else parsed.value())
-    if isinstance(sweep := parsed.value(), IntervalSweep):
-        return ParsedArgument(parsed.key_or_group, is_sweep=True, interval=(sweep.start, sweep.end))
-    if isinstance(sweep, Glob):
-        return ParsedArgument(parsed.key_or_group, is_sweep=True, glob=sweep.filter)
-    span = None
-    if isinstance(sweep, RangeSweep):
-        if not sweep.step:
-            raise UserError(f"{text}: the step of a range cannot be 0.")
-        span = None if sweep.shuffle else (sweep.start, sweep.stop, sweep.step)
-        if list(islice(sweep.range(), MAX_JOBS, MAX_JOBS + 1)):
-            sweep.shuffle = False  # Hydra would list the whole range to shuffle it.
-    choices = islice(parsed.sweep_iterator(Transformer.str), MAX_JOBS + 1)
-    return ParsedArgument(parsed.key_or_group, is_sweep=True, choices=map(str, choices), range=span)
-
-
-def _parse_override(text: str) -> Override:
-    return OverridesParser.create().parse_overrides([text])[0]
-
-
-# The grammar is slow, and each job of a sweep repeats most of the arguments.
-_parse_override_once = lru_cache(maxsize=1024)(_parse_override)
-
-
-def quoted(text: str) -> str:
-    return QuotedString(text, Quote.single).with_quotes()
-
-
-def apply_overrides(config: DictConfig, arguments: Sequence[str]) -> None:
-    """Sets values by Hydra's own rules, under which a new key needs a `+`."""
-    OmegaConf.set_struct(config, True)
-    ConfigLoaderImpl._apply_overrides_to_config(OverridesParser.create().parse_overrides(list(arguments)), config)
-
-
-@contextmanager
-def using_resolvers(resolvers: Mapping[str, Callable[..., Any]]) -> Iterator[None]:
-    """OmegaConf's resolvers are global, so the host program gets its own back after the block."""
-    with _resolvers_lock:
-        registered = BaseContainer._resolvers
-        before = {name: registered[name] for name in resolvers if name in registered}
-        try:
-            for name, resolver in resolvers.items():
-                OmegaConf.register_new_resolver(name, resolver, replace=True)
-            yield
-        finally:
-            for name in resolvers:
-                registered.pop(name, None)
-            registered.update(before)
-
-
-def host_setting(key: str) -> Any:
-    """What `${hydra:KEY}` is in the Hydra application that has called us. None outside of one."""
-    if not HydraConfig.initialized():
-        return None
-    settings = cast(DictConfig, HydraConfig.get())
-    return None if settings.help.app_name == _OWN_APP else OmegaConf.select(settings, key)
 
 
 class UserFolder(FileConfigSource):
@@ -192,16 +85,16 @@ class HydraBlock:
 
 
 class Hydra:
-    """Hydra's config loader and plugins, for one search path."""
+    """Hydra's config loader, for one search path."""
 
     def __init__(self, built_in: Path, user: UserFolder | None, more_paths: Sequence[str] = ()) -> None:
         self._built_in, self._user, self._more_paths = built_in, user, more_paths
-        self._search_path = create_config_search_path(str(built_in))
+        self.search_path = create_config_search_path(str(built_in))
         if user:
-            self._search_path.prepend(user.provider, user.full_path(), SearchPathQuery(provider="schema"))
+            self.search_path.prepend(user.provider, user.full_path(), SearchPathQuery(provider="schema"))
         for path in more_paths:
-            self._search_path.prepend("hydra.searchpath", path, SearchPathQuery(provider="schema"))
-        self._loader = _RecordingLoader(self._search_path)
+            self.search_path.prepend("hydra.searchpath", path, SearchPathQuery(provider="schema"))
+        self._loader = _RecordingLoader(self.search_path)
         self.loaded_files, self.blocks = self._loader.files, self._loader.blocks
         sources = self._loader.repository.sources
         sources[:] = [user if user and source.provider == user.provider else source for source in sources]
@@ -257,20 +150,6 @@ class Hydra:
         ]
         return rows, list(_tree_lines(found.defaults_tree))
 
-    def launch(self, config: DictConfig, task: TaskFunction, jobs: Sequence[Sequence[str]], first: int) -> None:
-        """Has `config.hydra.launcher` call `task` for each job. The task finds its job with `job_arguments`."""
-        Plugins.instance().instantiate_launcher(**self._plugin_setup(config, task)).launch(jobs, initial_job_idx=first)
-
-    def search(self, config: DictConfig, task: TaskFunction, space: Sequence[str]) -> None:
-        """Has `config.hydra.sweeper` choose jobs from the swept arguments in `space`, and launch them likewise."""
-        Plugins.instance().instantiate_sweeper(**self._plugin_setup(config, task)).sweep(list(space))
-
-    def _plugin_setup(self, config: DictConfig, task: TaskFunction) -> dict[str, Any]:
-        setup_globals()
-        config.hydra.help.app_name = _OWN_APP
-        context = HydraContext(_PassThroughLoader(self._search_path), Callbacks())
-        return {"hydra_context": context, "task_function": task, "config": config}
-
 
 @lru_cache
 def _merge_results(built_in: Path, user_files: _Contents | None) -> dict[tuple[str | None, ...], bytes]:
@@ -291,30 +170,6 @@ def _tree_lines(tree: DefaultsTreeNode | InputDefault, indent: str = "") -> Iter
     yield indent + name + (":" if children else "")
     for child in children:
         yield from _tree_lines(child, indent + "  ")
-
-
-def installed_plugins() -> list[str]:
-    return sorted(f"{plugin.__module__}.{plugin.__name__}" for plugin in Plugins.instance().discover())
-
-
-def job_result(value: float) -> JobReturn:
-    """What a launcher hands to a sweeper for a job whose task has returned this value."""
-    return JobReturn(status=JobStatus.COMPLETED, _return_value=value)
-
-
-def has_grid_sweeper(config: DictConfig) -> bool:
-    return config.hydra.sweeper._target_.endswith(".BasicSweeper")
-
-
-def has_closed_ranges(config: DictConfig) -> bool:
-    """Whether the sweeper can propose the stop of a `range`, as Optuna does with any sampler but its grid."""
-    sweeper = config.hydra.sweeper
-    return sweeper._target_.endswith(".OptunaSweeper") and not sweeper.sampler._target_.endswith(".GridSampler")
-
-
-def job_arguments(config: DictConfig) -> list[str]:
-    """The swept arguments of the job that a task was called for."""
-    return cast(list[str], OmegaConf.to_container(config.job_arguments))
 
 
 def _is_hydras(config_path: str, loaded: ConfigResult) -> bool:
@@ -393,13 +248,3 @@ class _RecordingLoader(ConfigLoaderImpl):
             if "hydra" in content:
                 del cast(DictConfig, loaded.config)["hydra"]
         return loaded
-
-
-class _PassThroughLoader(ConfigLoaderImpl):
-    """Hands each job its swept arguments unapplied, because a job composes its config as a single command does."""
-
-    def load_sweep_config(self, master_config: DictConfig, sweep_overrides: list[str]) -> DictConfig:
-        config = deepcopy(master_config)
-        with open_dict(config):
-            config.job_arguments = list(sweep_overrides)
-        return config
