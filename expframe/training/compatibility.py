@@ -14,25 +14,26 @@ from expframe.core import UserError, warn
 from expframe.data.corpus import ALL_FOLDS, Corpus
 from expframe.data.fields import declare_fields, token_fields
 from expframe.runs import Job, Manifest, RunFolder, numerical_environment, stored_config
+from expframe.runs.corpus import read_as_begun
 from expframe.sources.huggingface import HuggingFaceModel
 from expframe.sources.resources import readers_of
 
 _CHOICE_OF_TOKENS = ("min_count", "max_size", "from_vectors")
 
 
-def require_same_config(job: Job) -> None:
+def corpus_to_continue(job: Job, corpus: Corpus | None = None) -> Corpus:
+    """Reads the corpus, unless it is given. Refuses a job with other settings or examples than its run began with."""
     old, new = stored_config(job.folder), dict(job.stored)
     for config in (old, new):
         config["fork_from"] = config["fork_from"] and posixpath.normpath(config["fork_from"])
     if changes := differences(old, new, (*NEUTRAL_KEYS, *DATA_LOCATIONS)):
         raise _changed_run_error(job, changes)
-
-
-def require_same_examples(job: Job, manifest: Manifest, corpus: Corpus) -> None:
+    corpus, begun_with = corpus or read_as_begun(job.folder, job.config.data), job.folder.manifest().data
     for split, digest in corpus.digests().items():
-        if digest != manifest.data.get(split):
+        if digest != begun_with.get(split):
             key = "data.train" if split == ALL_FOLDS else f"data.{split}"
             raise _changed_run_error(job, [f"{key}: its examples are not those that the run began with"])
+    return corpus
 
 
 def warn_if_environment_changed(manifest: Manifest) -> None:

@@ -19,7 +19,7 @@ from expframe.files.outputs import copy_folder
 from expframe.graph import Model, Saver, TrainStep
 from expframe.hooks.start import Loader, fork, initialise, restore
 from expframe.runs import Job, Manifest, RunFolder
-from expframe.runs.corpus import StoredExamples, corpus_record, read_as_begun
+from expframe.runs.corpus import StoredExamples, corpus_record
 from expframe.sources import resources
 from expframe.sources.fork import ForkResources
 from expframe.training import compatibility, forks
@@ -138,9 +138,7 @@ def _plan_fork(job: Job, parent: RunFolder, replay: Replay | None) -> StartPlan:
 
 def _plan_restore(job: Job, replay: Replay | None) -> StartPlan:
     manifest = job.folder.manifest()
-    compatibility.require_same_config(job)
-    corpus = replay.corpus if replay else read_as_begun(job.folder, job.config.data)
-    compatibility.require_same_examples(job, manifest, corpus)
+    corpus = compatibility.corpus_to_continue(job, replay.corpus if replay else None)
     corpus, fields = corpus.with_test(), job.folder.load_fields(job.config.data)
     # A run that has begun is never refused for what its corpus holds.
     report(as_warnings(check_corpus(corpus, fields)), job.config.data.allow)

@@ -22,7 +22,6 @@ from expframe.data.fields import with_class_counts
 from expframe.graph import Model, error_reason, explaining_bad_data, explaining_out_of_memory
 from expframe.graph.all_reduce import announce
 from expframe.runs import Job
-from expframe.runs.corpus import read_as_begun
 from expframe.runs.precision import precision_of
 from expframe.sources.resources import StoredResources
 from expframe.training import compatibility, preflight
@@ -136,9 +135,7 @@ class Worker:
         job, cluster = self._job, self._cluster
         config, folder = job.config, job.folder
         folder.require_trained()
-        compatibility.require_same_config(job)
-        corpus = read_as_begun(folder, config.data)
-        compatibility.require_same_examples(job, folder.manifest(), corpus)
+        corpus = compatibility.corpus_to_continue(job)
         fields = folder.load_fields(config.data)
         train = corpus.in_windows(fields).train
         self._batches = training_order(train, fields, config.train, config.seed)
