@@ -93,8 +93,10 @@ def slurm(monkeypatch):
     folder.mkdir()
 
     def program(name, text):
-        (folder / name).write_text(f'#!/bin/sh\necho {name} "$@" >> calls\n{text}\n')
-        (folder / name).chmod(0o755)
+        # Linux refuses to write to a program that is just being started, so a new file takes its place.
+        (new := folder / "new").write_text(f'#!/bin/sh\necho {name} "$@" >> calls\n{text}\n')
+        new.chmod(0o755)
+        new.replace(folder / name)
 
     program("srun", "")
     program("sbatch", "printf '7_0\\n7_1\\n' > queue; echo Submitted batch job 7")

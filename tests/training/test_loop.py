@@ -3,12 +3,14 @@ import os
 import signal
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 import expframe
 from expframe import UserError
 from expframe.cli import main
+from expframe.core.memory import HeapTrimmer
 from expframe.core.tensorflow import tf
 from tests.hooks.support import SETTINGS, starts
 from tests.support import checkpoint
@@ -60,6 +62,11 @@ def test_after_a_crash_no_step_is_recorded_twice(project, action):
     run = project.count(*SETTINGS)
     assert [line["step"] for line in run.history if line["split"] == "train"] == [1, 2, 3, 4]
     assert starts() == [("first_run", 0), ("restore", 2)]
+
+
+def test_the_heap_can_be_trimmed_after_every_step(project, monkeypatch):
+    monkeypatch.setattr(HeapTrimmer, "trim_if_due", trim := Mock())
+    assert project.count("train.steps=3").step == trim.call_count == 3
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_before_it_is_saved(project):
