@@ -6,7 +6,7 @@ from expframe.config.structure import Count, Fraction
 from expframe.contract import Component, Features, Loss, Prediction, Scope, Table
 from expframe.core import Tensor, tf
 from expframe.layers.feed_forward import Depth
-from expframe.layers.loops import multiply
+from expframe.layers.loops import multiply, multiply_single_rows
 from expframe.layers.recurrent import CELLS, AttentionMemory, AttentionRNN, AttentionState, CellKind
 from expframe.layers.search import StepDecoder, generate, length_limits
 from expframe.layers.token_output import TokenOutput, target_vocabulary, teacher_forcing
@@ -48,7 +48,9 @@ class AttentionDecoder(Component):
             vectors = rnn.run(embedding.lookup(tf.transpose(inputs)))
             return output.loss(vectors, labels, self.label_smoothing if scope.path == "train" else 0.0, limits)
 
+        matmul = multiply_single_rows if scope.decode.hypotheses == 1 else multiply
+
         def step(state: AttentionState, ids: Tensor, memory: AttentionMemory) -> tuple[AttentionState, Tensor]:
-            return rnn.step(state, rnn.project(embedding.lookup(ids)), memory, multiply)
+            return rnn.step(state, rnn.project(embedding.lookup(ids)), memory, matmul)
 
         return generate(scope, StepDecoder.writing(vocabulary, step, output, rnn.initial_state, rnn.memory, limits))

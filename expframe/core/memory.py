@@ -40,16 +40,21 @@ def require_memory(needed: int, subject: str, advice: str, besides: int = 0) -> 
         )
 
 
-class HeapTrimmer:
+def trim_heap() -> None:
     """Gives the holes in glibc's heap back to the system. oneDNN's products leave some that nothing fills again."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+
+
+class HeapTrimmer:
+    """Trims the heap every few seconds."""
 
     def __init__(self) -> None:
-        self._trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
         self._last_trim = time.monotonic()
 
     def trim_if_due(self) -> None:
-        if self._trim and time.monotonic() - self._last_trim >= _SECONDS_BETWEEN_TRIMS:
-            self._trim(0)
+        if time.monotonic() - self._last_trim >= _SECONDS_BETWEEN_TRIMS:
+            trim_heap()
             self._last_trim = time.monotonic()
 
 

@@ -13,6 +13,7 @@ from expframe.config.decode import DecodeConfig
 from expframe.config.schema import LOSS
 from expframe.contract import Prediction
 from expframe.core import Tensor, UserError, listing, naming_key, tf, v1, warn
+from expframe.core.memory import trim_heap
 from expframe.data.batches import BatchEncoder
 from expframe.data.columns import Examples
 from expframe.data.fields import FieldBatch, TextField
@@ -186,6 +187,8 @@ class Predictor:
         examples = in_windows(examples, self._model.fields)
         sums = np.array([result for _, result in self.run_batches(session, fetches, examples)], np.float64).sum(0)
         losses = {head: float(total / max(count, 1)) for head, (total, count) in zip(self._losses, sums, strict=True)}
+        if any(self._fields[head].is_text for head in self._prediction_metrics.values()):
+            trim_heap()  # The losses' logits have left large holes, which a search does not fill.
         metrics = {LOSS: sum(config.model[head].loss_weight * loss for head, loss in losses.items())}
         if len(losses) > 1:
             metrics |= {f"{head}.{LOSS}": loss for head, loss in losses.items()}

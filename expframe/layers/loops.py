@@ -13,7 +13,7 @@ from expframe.layers.gradients import with_gradient
 from expframe.layers.products import product
 
 MatMul = Callable[[Tensor, Tensor], Tensor]
-"""`multiply`, or the stand-in for it that `scan` provides."""
+"""`multiply`, `multiply_single_rows`, or the stand-in that `scan` provides."""
 
 _ARRAY_OPS = ("TensorArrayReadV3", "TensorArrayWriteV3", "TensorArrayGatherV3", "TensorArrayScatterV3")
 _IS_PORTABLE = ContextVar("is_portable", default=False)
@@ -64,6 +64,13 @@ def multiply(values: Tensor, matrix: Tensor, transpose_b: bool = False) -> Tenso
     return (product if matrix.shape.rank == 2 else tf.matmul)(values, matrix, transpose_b=transpose_b)
 
 
+def multiply_single_rows(values: Tensor, matrix: Tensor, transpose_b: bool = False) -> Tensor:
+    """As `multiply`, in less memory. It is as quick only where each example has one row of `values`."""
+    if matrix.shape.rank == 2 or _IS_PORTABLE.get():
+        return multiply(values, matrix, transpose_b)
+    return _matmul_without_onednn(values, matrix, adj_y=transpose_b)
+
+
 def scan(
     step: Callable[[Any, Any, MatMul], tuple[Any, Tensor]], inputs: Any, state: Any, matrices: Sequence[Tensor] = ()
 ) -> Tensor:
@@ -82,7 +89,7 @@ def scan(
         def multiply_once(values: Tensor, matrix: Tensor) -> Tensor:
             index = next((index for index, listed in enumerate(matrices) if listed is matrix), None)
             if index is None:
-                return multiply(values, matrix)
+                return multiply_single_rows(values, matrix)
             assert index not in factors
             factors[index] = tf.stop_gradient(values)
             return deferred[index].multiply(values, zeros[index])
@@ -120,9 +127,9 @@ class DeferredGradient:
         """One step's product, given that step's slice of `zeros`."""
 
         def gradient(d_product: Tensor) -> tuple[Tensor, Tensor]:
-            return multiply(d_product, self._matrix, transpose_b=True), d_product
+            return multiply_single_rows(d_product, self._matrix, transpose_b=True), d_product
 
-        return with_gradient(lambda values, _: (multiply(values, self._matrix), gradient))(values, zeros)
+        return with_gradient(lambda values, _: (multiply_single_rows(values, self._matrix), gradient))(values, zeros)
 
     def _gradient(self, d_products: Tensor) -> Tensor:
         if self._is_batched:
@@ -132,12 +139,14 @@ class DeferredGradient:
 
 
 def _sum_of_outer_products(left: Tensor, right: Tensor) -> Tensor:
-    """[time, batch, n] and [time, batch, m] -> [batch, n, m], in ops that oneDNN does not take over.
-
-    It would compile and keep code for each pair of a source's and a target's length, which is hundreds of megabytes.
-    """
+    """[time, batch, n] and [time, batch, m] -> [batch, n, m]. oneDNN would take over a transpose of floats, too."""
     x, y = (tf.bitcast(tf.transpose(tf.bitcast(part, tf.int32), [1, 0, 2]), tf.float32) for part in (left, right))
-    return tf.raw_ops.BatchMatMulV3(x=x, y=y, adj_x=True, Tout=tf.float32)
+    return _matmul_without_onednn(x, y, adj_x=True)
+
+
+def _matmul_without_onednn(x: Tensor, y: Tensor, adj_x: bool = False, adj_y: bool = False) -> Tensor:
+    """oneDNN compiles and keeps code for each shape. With sentences of many lengths, that is hundreds of megabytes."""
+    return tf.raw_ops.BatchMatMulV3(x=x, y=y, adj_x=adj_x, adj_y=adj_y, Tout=tf.float32)
 
 
 def _unstack_time(values: Tensor) -> Tensor:

@@ -1,6 +1,5 @@
 """Runs a sweep's jobs: `Launcher` hands them to Hydra's plugins, which call `Task` in whichever process they choose."""
 
-import ctypes
 import gc
 import math
 import os
@@ -23,6 +22,7 @@ from expframe.config.overrides import key_of
 from expframe.config.schema import Config
 from expframe.config.stored import escaped
 from expframe.core import Interrupted, StopRequests, UserError, cores, handling_signals, say, warn
+from expframe.core.memory import trim_heap
 from expframe.core.redaction import redact
 from expframe.data.reading import read_split
 from expframe.modes import execute
@@ -178,9 +178,7 @@ def free_memory() -> None:
     gc.collect()
     # What is left is mostly TensorFlow's modules, which would cost the next collection a second.
     gc.freeze()
-    if sys.platform == "linux":
-        with suppress(AttributeError):
-            ctypes.CDLL(None).malloc_trim(0)
+    trim_heap()
 
 
 def _raise_interrupted(number: int) -> NoReturn:

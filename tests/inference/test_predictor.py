@@ -1,6 +1,7 @@
 """Answers, their scores, lists of them, and metrics."""
 
 import math
+from unittest.mock import Mock
 
 import pytest
 import sacrebleu
@@ -91,3 +92,11 @@ def test_a_head_is_not_asked_for_what_it_lacks(option):
     )
     with pytest.raises(UserError, match=f"{option.partition('=')[0]}: model.head gives"):
         expframe.load(run.path, [option]).predict([1])
+
+
+def test_the_heap_is_trimmed_before_a_search_is_scored_and_not_for_a_classifier(trained, classifier, monkeypatch):
+    monkeypatch.setattr("expframe.inference.predictor.trim_heap", trim := Mock())
+    classifier.evaluate(["split=dev"])
+    assert not trim.called
+    trained.evaluate(["split=dev"])
+    assert trim.called
