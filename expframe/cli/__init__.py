@@ -16,6 +16,7 @@ from expframe.config.interpolation import Clock
 from expframe.config.overrides import is_sweep, parse
 from expframe.core import UserError, discard, explaining_full_disk
 from expframe.core.redaction import redact
+from expframe.core.tensorflow import freezing_on_import
 from expframe.modes import execute
 from expframe.runs.job import note_dated_folder, resolve
 from expframe.sweep.runner import run_sweep
@@ -79,7 +80,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Output that Windows redirects is in a small code page.
     try:
-        with explaining_full_disk("the output, or the cache,"):
+        with explaining_full_disk("the output, or the cache,"), freezing_on_import(arguments is None):
             return _run(sys.argv[1:] if arguments is None else arguments)
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)

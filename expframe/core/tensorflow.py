@@ -12,10 +12,12 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeAlias, cast
 
+from expframe.core.context import setting
 from expframe.core.process import postponing_interrupts
 
 Tensor: TypeAlias = Any
@@ -23,6 +25,7 @@ Tensor: TypeAlias = Any
 ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
 # Without it, the first session of a process decides how many threads share an op in all later ones.
 _THREADS_BY_SESSION = "TF_OVERRIDE_GLOBAL_THREADPOOL"
+_MAY_FREEZE = ContextVar("may_freeze", default=False)
 
 
 class _LazyModule:
@@ -71,6 +74,14 @@ def _withdraw_unused_default(default: str) -> None:
         del os.environ[ONEDNN]
 
 
+def freezing_on_import(may_freeze: bool) -> AbstractContextManager[None]:
+    """Hides what exists once TensorFlow is imported from the garbage collector, which saves nearly a second.
+
+    Only for a process of our own: the cycles that another program had made by then would never be freed.
+    """
+    return setting(_MAY_FREEZE, may_freeze)
+
+
 @contextmanager
 def importing_tensorflow() -> Iterator[None]:
     """Wraps any import that may load TensorFlow: sets its environment first, and filters its start-up banner."""
@@ -93,6 +104,8 @@ def importing_tensorflow() -> Iterator[None]:
         try:
             yield
         finally:
+            if _MAY_FREEZE.get() and "tensorflow" in sys.modules:
+                gc.freeze()
             os.dup2(original, 2)
             os.close(original)
             captured.seek(0)
